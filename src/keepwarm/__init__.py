@@ -1,0 +1,1 @@
+"""A coding agent that pays for each token once."""

@@ -1,0 +1,1 @@
+"""Scripted servers, cache simulators and benchmarks."""

@@ -1,0 +1,1 @@
+"""The three wire formats: entries to bytes, and events to replies. No I/O."""

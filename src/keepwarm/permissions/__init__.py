@@ -1,0 +1,1 @@
+"""Whether a call may run, must be asked about, or is refused."""

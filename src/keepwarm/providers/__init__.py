@@ -1,0 +1,1 @@
+"""Who serves a model, on what terms, and the connection to them."""

@@ -1,0 +1,1 @@
+"""What outlives a process: session logs, spilled output and checkpoints."""

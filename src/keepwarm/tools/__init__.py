@@ -1,0 +1,1 @@
+"""One file a tool: its schema, guidance and code."""
