@@ -1,0 +1,146 @@
+"""What is known about common programs: which only read, which run others, and how wide a saved rule may be."""
+
+import re
+from collections.abc import Callable, Sequence
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Their arguments are text, not paths.
+TAKES_TEXT = _names("echo printf true false pwd whoami id uname nproc basename dirname tr seq sleep which date")
+# Some arguments are patterns, which may look like paths.
+TAKES_PATTERNS = _names("grep egrep fgrep rg sed jq find git")
+WRITERS = _names("rm rmdir mv tee touch truncate shred unlink chmod sed")
+SHELLS = _names("sh bash dash zsh ksh fish eval source . trap alias su")
+WRAPPERS = _names(
+    "env sudo doas xargs parallel nohup nice ionice timeout time command builtin exec setsid stdbuf watch flock "
+    "chroot busybox strace coproc"
+)
+
+_ALWAYS_READ = _names("cat head tail ls stat cut nl tac rev paste comm cmp od column realpath readlink df")
+_ALWAYS_READ |= _names("grep egrep fgrep diff") | (TAKES_TEXT - {"printf", "date"})
+# Short and long options that write, execute, or read files named somewhere else.
+_READ_UNLESS = {
+    "sort": ("oT", "output temporary-directory compress-program files0-from"),
+    "wc": ("", "files0-from"),
+    "du": ("", "files0-from"),
+    "rg": ("z", "pre hostname-bin search-zip"),
+    "tree": ("oR", ""),
+    "file": ("CfzZ", "compile files-from uncompress-noreport"),
+    "md5sum": ("c", "check"),
+    "sha256sum": ("c", "check"),
+    "test": ("vR", ""),
+}
+_FIND_ACTIONS = ("-exec", "-ok", "-delete", "-fprint", "-fls", "-files0-from")
+_GIT_READS = _names(
+    "status diff log show blame grep shortlog describe rev-parse rev-list merge-base ls-files ls-tree cat-file show-ref"
+)
+_GIT_UNSAFE = "output ext-diff textconv filters open-files-in-pager no-index untracked show-signature help"
+_GIT_LISTS = {
+    "branch": r"(?: (?:-[arv]+|--all|--remotes|--list|--show-current|--(?:no-)?merged))*",
+    "tag": r"(?: (?:-l|--list)(?: \w\S*)?)?",
+    "remote": r"(?: -v)?",
+    "stash": r" list",
+    "worktree": r" list",
+    "reflog": r"(?: -\d+)?",
+}
+_SED_ADDRESS = r"(?:\d+|\$|/[^/\\\[\n]*/)"
+_SED_STEP = rf"(?:{_SED_ADDRESS}(?:,(?:{_SED_ADDRESS}|\+\d+))?)?(?:[pdq=]|s/[^/\\\[\n]*/[^/\\\n]*/[gpi]*)"
+_HAS_VERSION = _names("python python3 node git gcc clang make ruby")
+_HARMLESS_VARIABLE = re.compile(r"(?:LC_[A-Z]+|LANG|TZ|NO_COLOR|COLUMNS|CI)=[\w.-]*")
+# Commands whose further arguments seldom change what kind of thing they do.
+_ROUTINE = re.compile(
+    r"""(?: (?:(?:uv|poetry)\ run\ |python3?\ -m\ |npx\ |[\w./]*/bin/)?
+            (?:pytest|unittest|ruff|mypy|pyright|black|tsc|eslint|prettier|jest|vitest)
+          | (?:npm|pnpm|yarn|bun)\ (?:test|run\ \w[\w:-]*)
+          | (?:cargo|go|dotnet)\ (?:build|test|check|clippy|fmt|vet)
+          | git\ (?:add|commit) | make\ \w[\w-]* | mkdir | touch
+        )(?=\ |$)""",
+    re.VERBOSE,
+)
+
+
+def has_option(arguments: Sequence[str], short: str, long: str = "") -> bool:
+    """Whether any of these options is given, also in a cluster (-no) or abbreviated (--out)."""
+    for argument in arguments:
+        if argument.startswith("--"):
+            name = argument[2:].partition("=")[0]
+            if name and any(option.startswith(name) for option in long.split()):
+                return True
+        elif argument.startswith("-") and set(argument[1:]) & set(short):
+            return True
+    return False
+
+
+def split_git(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Git's own options, and its subcommand with the rest."""
+    at = 0
+    while at < len(arguments) and arguments[at].startswith("-"):
+        at += 2 if arguments[at] in ("-C", "-c", "--git-dir", "--work-tree", "--namespace") else 1
+    return list(arguments[:at]), list(arguments[at:])
+
+
+def _git_reads(arguments: Sequence[str]) -> bool:
+    own, rest = split_git(arguments)
+    own = [option for option in own if option != "--no-pager"]
+    if not rest or (own and not (len(own) == 2 and own[0] == "-C")):
+        return False
+    if rest[0] in _GIT_LISTS:
+        return bool(re.fullmatch(rest[0] + _GIT_LISTS[rest[0]], " ".join(rest)))
+    return rest[0] in _GIT_READS and not has_option(rest, "O", _GIT_UNSAFE)
+
+
+def _sed_reads(arguments: Sequence[str]) -> bool:
+    rest = [argument for argument in arguments if not re.fullmatch("-[nEr]+", argument)]
+    prints = bool(rest and re.fullmatch(rf"{_SED_STEP}(?:; ?{_SED_STEP})*", rest[0]))
+    return prints and not any(argument.startswith("-") for argument in rest)
+
+
+def _uniq_reads(arguments: Sequence[str]) -> bool:
+    """A second file is where uniq writes."""
+    files = [argument for argument in arguments[:-1] if not re.fullmatch("-[cdui]+", argument)]
+    return not files
+
+
+_READ_IF: dict[str, Callable[[Sequence[str]], bool]] = {
+    "git": _git_reads,
+    "sed": _sed_reads,
+    "uniq": _uniq_reads,
+    "cd": lambda arguments: len(arguments) == 1 and not arguments[0].startswith("-"),
+    "find": lambda arguments: not any(argument.startswith(_FIND_ACTIONS) for argument in arguments),
+    "date": lambda arguments: all(argument.startswith("+") or argument in ("-u", "-I") for argument in arguments),
+    "printf": lambda arguments: not any(re.search(r"^-v|%[^a-zA-Z%]*[hjlLtz]*n", each) for each in arguments),
+    "command": lambda arguments: len(arguments) == 2 and arguments[0] == "-v",
+    "jq": lambda arguments: not any(re.search(r"\b(env|ENV|import|include)\b|^-\w*f|^--from", a) for a in arguments),
+}
+
+
+def only_reads(argv: Sequence[str]) -> bool:
+    """Whether this command is known to change nothing and to start nothing else."""
+    name, *arguments = argv
+    if name in _HAS_VERSION and arguments == ["--version"]:
+        return True
+    if name in _READ_UNLESS:
+        return not has_option(arguments, *_READ_UNLESS[name])
+    return _READ_IF[name](arguments) if name in _READ_IF else name in _ALWAYS_READ
+
+
+def runs_others(argv: Sequence[str]) -> bool:
+    """Whether the arguments are themselves a command."""
+    name = argv[0].rpartition("/")[2]
+    if name == "find":
+        return any(argument.startswith(("-exec", "-ok")) for argument in argv)
+    return (name in WRAPPERS or name in SHELLS) and not only_reads(argv)
+
+
+def is_harmless(assignment: str) -> bool:
+    """Whether a variable set for a command is known not to change what runs."""
+    return bool(_HARMLESS_VARIABLE.fullmatch(assignment))
+
+
+def routine_prefix(command: str) -> str:
+    """The start of a build, test or check command that may be allowed with any arguments, or nothing."""
+    found = _ROUTINE.match(command)
+    return found[0] if found else ""

@@ -1,0 +1,178 @@
+"""Split a command line into the simple commands that it runs.
+
+The grammar differs from bash in places and does not say so. Only the forms listed here count as understood.
+"""
+
+import glob
+import re
+from functools import cache
+
+import tree_sitter_bash
+from msgspec import Struct
+from tree_sitter import Language, Node, Parser
+
+_MOST_DEPTH = 100
+_GROUPS = {"program", "list", "pipeline", "subshell", "compound_statement", "negated_command"}
+_JOINERS = {"&&", "||", "|", "|&", ";", "&", "(", ")", "{", "}", "!", "$(", "`", "<(", "comment"}
+_TEXT = {"word", "number", "raw_string", "string_content", '"', "$", "=="}
+_COMPOSITE = {"command_name", "concatenation", "string"}
+_PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^'"\\]+)""", re.DOTALL)
+_BLANKS = re.compile(rb"(?:(?:\\\n)*[ \t](?:[ \t]|\\\n)*)?")
+
+
+class Word(Struct, frozen=True):
+    """An argument without its quotes."""
+
+    text: str
+    known: bool = True  # false if it takes a variable, a substitution or a brace expansion to tell
+    glob: str = ""  # the pattern, if it has an unquoted wildcard
+    home: bool = False  # starts with an unquoted ~
+
+
+class Part(Struct):
+    """One simple command."""
+
+    source: str
+    assignments: list[str] = []
+    words: list[Word] = []
+    reads: list[Word] = []
+    writes: list[Word] = []
+
+
+class Script:
+    """Every simple command that was found, in the order they start, and whether that is sure to be all."""
+
+    def __init__(self, command: str) -> None:
+        self.parts: list[Part] = []
+        self._source = command.encode(errors="replace")
+        tree = _parser().parse(self._source).root_node
+        # The grammar takes more characters for blanks than bash does.
+        self.understood = not tree.has_error and not re.search(r"[^\S \t\n]|[\0\ufeff\u200b\u2060]", command)
+        self._statement(tree, 0)
+
+    def _text(self, node: Node) -> str:
+        return self._source[node.start_byte : node.end_byte].decode(errors="replace")
+
+    def _statement(self, node: Node, depth: int) -> None:
+        if depth > _MOST_DEPTH:
+            self.understood = False
+        elif node.type == "command":
+            self._command(node, depth)
+        elif node.type == "redirected_statement":
+            self._redirected(node, depth)
+        elif node.type == "variable_assignment":
+            self.parts.append(Part(self._text(node), [self._assignment(node, depth)]))
+        elif node.type == "comment":
+            before = self._source[max(node.start_byte - 2, 0) : node.start_byte]
+            self.understood &= before[-1:] in b" \t\n;" and not before.startswith(b"\\")
+        elif node.type not in _JOINERS:
+            self.understood &= node.type in _GROUPS
+            for child in node.children:
+                self._statement(child, depth + 1)
+
+    def _command(self, node: Node, depth: int) -> None:
+        part = Part(self._text(node))
+        self._check_gaps(node)
+        for child in node.children:
+            if child.type == "variable_assignment":
+                part.assignments.append(self._assignment(child, depth))
+            elif child.type.endswith("_redirect"):
+                self._redirect(child, part, depth)
+            else:
+                part.words.append(self._word(child, depth))
+        self.parts.append(part)
+
+    def _redirected(self, node: Node, depth: int) -> None:
+        self._check_gaps(node)
+        count, body = len(self.parts), node.child_by_field_name("body")
+        if body:
+            self._statement(body, depth + 1)
+        if len(self.parts) == count:
+            self.parts.append(Part(self._text(node)))
+        part = self.parts[-1]
+        for child in node.children[1 if body else 0 :]:
+            self._redirect(child, part, depth)
+
+    def _redirect(self, node: Node, part: Part, depth: int) -> None:
+        if node.type == "heredoc_redirect":
+            self._heredoc(node, part, depth)
+            return
+        self._check_gaps(node)
+        operator = next((child.type for child in node.children if not child.is_named), "")
+        words = [self._word(child, depth) for child in node.named_children if child.type != "file_descriptor"]
+        if operator not in (">&-", "<&-") and words:
+            target = words.pop(0)
+            copies_descriptor = operator in (">&", "<&") and re.fullmatch(r"[0-9]+|-", target.text)
+            if operator == "<<<":
+                self.understood &= target.known
+            elif not copies_descriptor:
+                (part.writes if ">" in operator else part.reads).append(target)
+        part.words += words  # the grammar files arguments that follow a redirection under it
+
+    def _heredoc(self, node: Node, part: Part, depth: int) -> None:
+        start = body = ""
+        for child in node.children:
+            if child.type == "heredoc_start":
+                start = self._text(child)
+            elif child.type == "heredoc_body":
+                body = self._text(child)
+            elif child.type.endswith("_redirect"):
+                self._redirect(child, part, depth + 1)
+            elif child.type not in ("<<", "<<-", "heredoc_end"):
+                self._statement(child, depth + 1)
+        # Backticks in a body go unseen, and the grammar may end a body on another line than bash does.
+        end = start.strip("'\"")
+        lines = [line.lstrip("\t") if node.children[0].type == "<<-" else line for line in self._text(node).split("\n")]
+        inert = start != end or not re.search(r"[$`\\]", body)
+        closed = lines[-1] == end and end not in lines[:-1] and self._source[node.end_byte : node.end_byte + 1] in b"\n"
+        self.understood &= inert and closed and bool(re.fullmatch(r"""(['"]?)\w+\1""", start))
+
+    def _assignment(self, node: Node, depth: int) -> str:
+        name, value = node.child_by_field_name("name"), node.child_by_field_name("value")
+        self.understood &= name is not None and name.type == "variable_name"
+        if value:
+            self._word(value, depth)
+        return self._text(node)
+
+    def _check_gaps(self, node: Node) -> None:
+        """The grammar splits a word at a continued line, and can run on over the end of a line."""
+        for left, right in zip(node.children, node.children[1:], strict=False):
+            gap = self._source[left.end_byte : right.start_byte]
+            split_word = not gap and left.is_named and right.is_named and not right.type.endswith("_redirect")
+            self.understood &= bool(_BLANKS.fullmatch(gap)) and not split_word
+
+    def _word(self, node: Node, depth: int) -> Word:
+        raw = self._text(node)
+        if not self._is_literal(node, depth + 1):
+            return Word(re.sub("['\"]", "", raw), known=False)
+        text = pattern = unquoted = ""
+        for single, double, escaped, bare in _PIECE.findall(raw):
+            quoted = single + escaped.strip("\n") + re.sub(r'\\(?:\n|([$`"\\]))', r"\1", double)
+            text += quoted + bare
+            pattern += glob.escape(quoted) + bare
+            unquoted += bare or "_"
+            self.understood &= not re.search(r"[\s`;&|<>()]", bare)
+            self.understood &= not re.search(r"`|\$[\w({\[@*]", re.sub(r"\\.", "_", double) + " " + bare)
+        expands = re.search(r"\{.*(,|\.\.).*\}|^~[^/]|\[[\^:=.]|\$_", unquoted)
+        return Word(text, not expands, pattern if re.search(r"[*?\[]", unquoted) else "", raw.startswith("~"))
+
+    def _is_literal(self, node: Node, depth: int) -> bool:
+        """Whether the word can be read off the page. Collects the commands that it runs."""
+        text = self._text(node)
+        if node.type in _TEXT or text == "$?":
+            self.understood &= node.type != "word" or not re.search(r"[`\n]", text)
+            return True
+        if node.type in _COMPOSITE and depth <= _MOST_DEPTH:
+            return all([self._is_literal(child, depth + 1) for child in node.children])  # noqa: C419 (visit all)
+        if node.type in ("command_substitution", "process_substitution"):
+            self.understood &= not (text.startswith("`") and ("\\" in text or text.count("`") > 2))
+            for child in node.children:
+                self._statement(child, depth + 1)
+        elif not re.fullmatch(r"\$\w+|\$\{\w+\}", text):
+            self._statement(node, depth)
+        return False
+
+
+@cache
+def _parser() -> Parser:
+    return Parser(Language(tree_sitter_bash.language()))
