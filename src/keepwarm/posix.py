@@ -1,6 +1,10 @@
 """Every call that only POSIX systems have. A port to another system starts here."""
 
 import fcntl
+import os
+import signal
+import sys
+from contextlib import suppress
 
 
 def try_lock(descriptor: int) -> bool:
@@ -10,3 +14,53 @@ def try_lock(descriptor: int) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def is_mine(status: os.stat_result) -> bool:
+    """Whether a file belongs to the user that this process runs as."""
+    return status.st_uid == os.geteuid()
+
+
+def set_group(descriptor: int, group: int) -> None:
+    """Give an open file to a group."""
+    if os.fstat(descriptor).st_gid != group:
+        os.fchown(descriptor, -1, group)
+
+
+def session_groups(session: int) -> set[int]:
+    """The process groups at work in a session. Programs such as `timeout` leave the shell's group, not its session."""
+    groups = set()
+    if sys.platform != "linux":  # No list of processes to consult: the leader's group stands for the session.
+        with suppress(OSError):
+            os.killpg(session, 0)
+            groups.add(session)
+        return groups
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError, ValueError):
+            if os.getsid(int(pid)) == session:
+                with open(f"/proc/{pid}/stat", "rb") as file:
+                    state, _, group = file.read().rpartition(b")")[2].split()[:3]
+                if state != b"Z":
+                    groups.add(int(group))
+    return groups
+
+
+def end_session(session: int, *, force: bool) -> None:
+    """Ask every process of a session to end, or kill them all."""
+    for group in session_groups(session):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGKILL if force else signal.SIGTERM)
+
+
+def watchdog_command() -> list[str]:
+    """A program that reads lines of session ids and, when its input ends, kills the sessions of the last line.
+
+    It waits as a shell, which costs next to no memory, and runs this file only if something is left to kill.
+    """
+    script = 'while read -r line; do last=$line; done; [ -z "$last" ] || exec "$@" $last'
+    return ["/bin/sh", "-c", script, "keepwarm-watchdog", sys.executable, "-I", "-S", __file__]
+
+
+if __name__ == "__main__":
+    for argument in sys.argv[1:]:
+        end_session(int(argument), force=True)

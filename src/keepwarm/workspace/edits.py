@@ -1,0 +1,150 @@
+"""Changes to text that keep every byte that they do not mean to change. No I/O."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec import Struct
+
+from keepwarm.errors import ToolError
+from keepwarm.workspace.nearest import describe_nearest
+from keepwarm.workspace.source import Source
+from keepwarm.workspace.text import SURROGATE, TextFile, parse
+
+MAX_MATCHES = 100_000
+_LISTED = 20
+
+
+class Splice(Struct, frozen=True):
+    """`removed` lines from line `start` became `added` lines. `start` counts the splices before it as applied."""
+
+    start: int
+    removed: int
+    added: int
+    whole_first: bool  # The first added line is all new text, with no part of an old line.
+    whole_last: bool
+    known: bool = True  # False where several matches share a line, so that the added lines are not simply `new`.
+
+
+class Edited(Struct, frozen=True):
+    """The file after an edit, and which lines changed."""
+
+    after: TextFile
+    splices: list[Splice]
+
+
+def replace(file: TextFile, name: str, old: str, new: str, every: bool) -> Edited:
+    """Replace the one occurrence of `old`, or all of them."""
+    _require_text(new, name)
+    old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    if not old:
+        raise ToolError("Edit not applied: old is empty. Give the text to replace, or use write for a whole file.")
+    if old == new:
+        raise ToolError("Edit not applied: old and new are the same (an edit keeps the file's line endings).")
+    source = Source(file, name)
+    starts = _matches(source, old, every)
+    parts, done = [], 0
+    for start in starts:
+        begin, end = source.offset(start), source.offset(start + len(old))
+        parts += [source.raw[done:begin], source.restyle(source.raw[begin:end], new, source.ending_at(start))]
+        done = end
+    after = source.encode("".join(parts) + source.raw[done:])
+    splices = list(_splices(source.view, starts, old, new))
+    if after.text != _replaced(source.view, starts, old, new):
+        # The new text fused with its neighbours: a CR met an LF, or a U+FEFF became the byte order mark.
+        splices = [Splice(1, len(file.lines), len(after.lines), False, False, known=False)]
+    return Edited(after, splices)
+
+
+def rewrite(before: TextFile | None, name: str, content: str) -> TextFile:
+    """`content` in the endings, byte order mark and encoding of the file that it replaces, if any."""
+    _require_text(content, name)
+    if before is None or not before.data:
+        return parse(content.encode(), name)
+    source = Source(before, name)
+    content = content.removeprefix("\ufeff")
+    # A file of one unfinished line has no ending to keep.
+    ending = "\r\n" if "\n" not in source.view and "\r\n" in content else source.usual_ending
+    return source.encode(source.restyle(source.raw, content.replace("\r\n", "\n"), ending))
+
+
+def _require_text(text: str, name: str) -> None:
+    if "\0" in text or SURROGATE.search(text):
+        raise ToolError(
+            f"{name} was not changed: the new text holds a NUL or half of a surrogate pair. "
+            "Spell it as an escape sequence, or write binary data with a shell command."
+        )
+
+
+def _matches(source: Source, old: str, every: bool) -> list[int]:
+    """Where to replace. A single edit must be unambiguous, so there overlapping occurrences count too."""
+    limit = MAX_MATCHES if every else _LISTED
+    starts = list(islice(_occurrences(source, old, len(old) if every else 1), limit + 1))
+    name, failed = source.name, "Edit not applied: the old text"
+    if not starts and old in source.view:
+        raise ToolError(
+            f"{failed} is found in {name} only where it may be half of a two-byte character (the file is not UTF-8). "
+            "Begin and end old with plain ASCII that does not touch a \ufffd."
+        )
+    if not starts:
+        raise ToolError(f"{failed} is not in {name}. {describe_nearest(source.view, old)}")
+    times = f"appears more than {limit:,} times" if len(starts) > limit else f"appears {len(starts)} times"
+    if every and len(starts) > limit:
+        raise ToolError(f"{failed} {times} in {name}. Use a shell command such as sed.")
+    if len(starts) > 1 and not every:
+        numbers = list(dict.fromkeys(str(source.view.count("\n", 0, start) + 1) for start in starts))
+        raise ToolError(
+            f"{failed} {times} in {name} (line{'s' * (len(numbers) > 1)} {', '.join(numbers)}). "
+            "Include more surrounding text, or set all to replace every one."
+        )
+    return starts
+
+
+def _occurrences(source: Source, old: str, step: int) -> Iterator[int]:
+    position = 0
+    while (start := source.view.find(old, position)) >= 0:
+        if source.may_split_character(start) or source.may_split_character(start + len(old)):
+            position = start + 1
+        else:
+            yield start
+            position = start + step
+
+
+def _replaced(text: str, starts: list[int], old: str, new: str) -> str:
+    ends = [0, *(start + len(old) for start in starts)]
+    return new.join(text[end:start] for end, start in zip(ends, [*starts, len(text)], strict=True))
+
+
+def _splices(view: str, starts: list[int], old: str, new: str) -> Iterator[Splice]:
+    line, done = 1, 0
+    for begin, end, group in _regions(view, starts, old, new):
+        line += view.count("\n", done, begin)
+        added = _count_lines(_replaced(view[begin:end], [start - begin for start in group], old, new))
+        known = len(group) == 1
+        clean_start, clean_end = group[0] == begin, view[group[-1] + len(old) : end] in ("", "\n")
+        whole_first = known and clean_start and (clean_end or added > 1)
+        whole_last = known and clean_end and (clean_start or added > 1)
+        yield Splice(line, _count_lines(view[begin:end]), added, whole_first, whole_last, known)
+        line, done = line + added, end
+
+
+def _regions(view: str, starts: list[int], old: str, new: str) -> list[tuple[int, int, list[int]]]:
+    """The runs of whole lines that the matches touch, each with its matches."""
+    regions: list[tuple[int, int, list[int]]] = []
+    end = 0
+    for start in starts:
+        if start < end:
+            begin, _, group = regions.pop()
+        else:
+            begin, group = view.rfind("\n", 0, start) + 1, []
+        group.append(start)
+        stop = start + len(old)
+        if old.endswith("\n") and (new.endswith("\n") or (not new and start == begin)):
+            end = stop  # The next line neither is touched nor moves up into this one.
+        elif stop >= end:
+            end = view.find("\n", stop) + 1 or len(view)
+        regions.append((begin, end, group))
+    return regions
+
+
+def _count_lines(text: str) -> int:
+    return text.count("\n") + (text[-1:] not in ("", "\n"))

@@ -1,0 +1,151 @@
+"""One shell running one command, in a session of its own. Threads tend it, so it is tied to no event loop."""
+
+import asyncio
+import os
+import selectors
+import shutil
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+
+from keepwarm import posix
+from keepwarm.errors import ToolError
+from keepwarm.workspace.text import SURROGATE, reason
+from keepwarm.workspace.watchdog import watchdog
+
+GRACE_SECONDS = 1.0
+_READ_BYTES = 1 << 20  # No pipe holds more, so one read empties it.
+# Nobody is there to page, edit or type a password. An editor that fails leaves nothing half done.
+_UNATTENDED = {
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER"), "cat"),
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_SEQUENCE_EDITOR"), "false"),
+    "GIT_EDITOR": "true",  # Takes the prepared message of a merge or a rebase; an empty one aborts the commit.
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PYTHONUNBUFFERED": "1",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+}
+
+
+def _arguments(env: Mapping[str, str], size: int) -> list[str]:
+    """The shell, with a script that runs the command on its input and reports its last folder on its stderr.
+
+    Input has no limit on size, as arguments do, and the three standard descriptors pass through any sandbox.
+    """
+    bash = shutil.which("bash", path=env.get("PATH")) or shutil.which("bash", path=os.defpath)
+    # `read` saves a process but takes a byte at a time. Plain sh has no descriptor above 9.
+    take = "IFS= read -r -d '' _kw_command" if bash and size < 4096 else "_kw_command=$(command -p cat)"
+    channel = 199 if bash else 9
+    report = f'{{ _kw_status=$?; set +x; printf "\\0%s\\0" "${{PWD-}}" >&{channel} || :; }} 2>/dev/null'
+    # The report is made twice, because a command may either exit or set a trap of its own.
+    script = (
+        f"{take}; exec </dev/null {channel}>&2 2>&1; trap '{report}' EXIT; "
+        f'eval "$_kw_command"; {report}; exit $_kw_status'
+    )
+    return [bash, "--norc", "-c", script, "bash"] if bash else ["/bin/sh", "-c", script, "sh"]
+
+
+class Shell:
+    """A running command. `sink` gets its output, on another thread, for as long as any of its children writes."""
+
+    def __init__(
+        self, command: str, cwd: Path, env: Mapping[str, str], wrap: Sequence[str], sink: Callable[[bytes], None]
+    ) -> None:
+        if "\0" in command or SURROGATE.search(command):
+            raise ToolError("The command holds a NUL or half of a surrogate pair. Spell it as an escape for printf.")
+        self.cwd = cwd
+        self.status: int | None = None
+        self._sink = sink
+        self._empty = False
+        self._exited: Future[None] = Future()
+        self._exited.set_running_or_notify_cancel()  # So that a waiter who gives up cannot cancel it.
+        try:
+            self._process = subprocess.Popen(
+                [*wrap, *_arguments(env, len(command))],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                cwd=cwd,
+                env={**env, **_UNATTENDED, "PWD": str(cwd)},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise ToolError(f"The command was not run: {reason(error)} ({error.filename or 'shell'}).") from error
+        watchdog.watch(self._process.pid)  # Before the shell gets its command: nothing ever runs unwatched.
+        threading.Thread(target=self._tend, args=(command.encode(),), daemon=True).start()
+
+    async def wait(self, timeout: float) -> bool:
+        """Whether the shell ended in time. Children that it left in the background are not waited for."""
+        try:
+            async with asyncio.timeout(timeout):
+                await asyncio.wrap_future(self._exited)
+        except TimeoutError:
+            return self._exited.done()
+        return True
+
+    async def stop(self) -> None:
+        """End the shell and all its children: first by asking, so that they can drop their locks, then by force."""
+        if self._empty:
+            return
+        session, deadline = self._process.pid, time.monotonic() + GRACE_SECONDS
+        try:
+            posix.end_session(session, force=False)
+            while posix.session_groups(session) and time.monotonic() < deadline:
+                await asyncio.sleep(0.01)
+        finally:
+            posix.end_session(session, force=True)
+        await self.wait(GRACE_SECONDS)
+
+    def _feed_and_wait(self, command: bytes, exited: int) -> None:
+        assert self._process.stdin
+        with suppress(BrokenPipeError), self._process.stdin as stdin:
+            stdin.write(command)
+        self._process.wait()
+        os.close(exited)
+
+    def _tend(self, command: bytes) -> None:
+        assert self._process.stdout and self._process.stderr
+        exit_reader, exit_writer = os.pipe()
+        threading.Thread(target=self._feed_and_wait, args=(command, exit_writer), daemon=True).start()
+        with self._process.stdout as output, self._process.stderr as reports, selectors.DefaultSelector() as selector:
+            for descriptor in (output.fileno(), reports.fileno(), exit_reader):
+                selector.register(descriptor, selectors.EVENT_READ)
+            reported = b""
+            # After the shell's exit the pipes are still read, or its background children would block or die.
+            while selector.get_map() or posix.session_groups(self._process.pid):
+                exiting = self._process.returncode is not None and self.status is None
+                for key, _ in selector.select(0 if exiting else GRACE_SECONDS):
+                    if not (data := os.read(key.fd, _READ_BYTES)):
+                        selector.unregister(key.fd)
+                    elif key.fd == output.fileno():
+                        self._sink(data)
+                    else:
+                        reported = (reported + data)[-_READ_BYTES:]
+                if exiting or (self.status is None and not selector.get_map()):
+                    self._finish(reported)
+                elif self.status is not None and not self._empty:
+                    self._release_if_empty()
+        os.close(exit_reader)
+        self._release_if_empty()
+
+    def _finish(self, reported: bytes) -> None:
+        complaint, *folders = reported.split(b"\0")
+        if complaint:  # From the sandbox or the shell, before the command began.
+            self._sink(complaint)
+        last = [Path(os.fsdecode(folder)) for folder in folders if folder.startswith(b"/")][-1:]
+        self.cwd = next(filter(os.path.isdir, [*last, self.cwd, *self.cwd.parents]), self.cwd)
+        code = self._process.returncode
+        self.status = code if code >= 0 else 128 - code
+        self._exited.set_result(None)
+
+    def _release_if_empty(self) -> None:
+        if not self._empty and not posix.session_groups(self._process.pid):
+            self._empty = True
+            watchdog.forget(self._process.pid)

@@ -1,0 +1,95 @@
+"""The files of a project, as git would see them, in an order that does not depend on the file system."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from keepwarm.errors import ToolError
+from keepwarm.workspace.text import load
+
+
+class Patterns:
+    """Lines in .gitignore syntax. A folder is given with a slash at its end."""
+
+    def __init__(self, lines: tuple[str, ...]) -> None:
+        from pathspec import GitIgnoreSpec
+
+        patterns = []
+        for line in lines:
+            with suppress(ValueError, re.error):  # Git, too, passes over a line that makes no sense.
+                # To git, `a/**` is what lies in the folder and not the folder, so a later line can bring some back.
+                patterns += GitIgnoreSpec.from_lines([line + "/*" if line.endswith("/**") else line]).patterns
+        self._spec = GitIgnoreSpec(patterns)
+
+    def verdict(self, path: str) -> bool | None:
+        """True if the path is matched, False if it is excepted with `!`, None if no line speaks of it."""
+        return self._spec.check_file(path).include
+
+
+_compiled = lru_cache(maxsize=256)(Patterns)
+# Innermost first: the folder that the rules are relative to, with a slash at its end, and the rules.
+Rules = tuple[tuple[str, Patterns], ...]
+
+
+def walk(root: Path, where: Path) -> Iterator[str]:
+    """Absolute paths of the regular files under `where` that are not ignored, by name. Links are not followed."""
+    stack = [(os.path.join(where, ""), inherited_rules(root, where))]
+    while stack:
+        folder, rules = stack.pop()
+        files, folders, rules = scan(folder, rules)
+        yield from (folder + name for name in files)
+        stack += [(f"{folder}{name}/", rules) for name in reversed(folders)]
+
+
+def scan(folder: str, rules: Rules) -> tuple[list[str], list[str], Rules]:
+    """One folder's files and folders that are not ignored, each sorted, and the rules that hold below it."""
+    files, folders = [], []
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                folders.append(entry.name)
+            elif entry.is_file(follow_symlinks=False):
+                files.append(entry.name)
+    if ".git" in folders or ".git" in files:
+        rules = _own_rules(folder)  # A repository is not subject to the one around it.
+    elif ".gitignore" in files:
+        rules = _own_rules(folder) + rules
+    return (
+        sorted(name for name in files if name != ".git" and not _ignored(folder + name, rules)),
+        sorted(name for name in folders if name != ".git" and not _ignored(f"{folder}{name}/", rules)),
+        rules,
+    )
+
+
+def inherited_rules(root: Path, where: Path) -> Rules:
+    """The rules from above `where`, up to its repository or else to `root`. None if they ignore `where` itself."""
+    above = list(where.parents)
+    top = next((folder for folder in above if os.path.exists(folder / ".git")), root)
+    rules: Rules = ()
+    for folder, child in reversed(list(zip(above, [where, *above], strict=False))):
+        if folder.is_relative_to(top):
+            rules = _own_rules(os.path.join(folder, "")) + rules
+            if _ignored(f"{child}/", rules):
+                rules = ()  # Whoever names an ignored folder wants to see what is in it.
+    return rules
+
+
+def _own_rules(folder: str) -> Rules:
+    rules = []
+    for name in (".gitignore", ".git/info/exclude"):
+        if os.path.isfile(folder + name):
+            with suppress(ToolError):
+                lines = load(Path(folder, name), name).lines
+                if patterns := tuple(line for line in lines if line and not line.startswith("#")):
+                    rules.append((folder, _compiled(patterns)))
+    return tuple(rules)
+
+
+def _ignored(path: str, rules: Rules) -> bool:
+    for folder, patterns in rules:
+        if (verdict := patterns.verdict(path[len(folder) :])) is not None:
+            return verdict
+    return False
