@@ -189,7 +189,7 @@ class _Reader:
         for key in ("reasoning_content", "reasoning", "reasoning_details"):
             if message.get(key):
                 self.add("reasoning", f"{path}.{key}", _string(message[key]))
-        if message.get("content") != "":
+        if message.get("content") or not message.get("tool_calls"):  # beside calls, "" and null are alike
             self.content(message, "content", path)
         for where, call in objects(message, "tool_calls", path):
             if not isinstance(call.get("function"), dict):

@@ -1,12 +1,19 @@
 """Simulators of providers' prompt caches. A simulator's public fields are its assumptions."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, ValidationError, convert, field
+from msgspec.structs import FieldInfo, fields
 
-from keepwarm.bench.caches.automatic import Prefix
+from keepwarm.bench.caches.automatic import Gemini, Glm, Kimi, OpenAIAutomatic, Prefix, QwenImplicit
 from keepwarm.bench.caches.base import Cache, Prompt, Usage
-from keepwarm.bench.caches.marked import Anthropic
+from keepwarm.bench.caches.deepseek import DeepSeek
+from keepwarm.bench.caches.engines import LlamaCpp, Ollama, SGLang, Vllm
+from keepwarm.bench.caches.marked import Anthropic, OpenAI, Qwen
+from keepwarm.bench.caches.router import OpenRouter
+from keepwarm.errors import ConfigError
 from keepwarm.wire.blocks import Block
 
 
@@ -25,3 +32,64 @@ class Natural(Struct):
     def _choose(self, prompt: Prompt) -> Cache:
         marked = prompt.dialect == "messages" or any(block.marker == "cache_control" for block in prompt.blocks)
         return self._marked if marked else self._automatic
+
+
+SIMULATORS: dict[str, type[Any]] = {
+    "natural": Natural,
+    "prefix": Prefix,
+    "anthropic": Anthropic,
+    "openai": OpenAI,
+    "openai-automatic": OpenAIAutomatic,
+    "deepseek": DeepSeek,
+    "qwen": Qwen,
+    "qwen-implicit": QwenImplicit,
+    "glm": Glm,
+    "gemini": Gemini,
+    "kimi": Kimi,
+    "openrouter": OpenRouter,
+    "vllm": Vllm,
+    "sglang": SGLang,
+    "llamacpp": LlamaCpp,
+    "ollama": Ollama,
+}
+
+
+def simulator(name: str, /, **assumed: object) -> Cache:
+    """An empty cache. `openrouter:NAME` routes to NAME, and takes its assumptions too. Values may be text."""
+    known = assumptions(name)
+    if unknown := sorted(assumed.keys() - known.keys()):
+        raise ConfigError(
+            f"The {name} simulator has no assumption {unknown[0]!r}. It has: {', '.join(known) or 'none'}."
+        )
+    values = {key: _convert(value, known[key]) for key, value in assumed.items()}
+    kind, upstream = _parse(name)
+    if upstream:
+        passed_on = {key: values.pop(key) for key in assumptions(upstream) if key in values}
+        values["_upstream"] = partial(simulator, upstream, **passed_on)
+    cache: Cache = kind(**values)
+    return cache
+
+
+def assumptions(name: str) -> dict[str, FieldInfo]:
+    """What can be set on a simulator, with types and defaults."""
+    kind, upstream = _parse(name)
+    own = {info.name: info for info in fields(kind) if not info.name.startswith("_")}
+    return own | assumptions(upstream) if upstream else own
+
+
+def _parse(name: str) -> tuple[type[Any], str]:
+    first, _, upstream = name.partition(":")
+    kind = SIMULATORS.get(first)
+    if kind is None or (upstream and kind is not OpenRouter):
+        raise ConfigError(f"There is no cache simulator {name!r}. Choose from: {', '.join(SIMULATORS)}.")
+    return kind, (upstream or "natural") if kind is OpenRouter else ""
+
+
+def _convert(value: object, info: FieldInfo) -> object:
+    try:
+        converted = convert(value, info.type, strict=False)
+        if not converted >= 0:  # NaN fails this too
+            raise ValidationError("Expected 0 or more")
+    except ValidationError as error:
+        raise ConfigError(f"{info.name} cannot be {value!r}. {error}; the default is {info.default}.") from None
+    return converted

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct, field
 
-from keepwarm.bench.caches.base import EFFORT, LIFETIMES, MINUTE, Prompt, Usage, floor, size, system_first
+from keepwarm.bench.caches.base import EFFORT, LIFETIMES, MINUTE, Positive, Prompt, Usage, floor, size, system_first
 from keepwarm.bench.caches.tree import Tree
 from keepwarm.wire.blocks import Block
 
@@ -12,7 +12,7 @@ from keepwarm.wire.blocks import Block
 class Prefix(Struct, kw_only=True):
     """The longest common prefix with any live prompt."""
 
-    step: int = 1  # reads are multiples of this
+    step: Positive = 1  # reads are multiples of this
     minimum: int = 0  # a shorter read is 0
     lifetime: float = 5 * MINUTE
     tools_first: bool = True
@@ -43,7 +43,7 @@ class Prefix(Struct, kw_only=True):
 
 
 class Glm(Prefix, kw_only=True):
-    step: int = 128
+    step: Positive = 128
 
 
 class QwenImplicit(Glm, kw_only=True):
@@ -64,7 +64,7 @@ class Gemini(Prefix, kw_only=True):
 class Kimi(Prefix, kw_only=True):
     """Whole chunks are read, and new whole chunks are billed as writes."""
 
-    step: int = 256
+    step: Positive = 256
     keyed_by_effort: bool = True
 
     def read(self, prompt: Prompt) -> Usage:
@@ -88,7 +88,7 @@ OPENAI_KEY = ("model", "prompt_cache_key", "service_tier", "text", "verbosity", 
 class OpenAIAutomatic(Prefix, kw_only=True):
     """OpenAI before GPT-5.6. The step is 2,048 on GPT-5.5."""
 
-    step: int = 128
+    step: Positive = 128
     minimum: int = 1024
     retained_lifetime: float = 30 * MINUTE  # what `prompt_cache_retention: "24h"` usually gives
 

@@ -1,11 +1,13 @@
 """What a cache simulator is given, and what it answers."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from keepwarm.wire.blocks import Block, Dialect, Json, compact
+
+Positive = Annotated[int, Meta(ge=1)]
 
 MINUTE = 60.0
 HOUR = 3600.0

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from keepwarm.bench.caches.automatic import OPENAI_KEY, QwenImplicit
-from keepwarm.bench.caches.base import EFFORT, LIFETIMES, MINUTE, Prompt, Usage, size
+from keepwarm.bench.caches.base import EFFORT, LIFETIMES, MINUTE, Positive, Prompt, Usage, size
 from keepwarm.bench.caches.tree import Node, Tree
 from keepwarm.wire.blocks import Block
 
@@ -65,7 +65,7 @@ class Marked(Struct, kw_only=True):
 
 
 class Anthropic(Marked, kw_only=True):
-    lookback: int = 20  # positions, the marker's own included
+    lookback: Positive = 20  # positions, the marker's own included
     runs_count_once: bool = True  # a run of calls, or of results, is one position
     keyed_by_effort: bool = True  # effort and thinking reset everything; otherwise only the messages
     keyed_by_images: bool = True  # the first image resets the messages
@@ -104,14 +104,17 @@ class Anthropic(Marked, kw_only=True):
 class Qwen(Marked, kw_only=True):
     """Explicit caching for a request with markers, and a separate implicit cache for one without."""
 
-    lookback: int = 20
+    lookback: Positive = 20
     _implicit: QwenImplicit = field(default_factory=QwenImplicit)
 
     def read(self, prompt: Prompt) -> Usage:
         return super().read(prompt) if self._points(prompt) else self._implicit.read(prompt)
 
     def store(self, prompt: Prompt, reply: Sequence[Block]) -> None:
-        (super() if self._points(prompt) else self._implicit).store(prompt, reply)
+        if self._points(prompt):
+            super().store(prompt, reply)
+        else:
+            self._implicit.store(prompt, reply)
 
     def _points(self, prompt: Prompt) -> Points:
         points = _markers(prompt)
@@ -136,7 +139,7 @@ class OpenAI(Marked, kw_only=True):
     """GPT-5.6 and later."""
 
     lifetime: float = 30 * MINUTE
-    markers_checked: int = 50  # the latest ones, besides the first two
+    markers_checked: Positive = 50  # the latest ones, besides the first two
     lookback: int = 20  # earlier ends of eligible messages, in implicit mode
 
     def _namespace(self, prompt: Prompt) -> str:

@@ -65,16 +65,12 @@ class Tree:
         return tokens + max((shared_tokens(blocks[len(path)], other) for other in others), default=0)
 
 
-def shared_text(block: Block, other: Block) -> str:
-    """How two differing blocks begin alike."""
-    alike = (block.kind, block.role, block.opens) == (other.kind, other.role, other.opens)
-    if not alike or block.kind == "image":
-        return ""
-    return commonprefix([block.text, other.text])  # noqa: RUF071 (text, not paths)
-
-
 def shared_tokens(block: Block, other: Block) -> int:
-    """Tokens that two differing blocks have in common: never the whole of either."""
-    if not (text := shared_text(block, other)):
+    """Tokens that two differing blocks begin with alike: never the whole of either."""
+    if (block.kind, block.role, block.opens) != (other.kind, other.role, other.opens) or block.kind == "image":
+        return 0
+    # A last space belongs to the token that differs.
+    text = commonprefix([block.text, other.text]).removesuffix(" ")  # noqa: RUF071 (text, not paths)
+    if not text:
         return 0
     return min(estimate(text) + TURN_TOKENS * block.opens, block.tokens - 1, other.tokens - 1)

@@ -29,7 +29,7 @@ class MessagesRendering(Rendering):
         return envelope | self.history()[0] | self._stop() | self.usage()
 
     def events(self) -> Iterator[str]:
-        opening = self.plain() | {"content": [], "stop_reason": None}
+        opening: Json = self.plain() | {"content": [], "stop_reason": None}
         if self.say.usage is None:
             opening["usage"]["output_tokens"] = 1
         yield event("message_start", message=opening)
