@@ -1,0 +1,177 @@
+"""What each file held before Keepwarm wrote it, so that a rewind can put it back.
+
+The folder holds `index.jsonl`, which only grows; `blobs/`, compressed and named by content; and `overwritten/`,
+plain copies of whatever a restore replaced.
+"""
+
+import hashlib
+import os
+import zlib
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from keepwarm.errors import KeepwarmError
+
+_FORMAT = 1
+
+
+class Restored(Struct, frozen=True):
+    """What a restore did."""
+
+    restored: tuple[Path, ...] = ()
+    removed: tuple[Path, ...] = ()
+    spared: tuple[tuple[Path, str], ...] = ()  # each with why it was left alone
+
+
+class _Line(Struct, frozen=True):
+    format: int
+
+
+class _Write(_Line, frozen=True, tag="write"):
+    at: int
+    path: bytes  # a file's name need not be valid Unicode
+    before: str | None
+    after: str
+
+
+class _Undone(_Line, frozen=True, tag="undone"):
+    lines: list[int]
+
+
+class _Spare(Exception):
+    """The file must be left as it is, for this reason."""
+
+
+class Checkpoints:
+    """The writes of one session."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._index = folder / "index.jsonl"
+
+    def record(self, at: int, path: Path, before: bytes | None, after: bytes) -> None:
+        """Note a write that is about to happen for history entry `at`. `before` is None for a new file."""
+        old = None if before is None else self._put(before)
+        self._append(_Write(_FORMAT, at, os.fsencode(path.resolve()), old, self._put(after)))
+
+    def restore(self, ats: Collection[int], save: Callable[[Path, bytes], None]) -> Restored:
+        """Undo those entries' writes, newest first, keeping what others changed. A file is undone wholly or not."""
+        restored: list[Path] = []
+        removed: list[Path] = []
+        spared = []
+        for path, writes in self._writes(ats).items():
+            try:
+                now = _read(path)
+                wanted = self._undo(list(writes.values()), now)
+                if wanted != now and now is not None:
+                    self._replace(path, now, wanted, save)
+                    (removed if wanted is None else restored).append(path)
+            except (_Spare, OSError, KeepwarmError) as why:
+                spared.append((path, str(why)))
+            else:
+                self._append(_Undone(_FORMAT, list(writes)))
+        return Restored(tuple(restored), tuple(removed), tuple(spared))
+
+    def changes(self, ats: Collection[int]) -> list[tuple[Path, bytes | None, bytes | None]]:
+        """Each file that differs now: its path, what it held before those entries' first write, and what it holds."""
+        found = []
+        for path, writes in self._writes(ats).items():
+            first = next(iter(writes.values())).before
+            before, now = None if first is None else self._get(first), path.read_bytes() if path.is_file() else None
+            if before != now:
+                found.append((path, before, now))
+        return found
+
+    def _undo(self, writes: list[_Write], now: bytes | None) -> bytes | None:
+        from keepwarm.store.merge import take_back  # loads difflib
+
+        if _digest(now) == writes[0].before:
+            return now
+        while writes:
+            write = writes.pop()
+            before, digest = write.before, _digest(now)
+            if digest == before:  # the write never happened, or was taken back by hand
+                continue
+            if now is None:
+                raise _Spare("it has been deleted since")
+            if digest == write.after:
+                now = None if before is None else self._get(before)
+                continue
+            while writes and writes[-1].after == before:  # an unbroken run of writes is one change
+                before = writes.pop().before
+            if before is None:
+                raise _Spare("Keepwarm created it, but it has been changed since")
+            if (now := take_back(self._get(before), self._get(write.after), now)) is None:
+                raise _Spare("the lines that Keepwarm changed have been changed again since")
+        return now
+
+    def _replace(self, path: Path, now: bytes, wanted: bytes | None, save: Callable[[Path, bytes], None]) -> None:
+        self._store(self._folder / "overwritten" / f"{_digest(now):.12}-{path.name[-50:]}", now)
+        if wanted is None:
+            path.unlink()
+        else:
+            save(path, wanted)
+
+    def _writes(self, ats: Collection[int]) -> dict[Path, dict[int, _Write]]:
+        """The writes not yet undone, by file and then by line of the index."""
+        writes: dict[int, _Write] = {}
+        for number, text in enumerate(self._index.read_bytes().split(b"\n") if self._index.exists() else ()):
+            with suppress(msgspec.DecodeError):  # a line cut short by a crash: its write never happened
+                if msgspec.json.decode(text, type=_Line).format > _FORMAT:
+                    raise KeepwarmError(
+                        f"A newer Keepwarm wrote the checkpoints in {self._folder}. Upgrade to use them."
+                    )
+                line = msgspec.json.decode(text, type=_Write | _Undone)
+                if isinstance(line, _Write):
+                    writes[number] = line
+                else:
+                    for undone in line.lines:
+                        writes.pop(undone, None)
+        files: dict[Path, dict[int, _Write]] = {}
+        chosen = set(ats)
+        for number, write in writes.items():
+            if write.at in chosen:
+                files.setdefault(Path(os.fsdecode(write.path)), {})[number] = write
+        return files
+
+    def _append(self, line: _Line) -> None:
+        with open(self._index, "ab", opener=_private) as index:
+            index.write(b"\n" + msgspec.json.encode(line))  # the break comes first, to close a line cut short
+
+    def _put(self, data: bytes) -> str:
+        digest = hashlib.sha256(data).hexdigest()
+        if not (blob := self._folder / "blobs" / digest).exists():
+            self._store(blob, zlib.compress(data, 1))
+        return digest
+
+    def _get(self, digest: str) -> bytes:
+        try:
+            return zlib.decompress((self._folder / "blobs" / digest).read_bytes())
+        except (OSError, zlib.error) as error:
+            raise KeepwarmError(f"A saved copy in {self._folder} is missing or damaged ({error}).") from error
+
+    def _store(self, path: Path, data: bytes) -> None:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        partial = path.with_name(path.name + ".partial")
+        with open(partial, "wb", opener=_private) as file:
+            file.write(data)
+        partial.replace(path)
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def _digest(data: bytes | None) -> str | None:
+    return None if data is None else hashlib.sha256(data).hexdigest()
+
+
+def _read(path: Path) -> bytes | None:
+    if os.path.realpath(path) != str(path) or (path.exists() and not path.is_file()):
+        raise _Spare("a link or a folder has taken its place")
+    return path.read_bytes() if path.exists() else None
