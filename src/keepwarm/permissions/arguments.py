@@ -4,7 +4,7 @@ import glob
 import os
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from itertools import islice
+from itertools import islice, pairwise
 
 from keepwarm.permissions.paths import Paths, resolve, within
 from keepwarm.permissions.programs import has_option
@@ -48,13 +48,14 @@ def unsafe_below(argv: Sequence[str], named: Sequence[str], folders: Sequence[st
     if not (name in ("rg", "diff") or (name in ("grep", "egrep", "fgrep") and recursive)):
         return ""
     tops = [path for path in named if os.path.isdir(path)]
-    if name != "diff" and not _names_its_files(arguments, folders):
+    replaces = name == "rg" and has_option(arguments, "r")  # a flag for grep, but it takes a value here
+    if name != "diff" and (replaces or not _names_its_files(arguments, folders)):
         tops += folders
     follows = name == "diff" or has_option(arguments, "L" if name == "rg" else "R", "follow dereference-recursive")
     dotted = name != "rg" or has_option(arguments, "u.gt", "hidden unrestricted glob iglob type")
     wanted, skipped = _values(arguments, "--include="), _values(arguments, "--exclude-dir=")
-    if has_option(arguments, "", "exclude exclude-from") or "--" in arguments or "-e" in arguments:
-        wanted = []  # beside these, --include no longer limits the search
+    if has_option(arguments, "", "exclude exclude-from"):
+        wanted = []  # beside --exclude, --include no longer limits the search
     for count, entry in enumerate(_walk(tops, [".git", *skipped], dotted, follows)):
         if count > _MOST_WALKED:
             return "it reads too many files to check for secrets"
@@ -75,7 +76,7 @@ def _names_its_files(arguments: Sequence[str], folders: Sequence[str]) -> bool:
     operands = [at for at, argument in enumerate(arguments) if not argument.startswith("-")]
     # After an option that may take a value, a word may be that value.
     sure = [at for at in operands if at == 0 or not _may_take_value(arguments[at - 1])]
-    return len(sure) >= 2 and all(os.path.exists(os.path.join(folder, arguments[sure[-1]])) for folder in folders[-1:])
+    return len(sure) >= 2 and os.path.exists(os.path.join(folders[-1], arguments[sure[-1]]))
 
 
 def _may_take_value(argument: str) -> bool:
@@ -83,7 +84,9 @@ def _may_take_value(argument: str) -> bool:
 
 
 def _values(arguments: Sequence[str], prefix: str) -> list[str]:
-    return [argument.removeprefix(prefix) for argument in arguments if argument.startswith(prefix)]
+    """The values of an option, where it cannot itself be a value or an operand."""
+    pairs = () if "--" in arguments else pairwise(["", *arguments])
+    return [each.removeprefix(prefix) for last, each in pairs if each.startswith(prefix) and not _may_take_value(last)]
 
 
 def _walk(tops: list[str], skipped: list[str], dotted: bool, follows: bool) -> Iterator[os.DirEntry[str]]:

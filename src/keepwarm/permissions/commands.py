@@ -46,6 +46,7 @@ class Review:
     def _not_understood(self) -> None:
         self.read_only = False
         self._scan(self._command)
+        self._check_text([self._command])
         if self._deny or not self._allows_all:
             self.questions.append(Question("its shell syntax is too involved to check", "", not self._deny))
 
@@ -63,7 +64,8 @@ class Review:
         before = len(self.questions)
         if argv:
             self._check_denials(part, argv, known)
-            self._check_arguments(argv, reads, rules, exact)
+            if not (reads and argv[0] in programs.TAKES_TEXT) or any(word.glob for word in part.words):
+                self._check_arguments(argv, reads, rules, exact)
         if not reads and not rules:
             prefix = programs.routine_prefix(text) if len(self.questions) == before else ""
             reason = f"`{_brief(part.source)}` is not known to be read-only"
@@ -76,13 +78,21 @@ class Review:
             self._enter(argv[-1] if argv[1:] else self._paths.home)
 
     def _only_reads(self, argv: list[str]) -> bool:
-        if not programs.only_reads(argv):
+        if not programs.only_reads(argv) or self._is_shadowed(argv[0]):
             return False
-        if argv[0] != "git":
-            return True
-        own = programs.split_git(argv[1:])[0]
-        target = own[own.index("-C") + 1] if "-C" in own else ""
-        return not any(self._in_other_repository(os.path.join(folder, target)) for folder in self._folders)
+        return argv[0] != "git" or not any(map(self._in_other_repository, self._folders_of(argv)))
+
+    def _is_shadowed(self, name: str) -> bool:
+        """Whether PATH leads to a program of this name in the project, where the model can write one."""
+        places = [os.path.join(folder, entry, name) for entry in os.get_exec_path() for folder in self._folders]
+        return any(os.path.isfile(place) and within(resolve(place), self._paths.root) for place in places)
+
+    def _folders_of(self, argv: list[str]) -> list[str]:
+        """Where the command's relative paths may start."""
+        own = programs.split_git(argv[1:])[0] if argv[0] == "git" else []
+        if "-C" not in own[:-1]:
+            return self._folders
+        return [os.path.join(folder, own[own.index("-C") + 1]) for folder in self._folders]
 
     def _in_other_repository(self, folder: str) -> bool:
         """A repository's settings can make `git status` run a program, and edits alone can lay one out."""
@@ -132,16 +142,15 @@ class Review:
 
     def _check_arguments(self, argv: list[str], reads: bool, rules: list[Rule], exact: str) -> None:
         name, *arguments = argv
-        if name in programs.TAKES_TEXT and reads and name != "date":
-            return
+        folders = self._folders_of(argv)
         spelled = [word for rule in rules for word in re.sub("['\"]", "", rule.pattern).split()]
         spelled += [self._paths.home + word[1:] for word in spelled if word.startswith("~")]
         named: list[str] = []
         for argument in arguments:
             plain = not argument.startswith("-") and not re.search(r"\s", argument)
-            found = named_paths(argument, self._folders, plain and name not in programs.TAKES_PATTERNS)
-            if name == "git" and plain and is_secret(tracked := argument.rpartition(":")[2]):
-                found.append(os.path.join(self._folders[-1], tracked))
+            found = named_paths(argument, folders, plain and name not in programs.TAKES_PATTERNS)
+            if name == "git" and plain and is_secret(tracked := argument.partition(":")[2]):
+                found.append(os.path.join(folders[-1], tracked))
             named += found
             for path in found:
                 self._refuse(self._paths.denial("edit" if name in programs.WRITERS and not reads else "read", path))
@@ -150,8 +159,7 @@ class Review:
         if not reads and not rules:
             self._check_text(arguments)
         if reads and name != "cd":
-            for folder in self._folders[:1]:
-                self._check_path(folder, reads, "")
+            self._check_path(self._folders[0], reads, "")
         if reason := unsafe_below(argv, named, self._folders, self._paths):
             self.questions.append(Question(f"{reason} (the search tool leaves such files out)", containable=False))
 
@@ -162,15 +170,14 @@ class Review:
                 self.questions.append(Question(f"{name} {SECRET}", containable=False))
 
     def _check_path(self, path: str, reads: bool, exact: str) -> None:
-        guard, use = self._paths.guard(path), "read" if reads else "edit"
-        shown = self._paths.show(path)
+        guard, shown = self._paths.guard(path), self._paths.show(path)
         if not reads and (rule := self._paths.denial("edit", path)):
             self.questions.append(Question(f"it may change {shown}, which {rule.text} denies", containable=False))
         if not guard or self._paths.allows("read" if reads else "edit", path):
             return
         if guard == OUTSIDE and self._allows_all:
             return
-        discloses = guard == SECRET or (use == "read" and os.path.lexists(path))
+        discloses = guard == SECRET or (reads and os.path.lexists(path))
         lasting = guard != SECRET and (reads or guard != SETTINGS)
         self.questions.append(Question(f"{shown} {guard}", exact if lasting else "", not discloses))
 

@@ -13,11 +13,15 @@ from tree_sitter import Language, Node, Parser
 
 _MOST_DEPTH = 100
 _GROUPS = {"program", "list", "pipeline", "subshell", "compound_statement", "negated_command"}
-_JOINERS = {"&&", "||", "|", "|&", ";", "&", "(", ")", "{", "}", "!", "$(", "`", "<(", "comment"}
+_JOINERS = {"&&", "||", "|", "|&", ";", "&", "(", ")", "}", "$(", "`", "<("}
 _TEXT = {"word", "number", "raw_string", "string_content", '"', "$", "=="}
 _COMPOSITE = {"command_name", "concatenation", "string"}
 _PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^'"\\]+)""", re.DOTALL)
+_BETWEEN = re.compile(rb"(?:[ \t]\\\n|[ \t\n])*+")
 _BLANKS = re.compile(rb"(?:(?:\\\n)*[ \t](?:[ \t]|\\\n)*)?")
+
+# Characters that only the grammar takes for blanks; {NAME}>file, which sets a variable; a value on a continued line.
+_MISREAD = re.compile(r"[^\S \t\n]|[\0\ufeff\u200b\u2060]|[\w\]]\}[<>]|=\\\n")
 
 
 class Word(Struct, frozen=True):
@@ -46,8 +50,8 @@ class Script:
         self.parts: list[Part] = []
         self._source = command.encode(errors="replace")
         tree = _parser().parse(self._source).root_node
-        # The grammar takes more characters for blanks than bash does.
-        self.understood = not tree.has_error and not re.search(r"[^\S \t\n]|[\0\ufeff\u200b\u2060]", command)
+        self.understood = not tree.has_error and not _MISREAD.search(command)
+        self._check_skipped(0, len(self._source), [tree])
         self._statement(tree, 0)
 
     def _text(self, node: Node) -> str:
@@ -65,8 +69,11 @@ class Script:
         elif node.type == "comment":
             before = self._source[max(node.start_byte - 2, 0) : node.start_byte]
             self.understood &= before[-1:] in b" \t\n;" and not before.startswith(b"\\")
+        elif node.type in ("!", "{"):  # keywords only as whole words
+            self.understood &= self._source[node.end_byte : node.end_byte + 1] in b" \t\n"
         elif node.type not in _JOINERS:
             self.understood &= node.type in _GROUPS
+            self._check_skipped(node.start_byte, node.end_byte, node.children)
             for child in node.children:
                 self._statement(child, depth + 1)
 
@@ -98,8 +105,10 @@ class Script:
             self._heredoc(node, part, depth)
             return
         self._check_gaps(node)
+        self.understood &= not re.match(r"[0-9]*[<>]&(?!(?:[0-9]+|-)(?:\s|$))", self._text(node))
         operator = next((child.type for child in node.children if not child.is_named), "")
         words = [self._word(child, depth) for child in node.named_children if child.type != "file_descriptor"]
+        self.understood &= bool(re.match(r"[0-9]*&?[<>]", self._text(node)))
         if operator not in (">&-", "<&-") and words:
             target = words.pop(0)
             copies_descriptor = operator in (">&", "<&") and re.fullmatch(r"[0-9]+|-", target.text)
@@ -128,11 +137,16 @@ class Script:
         self.understood &= inert and closed and bool(re.fullmatch(r"""(['"]?)\w+\1""", start))
 
     def _assignment(self, node: Node, depth: int) -> str:
-        name, value = node.child_by_field_name("name"), node.child_by_field_name("value")
-        self.understood &= name is not None and name.type == "variable_name"
-        if value:
+        self.understood &= bool(re.match(r"[A-Za-z_][A-Za-z0-9_]*=", self._text(node)))
+        if value := node.child_by_field_name("value"):
             self._word(value, depth)
         return self._text(node)
+
+    def _check_skipped(self, start: int, end: int, children: list[Node]) -> None:
+        """Between commands, the grammar skips an escaped blank, which for bash is part of a word."""
+        edges = [start, *(edge for child in children for edge in (child.start_byte, child.end_byte)), end]
+        for left, right in zip(edges[::2], edges[1::2], strict=True):
+            self.understood &= bool(_BETWEEN.fullmatch(self._source[left:right]))
 
     def _check_gaps(self, node: Node) -> None:
         """The grammar splits a word at a continued line, and can run on over the end of a line."""
@@ -152,13 +166,15 @@ class Script:
             pattern += glob.escape(quoted) + bare
             unquoted += bare or "_"
             self.understood &= not re.search(r"[\s`;&|<>()]", bare)
-            self.understood &= not re.search(r"`|\$[\w({\[@*]", re.sub(r"\\.", "_", double) + " " + bare)
+            self.understood &= not re.search(r"`|\$[\w({\[@*$#!-]", re.sub(r"\\.", "_", double) + " " + bare)
         expands = re.search(r"\{.*(,|\.\.).*\}|^~[^/]|\[[\^:=.]|\$_", unquoted)
         return Word(text, not expands, pattern if re.search(r"[*?\[]", unquoted) else "", raw.startswith("~"))
 
     def _is_literal(self, node: Node, depth: int) -> bool:
         """Whether the word can be read off the page. Collects the commands that it runs."""
         text = self._text(node)
+        if node.type == "$" and node.parent and node.parent.type != "string":
+            self.understood &= self._source[node.start_byte + 1 : node.start_byte + 2] in b" \t\n"
         if node.type in _TEXT or text == "$?":
             self.understood &= node.type != "word" or not re.search(r"[`\n]", text)
             return True
@@ -166,6 +182,7 @@ class Script:
             return all([self._is_literal(child, depth + 1) for child in node.children])  # noqa: C419 (visit all)
         if node.type in ("command_substitution", "process_substitution"):
             self.understood &= not (text.startswith("`") and ("\\" in text or text.count("`") > 2))
+            self._check_skipped(node.start_byte, node.end_byte, node.children)
             for child in node.children:
                 self._statement(child, depth + 1)
         elif not re.fullmatch(r"\$\w+|\$\{\w+\}", text):

@@ -52,7 +52,8 @@ async def fetch(url: str, permit: Callable[[str], Awaitable[None]]) -> str:
 def _address(url: str) -> httpx2.URL:
     try:
         address = httpx2.URL(url.strip())
-        if address.scheme in ("http", "https") and address.host and 0 <= (address.port or 0) < 65536:
+        named = address.host and "%" not in address.host
+        if address.scheme in ("http", "https") and named and 0 <= (address.port or 0) < 65536:
             return address
     except (httpx2.InvalidURL, UnicodeError):
         pass
