@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import select
 import signal
 import sys
 from contextlib import suppress
@@ -64,3 +65,8 @@ def watchdog_command() -> list[str]:
 if __name__ == "__main__":
     for argument in sys.argv[1:]:
         end_session(int(argument), force=True)
+
+
+def has_input(descriptor: int, seconds: float | None) -> bool:
+    """Whether data, or the end of it, comes within the time."""
+    return bool(select.select([descriptor], [], [], seconds)[0])

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from keepwarm.errors import ToolError
+from keepwarm.workspace.ignore import Patterns
 from keepwarm.workspace.matching import Matcher
 from keepwarm.workspace.text import SNIFF_BYTES, SURROGATE, encoding_of, is_binary, missing, printable, require_regular
-from keepwarm.workspace.tree import Patterns, walk
+from keepwarm.workspace.tree import walk
 
 MAX_CHARS = 12_000
 MAX_SECONDS = 20.0
@@ -151,11 +152,13 @@ def _globs(glob: str) -> Patterns:
     """A glob in .gitignore syntax, with `{a,b}` for alternatives and a leading `!` for all files but these."""
     pending, globs = [re.sub(r"^(!?)\./", r"\1/", glob)], ["*"] if glob.startswith("!") else []
     while pending:
-        if len(pending) + len(globs) > 1000:
+        if len(pending) + len(globs) // 2 > 1000:
             raise ToolError("The glob has more than 1,000 alternatives. Use a wildcard instead.")
         current = pending.pop()
         if braces := _BRACES.search(current):
             pending += [current[: braces.start()] + choice + current[braces.end() :] for choice in braces[1].split(",")]
         else:
-            globs.append(current)
+            # A glob that names a folder stands for the files in it.
+            sign, body = "!" * current.startswith("!"), current.removeprefix("!").rstrip("/")
+            globs += [current, f"{sign}{'' if '/' in body else '**/'}{body}/**"]
     return Patterns(tuple(globs))

@@ -1,8 +1,8 @@
 """The way back from the text that the model sees to bytes, keeping whatever it did not change."""
 
-import os
 import re
 from bisect import bisect_left
+from collections.abc import Sequence
 from functools import cached_property
 
 from keepwarm.errors import ToolError
@@ -73,8 +73,8 @@ class Source:
             return new
         old, body = old.replace("\r\n", "\n").removesuffix("\n"), new.removesuffix("\n")
         seen = shown(old)
-        head = len(os.path.commonprefix([seen, body]))
-        tail = len(os.path.commonprefix([seen[head:][::-1], body[head:][::-1]]))
+        head = _shared(seen, body)
+        tail = _shared(seen[head:][::-1], body[head:][::-1])
         middle = body[head : len(body) - tail]
         if not middle.isascii():
             raise ToolError(
@@ -121,6 +121,7 @@ def _counterparts(olds: list[str], news: list[str]) -> list[str]:
     return result + olds[len(olds) - tail :]
 
 
-def _shared(first: list[str], second: list[str]) -> int:
+def _shared(first: Sequence[str], second: Sequence[str]) -> int:
+    """The length of the common beginning."""
     differences = (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(differences, min(len(first), len(second)))

@@ -1,33 +1,14 @@
 """The files of a project, as git would see them, in an order that does not depend on the file system."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from keepwarm.errors import ToolError
+from keepwarm.workspace.ignore import Patterns
 from keepwarm.workspace.text import load
-
-
-class Patterns:
-    """Lines in .gitignore syntax. A folder is given with a slash at its end."""
-
-    def __init__(self, lines: tuple[str, ...]) -> None:
-        from pathspec import GitIgnoreSpec
-
-        patterns = []
-        for line in lines:
-            with suppress(ValueError, re.error):  # Git, too, passes over a line that makes no sense.
-                # To git, `a/**` is what lies in the folder and not the folder, so a later line can bring some back.
-                patterns += GitIgnoreSpec.from_lines([line + "/*" if line.endswith("/**") else line]).patterns
-        self._spec = GitIgnoreSpec(patterns)
-
-    def verdict(self, path: str) -> bool | None:
-        """True if the path is matched, False if it is excepted with `!`, None if no line speaks of it."""
-        return self._spec.check_file(path).include
-
 
 _compiled = lru_cache(maxsize=256)(Patterns)
 # Innermost first: the folder that the rules are relative to, with a slash at its end, and the rules.
@@ -41,10 +22,10 @@ def walk(root: Path, where: Path) -> Iterator[str]:
         folder, rules = stack.pop()
         files, folders, rules = scan(folder, rules)
         yield from (folder + name for name in files)
-        stack += [(f"{folder}{name}/", rules) for name in reversed(folders)]
+        stack += [(f"{folder}{name}/", rules) for name in reversed(list(folders))]
 
 
-def scan(folder: str, rules: Rules) -> tuple[list[str], list[str], Rules]:
+def scan(folder: str, rules: Rules) -> tuple[Iterator[str], Iterator[str], Rules]:
     """One folder's files and folders that are not ignored, each sorted, and the rules that hold below it."""
     files, folders = [], []
     with suppress(OSError), os.scandir(folder) as entries:
@@ -58,8 +39,8 @@ def scan(folder: str, rules: Rules) -> tuple[list[str], list[str], Rules]:
     elif ".gitignore" in files:
         rules = _own_rules(folder) + rules
     return (
-        sorted(name for name in files if name != ".git" and not _ignored(folder + name, rules)),
-        sorted(name for name in folders if name != ".git" and not _ignored(f"{folder}{name}/", rules)),
+        (name for name in sorted(files) if name != ".git" and not _ignored(folder + name, rules)),
+        (name for name in sorted(folders) if name != ".git" and not _ignored(f"{folder}{name}/", rules)),
         rules,
     )
 
@@ -82,9 +63,7 @@ def _own_rules(folder: str) -> Rules:
     for name in (".gitignore", ".git/info/exclude"):
         if os.path.isfile(folder + name):
             with suppress(ToolError):
-                lines = load(Path(folder, name), name).lines
-                if patterns := tuple(line for line in lines if line and not line.startswith("#")):
-                    rules.append((folder, _compiled(patterns)))
+                rules.append((folder, _compiled(tuple(load(Path(folder, name), name).lines))))
     return tuple(rules)
 
 
