@@ -1,0 +1,86 @@
+"""Decisions made once, as an entry is appended, so that what a provider would refuse never enters."""
+
+import re
+from collections.abc import Container, Iterable, Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from keepwarm.prompt.entries import Call, Part, Text, Thought
+from keepwarm.prompt.head import Replay
+
+WITHHELD = "[key withheld]"
+
+_TAG = re.compile(r"<(?=\s*/?\s*system-reminder)", re.IGNORECASE)
+_ESCAPED_TAG = re.compile(r"&lt;(?=\s*/?\s*system-reminder)", re.IGNORECASE)
+_LONGEST_ID = 64
+
+
+def clean(value: Any, secrets: Sequence[str] = ()) -> Any:
+    """Make every string in a JSON value valid Unicode, and take the secrets out."""
+    if isinstance(value, dict):
+        return {clean(key): clean(item, secrets) for key, item in value.items()}
+    if isinstance(value, list):
+        return [clean(item, secrets) for item in value]
+    if not isinstance(value, str):
+        return value
+    if not value.isascii():
+        # This also joins the halves of a pair that a stream delivered apart.
+        value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    for secret in secrets:
+        value = value.replace(secret, WITHHELD)
+    return value
+
+
+def disarm(text: str) -> str:
+    """Keep foreign text from opening or closing a note."""
+    return _TAG.sub("&lt;", text)
+
+
+def rearm(text: str) -> str:
+    """Undo `disarm`, for text that the model copies back into a file."""
+    return _ESCAPED_TAG.sub("<", text)
+
+
+def reply_parts(
+    parts: Iterable[Part], replay: Replay, taken: Container[str], serial: int, secrets: Sequence[str]
+) -> tuple[Part, ...]:
+    """The parts of a reply as they will be sent back from now on. Empty if it said and did nothing."""
+    kept: list[Part] = []
+    received: set[tuple[str, str, str]] = set()
+    ids: set[str] = set()
+    for part in parts:
+        part = replace(part, native=clean(part.native, secrets))
+        if isinstance(part, Call):
+            if part.id and (part.id, part.name, part.arguments) in received:
+                continue
+            received.add((part.id, part.name, part.arguments))
+            call = _checked(part, secrets)
+            if not 0 < len(call.id) <= _LONGEST_ID or call.id in taken or call.id in ids:
+                call = replace(call, id=f"call_kw{serial}_{len(kept)}")
+            ids.add(call.id)
+            kept.append(call)
+        elif isinstance(part, Thought) or part.text.strip():
+            kept.append(replace(part, text=clean(part.text, secrets)))
+    if replay == "never" or (replay == "tool" and not ids):
+        kept = [part for part in kept if not isinstance(part, Thought)]
+    while kept and not isinstance(kept[-1], Text | Call):
+        kept.pop()  # reasoning that leads to nothing is refused
+    return tuple(kept)
+
+
+def _checked(call: Call, secrets: Sequence[str]) -> Call:
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:_LONGEST_ID] or "unnamed"
+    call = replace(call, id=clean(call.id), name=name, arguments=clean(call.arguments, secrets))
+    if not call.arguments.strip():
+        return replace(call, arguments="{}")
+    try:
+        msgspec.json.decode(call.arguments, type=dict)
+    except (msgspec.MsgspecError, RecursionError) as error:
+        fault = (
+            f"Not run: its arguments were not one complete JSON object ({error}). They ended with: "
+            f"{call.arguments[-120:]}\nSend the call again; if it was cut off, in smaller parts."
+        )
+        return replace(call, arguments="{}", fault=fault)
+    return call

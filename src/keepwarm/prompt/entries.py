@@ -1,0 +1,136 @@
+"""What a conversation is made of. Entries are frozen, and are stored exactly as they are sent."""
+
+from functools import cached_property
+from typing import Any
+
+from msgspec import Struct
+
+from keepwarm.prompt.tokens import FRAMING, IMAGE, estimate
+
+Json = dict[str, Any]
+
+
+class Value(Struct, frozen=True, omit_defaults=True):
+    """A frozen record that is stored without its defaults, so a default may never change."""
+
+
+class Image(Value, frozen=True):
+    media_type: str
+    data: str  # base64
+
+
+class Text(Value, frozen=True, tag="text"):
+    text: str
+    native: Json | None = None  # fields of the provider's own that go back with it
+
+
+class Thought(Value, frozen=True, tag="thought"):
+    text: str
+    native: Json  # the block, item or fields as the provider sent them, signature included
+
+
+class Call(Value, frozen=True, tag="call"):
+    id: str
+    name: str
+    arguments: str  # the model's own JSON text; parsing and writing it again would change its bytes
+    native: Json | None = None
+    fault: str = ""  # why it may not run; its arguments are then "{}"
+
+
+Part = Text | Thought | Call
+
+
+class Splice(Value, frozen=True):
+    """`removed` lines from line `start` became `lines`."""
+
+    start: int
+    removed: int
+    lines: tuple[str, ...]
+    keeps_first: bool = False  # the first new line still has part of the first old one
+    keeps_last: bool = False
+    known: bool = True  # false if the call alone does not show what the lines are
+
+
+class Seen(Value, frozen=True):
+    """What one result tells the model of a file. The ledger is derived from these."""
+
+    path: str
+    digest: str  # of the file, after the call
+    total: int  # its lines, after the call
+    shown: tuple[tuple[int, int, int], ...] = ()  # row in the result's text, line in the file, count
+    moves: tuple[tuple[int, int, int], ...] = ()  # old line, new line, count: what outlived a change on disk
+    edited: str = ""  # for an edit, the digest before it
+    splices: tuple[Splice, ...] = ()
+    wrote: bool = False
+
+
+class Node(Value, frozen=True, kw_only=True, dict=True):
+    """A point in the session's tree. The history gives it its id."""
+
+    id: int = 0
+
+
+class User(Node, frozen=True, tag="user"):
+    text: str
+    images: tuple[Image, ...] = ()
+    spill: str = ""  # where the whole text is kept, if it was cut
+
+    @cached_property
+    def tokens(self) -> int:
+        return estimate(self.text) + IMAGE * len(self.images) + FRAMING
+
+
+class Note(Node, frozen=True, tag="note"):
+    """Words of the harness. A note with a topic holds until the next note on that topic."""
+
+    text: str
+    topic: str = ""
+    value: str = ""  # the state that it announces, to compare with the present one
+    native: Json | None = None  # sent in place of the text, where a provider has an item for this
+
+    @property
+    def tagged(self) -> str:
+        return f"<system-reminder>\n{self.text}\n</system-reminder>"
+
+    @cached_property
+    def tokens(self) -> int:
+        return estimate(self.tagged) + FRAMING
+
+
+class Reply(Node, frozen=True, tag="reply"):
+    parts: tuple[Part, ...]
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Text))
+
+    @cached_property
+    def calls(self) -> tuple[Call, ...]:
+        return tuple(part for part in self.parts if isinstance(part, Call))
+
+    @property
+    def thoughts(self) -> tuple[Thought, ...]:
+        return tuple(part for part in self.parts if isinstance(part, Thought))
+
+    @cached_property
+    def tokens(self) -> int:
+        return sum(estimate(p.name + p.arguments if isinstance(p, Call) else p.text) + FRAMING for p in self.parts)
+
+
+class Result(Node, frozen=True, tag="result"):
+    call: str  # the id of the call that it answers
+    text: str
+    images: tuple[Image, ...] = ()
+    error: bool = False
+    spill: str = ""  # where the whole text is kept, if this is less
+    lasting: str = ""  # the newest result of this name is never folded, and is said again after a compaction
+    seen: Seen | None = None
+    needs: tuple[int, ...] = ()  # the results whose text it points at
+    folded: bool = False  # its text, or its call's arguments, gave way to a stub
+
+    @cached_property
+    def tokens(self) -> int:
+        return estimate(self.text) + IMAGE * len(self.images) + FRAMING
+
+
+Entry = User | Note | Reply | Result

@@ -1,0 +1,152 @@
+"""Folding: old tool output and bulky old arguments give way to stubs that `recall` opens.
+
+It never touches the user's words, the model's prose, notes, lasting results, or text that a later result points at.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import msgspec
+from msgspec.structs import replace
+
+from keepwarm.prompt.entries import Call, Entry, Reply, Result, Thought, Value
+from keepwarm.prompt.history import History, Rewrite
+from keepwarm.prompt.tokens import estimate
+
+_BULKY = 100  # characters in one argument
+_LEAST_GAIN = 8  # tokens that a stub must save to be worth the detail that it hides
+_ROOMY = 100_000  # a window that has room for the rails in full
+
+
+class Rails(Value, frozen=True):
+    spared_tokens: int = 16_000
+    spared_steps: int = 10
+    least_context: int = 40_000
+
+    @classmethod
+    def within(cls, window: int) -> "Rails":
+        share, full = min(window / _ROOMY, 1), cls()
+        return cls(
+            int(full.spared_tokens * share), max(int(full.spared_steps * share), 1), int(full.least_context * share)
+        )
+
+
+class Fold(Value, frozen=True):
+    """A fold that could be made now. Sizes are estimates."""
+
+    rewrite: Rewrite
+    results: int
+    saved: int  # tokens that leave the context
+    rewritten: int  # tokens that stay, but are paid for again
+
+
+def plan(history: History, rails: Rails, scale: float = 1, *, bound: bool = False) -> Fold | None:
+    """`scale` turns estimates into the provider's tokens. `bound` says that reasoning does not outlive its prefix."""
+    entries = history.entries
+    edge = spared_from(entries, rails.spared_tokens / scale, rails.spared_steps)
+    settled = next((i + 1 for i in reversed(range(edge)) if entries[i].id == history.anchor), 0)
+    needed = _needed(entries, settled, edge)
+    lasting = {e.lasting: e.id for e in entries[settled:] if isinstance(e, Result) and e.lasting}.values()
+    old = [e for e in entries[settled:edge] if isinstance(e, Result) and not (e.folded or e.id in lasting)]
+    changed = stubs(entries[settled:edge], (result for result in old if result.id not in needed))
+    if not changed:
+        return None
+    first = next(i for i in range(settled, edge) if entries[i].id in changed)
+    if bound:
+        changed |= without_reasoning(changed.get(entry.id, entry) for entry in entries[first:])
+    after = [changed.get(entry.id, entry) for entry in entries]
+    # An automatic cache keeps all before the first change. A marked one keeps only what a marker has kept alive.
+    surviving = {"none": first, "four": settled}.get(history.setup.markers, 0)
+    return Fold(
+        Rewrite("fold", tuple(changed.values()), anchor=_anchor(entries, settled, edge, needed)),
+        results=sum(isinstance(entry, Result) for entry in changed.values()),
+        saved=round(scale * sum(e.tokens - changed[e.id].tokens for e in entries[first:] if e.id in changed)),
+        rewritten=round(scale * sum(entry.tokens for entry in after[surviving:])),
+    )
+
+
+def spared_from(entries: Sequence[Entry], tokens: float, steps: int) -> int:
+    """The index of the reply that opens the newest so many steps and so many tokens."""
+    for index in reversed(range(len(entries))):
+        entry = entries[index]
+        tokens -= entry.tokens
+        if isinstance(entry, Reply):
+            steps -= 1
+            if tokens <= 0 and steps <= 0:
+                return index
+    return 0
+
+
+def stubs(entries: Sequence[Entry], results: Iterable[Result]) -> dict[int, Entry]:
+    """The entries that change if these results and their calls are folded, by id."""
+    chosen = {result.call: result for result in results}
+    changed: dict[int, Entry] = {}
+    for reply in entries:
+        if not isinstance(reply, Reply):
+            continue
+        calls = {}
+        for call in reply.calls:
+            if (result := chosen.get(call.id)) and (pair := _stubbed(call, result)):
+                calls[call.id], changed[result.id] = pair
+        if any(calls.get(call.id, call) is not call for call in reply.calls):
+            parts = tuple(calls.get(part.id, part) if isinstance(part, Call) else part for part in reply.parts)
+            changed[reply.id] = replace(reply, parts=parts)
+    return changed
+
+
+def without_reasoning(entries: Iterable[Entry]) -> dict[int, Entry]:
+    return {
+        entry.id: replace(entry, parts=tuple(part for part in entry.parts if not isinstance(part, Thought)))
+        for entry in entries
+        if isinstance(entry, Reply) and entry.thoughts
+    }
+
+
+def _stubbed(call: Call, result: Result) -> tuple[Call, Result] | None:
+    arguments = _short_arguments(call.arguments, result.id)
+    lines = result.text.count("\n") + 1
+    what = "image" if result.images else f"{lines}-line {call.name} {'error' if result.error else 'output'}"
+    stub = f"[{what}: recall({result.id})]"
+    # An edit's result stays, as it says how the file's lines have moved. A pointer goes with what it points at.
+    kept = not result.needs and (bool(result.seen and result.seen.edited) or result.tokens - _LEAST_GAIN < _size(stub))
+    if kept and arguments is None:
+        return None
+    folded = replace(result, folded=True) if kept else replace(result, text=stub, images=(), needs=(), folded=True)
+    return (call if arguments is None else replace(call, arguments=arguments)), folded
+
+
+@lru_cache(maxsize=1024)
+def _size(stub: str) -> int:
+    return Result("", stub).tokens
+
+
+@lru_cache(maxsize=1024)
+def _short_arguments(arguments: str, ref: int) -> str | None:
+    """The bulky arguments give way to one that no tool takes, so a model that imitates a stub writes nothing."""
+    if len(arguments) < _BULKY:
+        return None
+    given = msgspec.json.decode(arguments)
+    short = {key: value for key, value in given.items() if len(str(value)) < _BULKY}
+    if len(short) == len(given):
+        return None
+    if not short:
+        key, value = next(iter(given.items()))
+        short = {key: str(value)[:60].split("\n")[0] + "…"}
+    stub = msgspec.json.encode(short | {"folded": f"recall({ref})"}).decode()
+    return stub if estimate(arguments) - estimate(stub) >= _LEAST_GAIN else None
+
+
+def _needed(entries: Sequence[Entry], settled: int, edge: int) -> set[int]:
+    """The results that a spared result points at, directly or through another."""
+    needed: set[int] = set()
+    for index in reversed(range(settled, len(entries))):
+        entry = entries[index]
+        if isinstance(entry, Result) and (index >= edge or entry.id in needed):
+            needed.update(entry.needs)
+    return needed
+
+
+def _anchor(entries: Sequence[Entry], settled: int, edge: int, needed: set[int]) -> int:
+    first_left = next((i for i in range(settled, edge) if entries[i].id in needed), edge)
+    reply = next(i for i in range(first_left, -1, -1) if isinstance(entries[i], Reply))
+    return entries[reply - 1].id

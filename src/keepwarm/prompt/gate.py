@@ -1,0 +1,188 @@
+"""The one way from a history to a request. A request extends its parent, or carries a declared break."""
+
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from typing import Protocol
+
+import msgspec
+
+from keepwarm.prompt import markers
+from keepwarm.prompt.entries import Entry, Json, Note, Reply, Result, User, Value
+from keepwarm.prompt.head import Dialect, Head, Setup
+from keepwarm.prompt.history import Cause, History, PrefixError
+from keepwarm.prompt.markers import Marks
+
+_encode = msgspec.json.Encoder().encode
+Group = tuple[Entry, ...]  # one entry, or all the results of one reply
+Marked = dict[int, Json]  # entry id -> the marker that it carries
+
+
+class Encoder(Protocol):
+    """A dialect's way of writing. Each method depends on its arguments alone."""
+
+    list_field: str
+
+    def opening(self, head: Head, setup: Setup, marks: Marks, marker: Json) -> tuple[Json, list[Json]]:
+        """The body's fields for the head, and the items that open its list."""
+
+    def said(self, entry: User | Note, setup: Setup, marked: Marked) -> list[Json]: ...
+
+    def replied(self, reply: Reply, setup: Setup) -> list[Json]: ...
+
+    def answered(self, results: Sequence[Result], setup: Setup, marked: Marked) -> list[Json]: ...
+
+
+class Break(Value, frozen=True):
+    cause: Cause
+    index: int  # the first entry that differs; -1 is the head
+    old: str
+    new: str
+
+
+class Request(Value, frozen=True):
+    body: bytes
+    hash: str  # of the prompt, markers aside
+    leaf: int  # the history's node that it was built from
+    broke: Break | None = None
+
+
+class _Piece(Value, frozen=True):
+    group: Group  # held, so that the identities in the cache's key stay taken
+    data: bytes
+    digest: bytes
+
+
+class Gate:
+    """Builds the requests of one conversation. Each group of entries is encoded once and kept."""
+
+    def __init__(self, encoders: dict[Dialect, Encoder]) -> None:
+        self._encoders = encoders
+        self._pieces: dict[tuple[int, ...], _Piece] = {}
+        self._encoded_for: tuple[Head, Setup, _Piece] | None = None
+        self._parent: list[_Piece] = []
+        self._parent_hash = ""
+        self._known = 0  # the newest node when the parent was built
+        self._unheard: Break | None = None
+
+    def resume(self, history: History, leaf: int, known: int, stored_hash: str) -> bool:
+        """Take up a request of an earlier process as the parent. False if it would now be encoded differently."""
+        self._parent = self._split(history if leaf == history.leaf else history.at(leaf))
+        self._parent_hash, self._known = stored_hash, known
+        if _hash(self._parent) == stored_hash:
+            return True
+        self._parent[0] = _Piece((), b"", b"")
+        return False
+
+    def request(self, history: History, options: Json, *, long: bool = False) -> Request:
+        """The next request. `options` are fields outside any cache key, such as the output limit."""
+        pieces = self._split(history)
+        broke = self._compare(history, pieces) or self._unheard
+        request = Request(
+            self._join(history, pieces, markers.place(history), options, long), _hash(pieces), history.leaf, broke
+        )
+        self._parent, self._parent_hash, self._known, self._unheard = pieces, request.hash, history.next_id - 1, broke
+        return request
+
+    def answered(self) -> None:
+        """The provider took the last request. Until then its break is declared again with each new attempt."""
+        self._unheard = None
+
+    def fork(self, sent: History, forked: History, options: Json, *, long: bool = False) -> Request:
+        """A side request that extends `sent`. It keeps that request's markers, as nothing will extend its own end."""
+        base, pieces = self._split(sent), self._split(forked)
+        if _first_difference(base, pieces) is not None:
+            raise PrefixError("a fork must extend the request that it is taken from")
+        broke = self._unheard
+        if (cause := forked.declared_since(self._known)) and _first_difference(self._parent, pieces) is not None:
+            broke = self._break(cause, pieces)
+        return Request(self._join(forked, pieces, markers.place(sent), options, long), _hash(pieces), sent.leaf, broke)
+
+    def _compare(self, history: History, pieces: list[_Piece]) -> Break | None:
+        cause = history.declared_since(self._known) if self._parent else None
+        if cause is None and _first_difference(self._parent, pieces) is None:
+            return None
+        broke = self._break(cause or "rebuild", pieces)
+        if cause is None:
+            raise PrefixError(f"the request differs from its parent at entry {broke.index}, and no break is declared")
+        self._pieces = {tuple(map(id, piece.group)): piece for piece in pieces[1:]}
+        return broke
+
+    def _break(self, cause: Cause, pieces: list[_Piece]) -> Break:
+        at = _first_difference(self._parent, pieces)
+        index = sum(len(piece.group) for piece in pieces[:at]) if at != 0 else -1
+        return Break(cause, index, self._parent_hash, _hash(pieces))
+
+    def _split(self, history: History) -> list[_Piece]:
+        head, setup = history.head, history.setup
+        if self._encoded_for is None or self._encoded_for[0] is not head or self._encoded_for[1] is not setup:
+            opening = self._encoders[setup.dialect].opening(head, setup, Marks(), {})
+            self._encoded_for = head, setup, _piece((), _encode([setup.provider, setup.model, setup.fields, opening]))
+            self._pieces = {}
+        pieces = [self._encoded_for[2]]
+        for group in _groups(history.entries):
+            key = tuple(map(id, group))
+            if key not in self._pieces:
+                self._pieces[key] = _piece(group, self._items(group, setup, {}))
+            pieces.append(self._pieces[key])
+        return pieces
+
+    def _items(self, group: Group, setup: Setup, marked: Marked) -> bytes:
+        encoder, first = self._encoders[setup.dialect], group[0]
+        if isinstance(first, Result):
+            items = encoder.answered([entry for entry in group if isinstance(entry, Result)], setup, marked)
+        else:
+            items = encoder.replied(first, setup) if isinstance(first, Reply) else encoder.said(first, setup, marked)
+        return _encode(items)[1:-1]
+
+    def _join(self, history: History, pieces: list[_Piece], marks: Marks, options: Json, long: bool) -> bytes:
+        if history.unanswered or not history.entries or isinstance(history.entries[-1], Reply):
+            raise PrefixError("a request must end with a message, or with the results of all calls")
+        setup = history.setup
+        encoder, marker = self._encoders[setup.dialect], {"type": "ephemeral"} | ({"ttl": "1h"} if long else {})
+        fields, opening = encoder.opening(history.head, setup, marks, marker)
+        marked = dict.fromkeys(marks.entries, marker)
+        items = [_encode(item) for item in opening]
+        for piece in pieces[1:]:
+            has_marker = bool(marked) and any(entry.id in marked for entry in piece.group)
+            items.append(self._items(piece.group, setup, marked) if has_marker else piece.data)
+        # The list goes last, so that a longer conversation changes only the end of the body.
+        start = _encode({"model": setup.model, **merged(options, setup.fields), **fields, encoder.list_field: []})
+        return b"".join((start[:-2], b",".join(items), b"]}"))
+
+
+def merged(lower: Json, upper: Json) -> Json:
+    """Both tables in one, nested ones too. Where they disagree, `upper` wins."""
+    both = dict(lower)
+    for key, value in upper.items():
+        nested = isinstance(value, dict) and isinstance(both.get(key), dict)
+        both[key] = merged(both[key], value) if nested else value
+    return both
+
+
+def _groups(entries: Sequence[Entry]) -> Iterator[Group]:
+    results: list[Entry] = []
+    for entry in entries:
+        if isinstance(entry, Result):
+            results.append(entry)
+            continue
+        if results:
+            yield tuple(results)
+            results = []
+        yield (entry,)
+    if results:
+        yield tuple(results)
+
+
+def _piece(group: Group, data: bytes) -> _Piece:
+    return _Piece(group, data, sha256(data).digest())
+
+
+def _hash(pieces: list[_Piece]) -> str:
+    return sha256(b"".join([piece.digest for piece in pieces])).hexdigest()[:16]
+
+
+def _first_difference(parent: list[_Piece], pieces: list[_Piece]) -> int | None:
+    for index, (old, new) in enumerate(zip(parent, pieces, strict=False)):
+        if old.digest != new.digest:
+            return index
+    return len(pieces) if len(pieces) < len(parent) else None

@@ -1,0 +1,148 @@
+"""Which lines of a file the model holds in its present context.
+
+Nothing is kept between calls: the ledger is read off the history, so resuming, rewinding and folding cannot put it
+out of step. A line counts as held only while its text is in an entry and equals the line on disk.
+"""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import msgspec
+
+from keepwarm.prompt.entries import Result, Seen, Splice
+from keepwarm.prompt.history import History
+
+SHORT = 240  # characters: a held run below this is easier to read again than to look up
+_LONGEST_COMPARISON = 20_000  # lines that differ; past this, a changed file is simply shown anew
+
+Move = tuple[int, int, int]  # old line, new line, count
+
+
+class Held(NamedTuple):
+    text: str
+    sources: frozenset[int]  # the results that it takes to know this line
+
+
+class View(NamedTuple):
+    """A file as the model knows it."""
+
+    digest: str
+    lines: list[Held | None]
+
+
+def view(history: History, path: str) -> View:
+    known = View("", [])
+    for entry in history.entries:
+        if isinstance(entry, Result) and entry.seen and entry.seen.path == path:
+            if entry.seen.wrote:
+                known = _after_write(entry, entry.seen, history.call_of(entry).arguments)
+            elif entry.seen.edited:
+                known = _after_edit(known, entry, entry.seen)
+            else:
+                known = _after_read(known, entry, entry.seen)
+    return known
+
+
+def last_known(history: History, path: str) -> str | None:
+    """The digest of the last state that the model knew the file to be in, even if the text has left its context."""
+    digest = None
+    for change in history.branch:
+        seen = change.seen if isinstance(change, Result) else None
+        # An edit of a file that had changed meanwhile does not tell the model of that change.
+        if seen and seen.path == path and (not seen.edited or digest in (None, seen.edited)):
+            digest = seen.digest
+    return digest
+
+
+def align(known: View, lines: Sequence[str]) -> list[Move]:
+    """Where the held runs are in a file that has changed."""
+    from difflib import SequenceMatcher
+
+    old = [held.text if held else None for held in known.lines]
+    top, bottom = common_ends(old, lines)
+    middle_old, middle_new = old[top : len(old) - bottom], lines[top : len(lines) - bottom]
+    blocks = [(0, 0, top)]
+    if len(middle_new) <= _LONGEST_COMPARISON and any(middle_old):
+        matcher: SequenceMatcher[str | None] = SequenceMatcher(None, middle_old, middle_new)
+        blocks += [(top + a, top + b, count) for a, b, count in matcher.get_matching_blocks()]
+    blocks.append((len(old) - bottom, len(lines) - bottom, bottom))
+    return [(a + 1, b + 1, count) for a, b, count in blocks if _worth_a_pointer(lines[b : b + count])]
+
+
+def common_ends(old: Sequence[str | None], new: Sequence[str]) -> tuple[int, int]:
+    """How many lines are the same at the top, and how many more at the bottom."""
+    most = min(len(old), len(new))
+    top = next((i for i in range(most) if old[i] != new[i]), most)
+    return top, next((i for i in range(most - top) if old[-1 - i] != new[-1 - i]), most - top)
+
+
+def held_runs(known: View, lines: Sequence[str], start: int, end: int) -> list[Move]:
+    """The runs between two lines of an unchanged file that need not be sent."""
+
+    def holds(index: int) -> bool:
+        held = known.lines[index]
+        return held is not None and held.text == lines[index]
+
+    runs = (list(run) for held, run in groupby(range(start - 1, end), holds) if held)
+    return [(run[0] + 1, run[0] + 1, len(run)) for run in runs if _worth_a_pointer(lines[run[0] : run[-1] + 1])]
+
+
+def sources(known: View, moves: Sequence[Move]) -> tuple[int, ...]:
+    distinct = {held.sources for old, _, count in moves for held in known.lines[old - 1 : old - 1 + count] if held}
+    return tuple(sorted(frozenset[int]().union(*distinct)))
+
+
+def _worth_a_pointer(lines: Sequence[str]) -> bool:
+    return sum(map(len, lines)) + len(lines) >= SHORT
+
+
+def _after_read(known: View, result: Result, seen: Seen) -> View:
+    source = frozenset({result.id})
+    if seen.digest != known.digest:
+        before, known = known, View(seen.digest, [None] * seen.total)
+        for old, new, count in () if result.folded else seen.moves:
+            for offset, held in enumerate(before.lines[old - 1 : old - 1 + count]):
+                known.lines[new - 1 + offset] = held and Held(held.text, held.sources | source)
+    if not result.folded:
+        rows = result.text.split("\n")
+        for row, line, count in seen.shown:
+            known.lines[line - 1 : line - 1 + count] = [Held(text, source) for text in rows[row : row + count]]
+    return known
+
+
+def _after_write(result: Result, seen: Seen, arguments: str) -> View:
+    content = "" if result.folded else msgspec.json.decode(arguments).get("content")
+    written = content.split("\n")[: seen.total] if content and isinstance(content, str) else []
+    source = frozenset({result.id})
+    return View(seen.digest, [*(Held(text, source) for text in written), *[None] * (seen.total - len(written))])
+
+
+def _after_edit(known: View, result: Result, seen: Seen) -> View:
+    if seen.edited != known.digest:
+        if any(known.lines):
+            return known  # its line numbers are of a state that the model never saw; the next read compares by content
+        known = View("", [None] * (seen.total + sum(s.removed - len(s.lines) for s in seen.splices)))
+    if not seen.splices:
+        return View(seen.digest, [None] * seen.total)
+    for splice in seen.splices:
+        span = slice(splice.start - 1, splice.start - 1 + splice.removed)
+        known.lines[span] = _spliced(known.lines[span], splice, result)
+    return View(seen.digest, known.lines)
+
+
+def _spliced(removed: list[Held | None], splice: Splice, result: Result) -> list[Held | None]:
+    if result.folded:
+        return [None] * len(splice.lines)
+    source = frozenset({result.id})
+
+    def line(index: int, text: str) -> Held | None:
+        """A line that keeps some old text is held only if the old line was."""
+        needed = [] if splice.known else list(removed)
+        needed += removed[:1] if splice.keeps_first and index == 0 else []
+        needed += removed[-1:] if splice.keeps_last and index == len(splice.lines) - 1 else []
+        if len(splice.lines) == 1 and (splice.keeps_first or splice.keeps_last):
+            needed += removed[:1] + removed[-1:]
+        return Held(text, source.union(*(held.sources for held in needed if held))) if all(needed) else None
+
+    return [line(index, text) for index, text in enumerate(splice.lines)]

@@ -1,0 +1,18 @@
+"""A quick guess at token counts, for decisions made before a provider has counted."""
+
+import string
+
+FRAMING = 4  # what a chat template adds around one block
+IMAGE = 1_500
+
+_CLASSES = {"a": string.ascii_letters, "0": string.digits, ".": string.punctuation, "n": "\n", " ": " \t\r"}
+_TABLE = bytes(ord(next((k for k, members in _CLASSES.items() if chr(b) in members), "x")) for b in range(256))
+# A word costs a token to begin and little to go on; a run of spaces or of punctuation is nearly one token.
+_WEIGHTS = {b"a": 0.075, b" a": 0.75, b".a": 0.6, b"0": 0.7, b".": 0.55, b"n": 0.8, b"n ": 0.8, b" .": 0.3, b"x": 0.25}
+
+
+def estimate(text: str) -> int:
+    """Count by kinds of character, which tells code from prose better than length alone and is nearly as fast."""
+    kinds = text.encode().translate(_TABLE)
+    weighed = sum(kinds.count(pattern) * weight for pattern, weight in _WEIGHTS.items())
+    return round(max(weighed, len(kinds) / 8))

@@ -1,0 +1,92 @@
+"""Token counts in one form for every provider, and what they cost."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+
+from keepwarm.prompt.entries import Json, Value
+
+
+class Usage(Struct, frozen=True):
+    """`prompt` includes `read` and `written`. A count that the provider did not give is None."""
+
+    prompt: int | None = None
+    read: int | None = None
+    written: int | None = None
+    output: int | None = None
+
+    @property
+    def hit_rate(self) -> float | None:
+        return self.read / self.prompt if self.prompt and self.read is not None else None
+
+    @classmethod
+    def parse(cls, raw: Json | None) -> "Usage":
+        """Read the `usage` of a reply in any dialect."""
+        raw = raw or {}
+        details = raw.get("prompt_tokens_details") or raw.get("input_tokens_details")
+        details = details if isinstance(details, dict) else {}
+        claude_read, claude_written = (
+            _first(raw.get("cache_read_input_tokens")),
+            _first(raw.get("cache_creation_input_tokens")),
+        )
+        read = _first(
+            claude_read, details.get("cached_tokens"), raw.get("prompt_cache_hit_tokens"), raw.get("cached_tokens")
+        )
+        written = _first(claude_written, details.get("cache_write_tokens"), details.get("cache_creation_input_tokens"))
+        prompt = _first(raw.get("prompt_tokens"), raw.get("input_tokens"))
+        output = _first(raw.get("completion_tokens"), raw.get("output_tokens"))
+        if prompt is None:
+            return cls(None, read, written, output)
+        cached, total = (claude_read or 0) + (claude_written or 0), _first(raw.get("total_tokens"))
+        # Messages leaves the cached tokens out of its input count. Some gateways do too; their total shows it.
+        messages = "prompt_tokens" not in raw and "input_tokens_details" not in raw
+        if messages or prompt < cached or (cached and total == prompt + cached + (output or 0)):
+            prompt += cached
+        if total is not None and output is not None:
+            output = max(output, total - prompt)  # reasoning that is billed but left out of the completion count
+        return cls(prompt, read, written, output)
+
+    @classmethod
+    def total(cls, usages: Iterable["Usage"]) -> "Usage":
+        """The sum. A count that is missing from any of them makes that sum unknown."""
+        rows = [(u.prompt, u.read, u.written, u.output) for u in usages]
+        return cls(*(None if None in column else sum(column) for column in zip(*rows, strict=True)))
+
+
+def _first(*counts: Any) -> int | None:
+    return next((int(count) for count in counts if isinstance(count, int | float) and 0 <= count < 2**53), None)
+
+
+class Price(Value, frozen=True, forbid_unknown_fields=True):
+    """US dollars for a million tokens. Reading or writing the cache is charged in place of `input`."""
+
+    input: float
+    output: float
+    read: float | None = None
+    write: float | None = None
+    write_long: float | None = None
+    above: int = 0  # a prompt larger than this is charged at `then`
+    then: "Price | None" = None
+
+    @property
+    def reading(self) -> float:
+        return self.input if self.read is None else self.read
+
+    def writing(self, long: bool = False) -> float:
+        return (self.write_long if long else None) or self.write or self.input
+
+    def cost(self, usage: Usage, long: bool = False) -> float | None:
+        """None where a count that the bill depends on is unknown."""
+        if usage.prompt is None or usage.output is None or (usage.read is None and self.reading != self.input):
+            return None
+        rate = self.then if self.then and usage.prompt > self.above else self
+        read, written = usage.read or 0, usage.written or 0
+        fresh = max(usage.prompt - read - written, 0)
+        return (
+            fresh * rate.input + read * rate.reading + written * rate.writing(long) + usage.output * rate.output
+        ) / 1e6
+
+
+# What decisions are weighed with when a model has no prices. Never reported as money.
+DEFAULT_RATIOS = Price(input=1, output=5, read=0.1, write=1.25, write_long=2)
