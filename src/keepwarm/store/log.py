@@ -1,0 +1,98 @@
+"""One session's file: JSON Lines, appended to by one process at a time."""
+
+import os
+from codecs import BOM_UTF8
+from pathlib import Path
+
+import msgspec
+
+from keepwarm.errors import KeepwarmError
+from keepwarm.posix import try_lock
+from keepwarm.store.private import open_for_append
+from keepwarm.store.records import VERSION, Header, Record
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Record).decode
+
+
+class StoreError(KeepwarmError):
+    """A session could not be read or written."""
+
+
+class _Version(msgspec.Struct):
+    version: int
+
+
+class Log:
+    """Holds the lock for as long as it is open."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._file = open_for_append(path)
+        except OSError as error:
+            raise self._unwritable(error) from None
+        if not try_lock(self._file):
+            self.close()
+            raise StoreError(f"Session {path.stem} is in use by another process. Let that end, or start a new session.")
+
+    def recover(self) -> tuple[list[Record], int]:
+        """The whole records, and the size of an unfinished one that was cut off after them."""
+        data = self.path.read_bytes()
+        records, torn = parse(data, self.path)
+        if torn:
+            os.ftruncate(self._file, len(data) - torn)
+        elif not data.endswith(b"\n"):
+            self._write(b"\n")
+        return records, torn
+
+    def append(self, *records: Record) -> None:
+        self._write(b"".join([_encode(record) + b"\n" for record in records]))
+
+    def close(self) -> None:
+        os.close(self._file)
+
+    def _write(self, data: bytes) -> None:
+        size = os.fstat(self._file).st_size
+        try:
+            while data:
+                data = data[os.write(self._file, data) :]
+        except OSError as error:
+            os.ftruncate(self._file, size)  # half a line would swallow the next one
+            raise self._unwritable(error) from None
+
+    def _unwritable(self, error: OSError) -> StoreError:
+        return StoreError(
+            f"Cannot write the session to {self.path}: {error.strerror}. "
+            "Free some space, or set KEEPWARM_HOME to a writable folder. What was saved can be resumed."
+        )
+
+
+def parse(data: bytes, path: Path) -> tuple[list[Record], int]:
+    lines = data.removeprefix(BOM_UTF8).split(b"\n")
+    _check_version(lines[0], path)
+    records: list[Record] = []
+    torn = 0
+    for number, line in enumerate(lines, 1):
+        try:
+            if line and not line.isspace():
+                records.append(_decode(line))
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            if number < len(lines):
+                raise StoreError(
+                    f"Line {number} of {path} is damaged ({error}). "
+                    "Mend it, or delete it and the lines after it to go on from there."
+                ) from None
+            torn = len(line)
+    if not records or not isinstance(records[0], Header):
+        raise StoreError(f"{path} does not begin with a session's header. Start a new session.")
+    return records, torn
+
+
+def _check_version(first_line: bytes, path: Path) -> None:
+    try:
+        version = msgspec.json.decode(first_line, type=_Version).version
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        raise StoreError(f"{path} is not a Keepwarm session, or lost its first line. Start a new session.") from None
+    if version > VERSION:
+        raise StoreError(f"{path} has format {version}, and this release reads up to {VERSION}. Upgrade Keepwarm.")

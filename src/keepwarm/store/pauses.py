@@ -1,0 +1,34 @@
+"""The user's recent pauses between turns, from all their sessions. `cache.ttl = auto` goes by them."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from keepwarm.store.private import open_for_append, replace_file
+
+_RECENT = 200
+_LARGEST = 64_000  # bytes, before the file is cut back to the recent ones
+
+
+class Pause(msgspec.Struct, frozen=True):
+    seconds: float
+    held: int  # tokens in the context meanwhile
+    added: int  # tokens written to the cache in the turn before it
+
+
+def remember(path: Path, pause: Pause) -> None:
+    with suppress(OSError), open(open_for_append(path), "ab") as file:  # losing a sample must not fail a turn
+        file.write(msgspec.json.encode(pause) + b"\n")
+        if os.fstat(file.fileno()).st_size > _LARGEST:
+            replace_file(path, msgspec.json.Encoder().encode_lines([*recent(path), pause]))
+
+
+def recent(path: Path) -> list[Pause]:
+    pauses = []
+    with suppress(OSError):
+        for line in path.read_bytes().splitlines()[-_RECENT:]:
+            with suppress(msgspec.DecodeError, UnicodeError):
+                pauses.append(msgspec.json.decode(line, type=Pause))
+    return pauses

@@ -1,0 +1,137 @@
+"""A session: its history, its requests and the files that belong to it."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from keepwarm.prompt.entries import User
+from keepwarm.prompt.history import History, PrefixError
+from keepwarm.store.log import Log, StoreError, parse
+from keepwarm.store.private import replace_file
+from keepwarm.store.records import Choice, Exchange, Header, Record
+
+
+def new_id() -> str:
+    return os.urandom(6).hex()
+
+
+class Session:
+    """The file is made with the user's first message, so a session that was never used leaves nothing behind."""
+
+    def __init__(self, path: Path, header: Header, records: Iterable[Record] = (), log: Log | None = None) -> None:
+        self.path, self.header = path, header
+        self.history = History(header.head, header.setup, journal=self._write)
+        self.exchanges: list[Exchange] = []
+        self.choice: Choice | None = None
+        self.torn = 0  # bytes of an unfinished last record
+        self._log = log
+        self._records: list[Record] = [header]
+        try:
+            for record in records:
+                self._take(record)
+                self._records.append(record)
+        except (PrefixError, LookupError) as error:
+            raise StoreError(f"{path} is inconsistent: {error}. Restore it, or start a new session.") from None
+
+    @classmethod
+    def open(cls, path: Path) -> "Session":
+        """Lock a stored session, to go on with it."""
+        log = Log(path)
+        try:
+            (header, *records), torn = log.recover()
+            assert isinstance(header, Header)
+            session = cls(path, header, records, log)
+        except BaseException:
+            log.close()
+            raise
+        session.torn = torn
+        return session
+
+    @classmethod
+    def read(cls, path: Path) -> "Session":
+        """Look at a stored session, even while it is in use."""
+        (header, *records), _ = parse(path.read_bytes(), path)
+        assert isinstance(header, Header)
+        return cls(path, header, records)
+
+    @property
+    def id(self) -> str:
+        return self.header.id
+
+    @property
+    def folder(self) -> Path:
+        """For spilled output, checkpoints and subagents."""
+        return self.path.with_suffix("")
+
+    @property
+    def stored(self) -> bool:
+        return self._log is not None
+
+    @property
+    def title(self) -> str:
+        first = next((record.text for record in self._records if isinstance(record, User)), "")
+        return " ".join(first[:400].split())
+
+    def record(self, record: Choice | Exchange) -> None:
+        self._write(record)
+        self._take(record)
+
+    def new_spill(self) -> Path:
+        """Where to keep a text that is too long for the context. An entry refers to it by name."""
+        return self.folder / "spill" / new_id()
+
+    def spill(self, text: str) -> str:
+        path = self.new_spill()
+        replace_file(path, text.encode(errors="replace"))
+        return path.name
+
+    def spilled(self, name: str) -> Path:
+        """A fork finds what was spilled before it in its parent's folder."""
+        folders = self.folder, *(self.path.parent / ancestor for ancestor in self.header.ancestors)
+        paths = [folder / "spill" / Path(name).name for folder in folders]
+        return next((path for path in paths if path.exists()), paths[0])
+
+    def fork(self, folder: Path | None = None) -> "Session":
+        """A copy that goes its own way, with the same affinity. Of the requests it keeps the last, to extend it."""
+        name, folder = new_id(), folder or self.path.parent
+        parents = self.folder, *(self.path.parent / ancestor for ancestor in self.header.ancestors)
+        header = replace(self.header, id=name, ancestors=tuple(os.path.relpath(parent, folder) for parent in parents))
+        last = next((e for e in reversed(self.exchanges) if not (e.side or e.agent or e.interrupted)), None)
+        records = [r for r in self._records[1:] if not isinstance(r, Exchange)]
+        return Session(folder / f"{name}.jsonl", header, [*records, *([replace(last, inherited=True)] if last else [])])
+
+    def save(self) -> None:
+        """Make the file now, if there is none yet."""
+        if self._log is None:
+            # It appears whole or not at all, so no other process ever finds a session without its header.
+            log = Log(self.path.with_suffix(".new"))
+            try:
+                log.append(*self._records)
+                log.path = log.path.replace(self.path)
+            except BaseException:
+                log.path.unlink()
+                log.close()
+                raise
+            self._log = log
+
+    def close(self) -> None:
+        if self._log:
+            self._log.close()
+            self._log = None
+
+    def _write(self, record: Record) -> None:
+        if isinstance(record, User | Exchange):
+            self.save()
+        if self._log:
+            self._log.append(record)
+        self._records.append(record)
+
+    def _take(self, record: Record) -> None:
+        if isinstance(record, Exchange):
+            self.exchanges.append(record)
+        elif isinstance(record, Choice):
+            self.choice = record
+        elif not isinstance(record, Header):
+            self.history.replay(record)
