@@ -1,0 +1,155 @@
+"""Settings in layers, lowest first: the user's file, the project's, a resumed session's choices, environment, flags."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from keepwarm.config.folders import Folders
+from keepwarm.config.settings import Settings, keys, variable
+from keepwarm.config.trust import granted
+from keepwarm.errors import ConfigError, ToolError, nearest
+from keepwarm.permissions.rules import check_rule
+from keepwarm.prompt.gate import merged
+from keepwarm.workspace import text
+
+Layer = dict[str, Any]  # dotted key -> value
+
+_KEYS = keys()
+_HARMLESS = (
+    "model",
+    "effort",
+    "max_output",
+    "language",
+    "permissions.deny",
+    "context.",
+    "cache.",
+    "reasoning.",
+    "terminal.",
+    "network.",
+)
+_OF_ONE_PROVIDER = ("model", "api_key", "base_url", "effort", "pin", "headers", "body")
+
+
+class Config(msgspec.Struct, frozen=True):
+    """All that a run knows of its surroundings."""
+
+    root: Path
+    env: Mapping[str, str]
+    folders: Folders
+    trusted: bool
+    files: tuple[Layer, ...]
+    given: tuple[Layer, ...]  # environment and flags
+    untrusted: tuple[str, ...] = ()  # the project's settings that were left out
+
+    def settings(self, resumed: Layer | None = None, chosen: Layer | None = None) -> Settings:
+        """`resumed` is what a stored session last used; `chosen`, what the user has picked since this run began."""
+        layers = [*self.files, resumed or {}, *self.given, chosen or {}]
+        provider = next((layer["provider"] for layer in reversed(layers) if layer.get("provider")), None)
+        # A key or an address saved for one provider must not be used with another.
+        saved = len(layers) - 1 if chosen else len(self.files) + 1
+        flat: Layer = {}
+        meant_for = None
+        for index, layer in enumerate(layers):
+            meant_for = layer.get("provider") or meant_for
+            foreign = index < saved and meant_for not in (None, provider)
+            for key, value in layer.items():
+                if not (foreign and key in _OF_ONE_PROVIDER):
+                    flat[key] = _combined(flat.get(key), value)
+        return msgspec.convert(nested(flat), Settings, strict=False)
+
+
+def load(root: Path, env: Mapping[str, str], flags: Layer | None = None, *, trust: bool = False) -> Config:
+    folders = Folders.of(env)
+    grants = granted(folders, root)
+    trusted = trust or grants.trusted
+    user_file, project_file = folders.config / "config.toml", root / ".keepwarm" / "config.toml"
+    project = _file(project_file) if project_file != user_file else {}
+    usable = {key: value for key, value in project.items() if trusted or _harmless(key, value)}
+    files = _file(user_file), usable, _checked({"permissions.allow": list(grants.allow)}, "the saved rules")
+    given = _environment(env), _checked(dict(_flattened(flags or {})), "the options")
+    return Config(root, env, folders, trusted, files, given, tuple(key for key in project if key not in usable))
+
+
+def nested(flat: Layer) -> dict[str, Any]:
+    tables: dict[str, Any] = {}
+    for key, value in flat.items():
+        for name in reversed(key.split(".")):
+            value = {name: value}
+        tables = merged(tables, value)
+    return tables
+
+
+def _combined(lower: Any, upper: Any) -> Any:
+    """Rules add up and tables merge, so that no layer can drop a deny rule of another."""
+    if isinstance(lower, list):
+        return lower + upper
+    return merged(lower, upper) if isinstance(lower, dict) else upper
+
+
+def _harmless(key: str, value: object) -> bool:
+    return key.startswith(_HARMLESS) or (key == "mode" and value in ("plan", "readonly"))
+
+
+def _file(path: Path) -> Layer:
+    if not path.exists():
+        return {}
+    try:
+        tables = tomllib.loads(text.load(path, str(path)).text)
+    except ToolError as error:
+        raise ConfigError(f"The settings cannot be read. {error}") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(
+            f'{path} is not valid TOML: {error}. Mend that line; text needs quotes, as in key = "value".'
+        ) from None
+    return _checked(dict(_flattened(tables)), str(path))
+
+
+def _flattened(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in tables.items():
+        if isinstance(value, dict) and prefix + name not in _KEYS:
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _environment(env: Mapping[str, str]) -> Layer:
+    layer: Layer = {}
+    for key, kind in _KEYS.items():
+        value: Any = env.get(variable(key), "").strip()
+        if not value:
+            continue
+        container = getattr(getattr(kind, "__origin__", None), "__origin__", None)
+        if container is list and not value.startswith("["):
+            value = [item.strip() for item in value.split(",") if item.strip()]
+        elif container in (list, dict):
+            try:
+                value = msgspec.json.decode(value)
+            except msgspec.DecodeError as error:
+                raise ConfigError(f"{variable(key)} must be JSON: {error}.") from None
+        layer |= _checked({key: value}, variable(key))
+    return layer
+
+
+def _checked(layer: Layer, origin: str) -> Layer:
+    checked = {}
+    for key, value in layer.items():
+        if key not in _KEYS:
+            raise ConfigError(f"Unknown setting {key!r} in {origin}.{nearest(key, _KEYS)} See docs/settings.md.")
+        try:
+            checked[key] = msgspec.convert(value, _KEYS[key], strict=False)
+        except msgspec.ValidationError as error:
+            raise ConfigError(f"Wrong value for {key} in {origin}: {error}.{_choices(_KEYS[key])}") from None
+        if key in ("permissions.allow", "permissions.deny"):
+            for rule in checked[key]:
+                check_rule(rule)
+    return checked
+
+
+def _choices(kind: Any) -> str:
+    def words(of: Any) -> list[str]:
+        return [of] if isinstance(of, str) else [word for arg in getattr(of, "__args__", ()) for word in words(arg)]
+
+    return f" Use one of: {', '.join(words(kind))}." if words(kind) else " See docs/settings.md."

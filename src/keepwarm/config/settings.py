@@ -1,0 +1,89 @@
+"""Every setting. The manual's table is generated from these descriptions."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from keepwarm.permissions.policy import Mode
+from keepwarm.prompt.head import Markers, Replay
+
+
+def _about(text: str, **limits: Any) -> Meta:
+    return Meta(description=text, **limits)
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    """None stands for the model's profile."""
+
+
+class Context(Section, frozen=True):
+    window: Annotated[int, _about("Tokens that the model can hold.", ge=1_000)] | None = None
+    policy: Annotated[Literal["thrifty", "keep"], _about("Fold when that pays, or only to fit the window.")] = "thrifty"
+    compact_at: Annotated[float, _about("Share of the window at which room is made.", gt=0, le=1)] = 0.85
+    map_tokens: Annotated[int, _about("Size of the repository map; 0 leaves it out.", ge=0)] = 500
+
+
+class Cache(Section, frozen=True):
+    markers: Annotated[Markers, _about("Where cache markers go.")] | None = None
+    ttl: Annotated[Literal["auto", "5m", "1h"], _about("The short or long lifetime; `auto` goes by your pauses.")] = (
+        "auto"
+    )
+    lifetime: Annotated[float, _about("Seconds that the short entry really lives.", gt=0)] | None = None
+    keepalive: Annotated[bool, _about("Renew the cache during long tools and approvals, where that pays.")] = True
+
+
+class Reasoning(Section, frozen=True):
+    replay: Annotated[Replay, _about("Which replies are sent back with their reasoning.")] | None = None
+
+
+class Network(Section, frozen=True):
+    idle_timeout: Annotated[float, _about("Seconds that a stream may go without content.", gt=0)] | None = None
+    retries: Annotated[int, _about("Further attempts after a failure that may clear.", ge=0, le=20)] = 5
+    stream: Annotated[bool, _about("Ask for streamed replies.")] = True
+
+
+class Permissions(Section, frozen=True):
+    allow: Annotated[list[str], _about("Rules for calls that run unasked.")] = field(default_factory=list)
+    deny: Annotated[list[str], _about("Rules for calls that never run. Deny wins.")] = field(default_factory=list)
+    sandbox: Annotated[bool, _about("In `accept-edits`, run commands unasked in a sandbox if there is one.")] = True
+
+
+class Terminal(Section, frozen=True):
+    suggestions: Annotated[bool, _about("Suggest the next prompt, at the price of one cached request a turn.")] = False
+    bell: Annotated[bool, _about("Ring when Keepwarm needs you.")] = True
+
+
+class Settings(Section, frozen=True):
+    provider: Annotated[str, _about("Who serves the model. By default, the first whose key is set.")] = ""
+    model: Annotated[str, _about("The model's name at that provider.")] = ""
+    api_key: Annotated[str, _about("The key. The vendor's usual variable works too.")] = ""
+    base_url: Annotated[str, _about("As in the vendor's SDK: it ends in `/v1`, but not for `anthropic`.")] = ""
+    effort: Annotated[str, _about("Reasoning effort, in the provider's own levels.")] = ""
+    max_output: Annotated[int, _about("Tokens in one reply.", gt=0)] | None = None
+    language: Annotated[str, _about("The language to answer in.")] = ""
+    mode: Annotated[Mode, _about("What runs without asking.")] = "ask"
+    pin: Annotated[str, _about("The one upstream that OpenRouter may use.")] = ""
+    headers: Annotated[dict[str, str], _about("Extra HTTP headers.")] = field(default_factory=dict)
+    body: Annotated[dict[str, Any], _about("Extra fields for each request's body.")] = field(default_factory=dict)
+    providers: Annotated[dict[str, dict[str, Any]], _about("Changes to profiles, and new ones.")] = field(
+        default_factory=dict
+    )
+    permissions: Permissions = field(default_factory=Permissions)
+    context: Context = field(default_factory=Context)
+    cache: Cache = field(default_factory=Cache)
+    reasoning: Reasoning = field(default_factory=Reasoning)
+    network: Network = field(default_factory=Network)
+    terminal: Terminal = field(default_factory=Terminal)
+
+
+def keys(section: type[Section] = Settings, prefix: str = "") -> dict[str, Any]:
+    """Each dotted key, with its annotation."""
+    found: dict[str, Any] = {}
+    for name, kind in section.__annotations__.items():
+        nested = isinstance(kind, type) and issubclass(kind, Section)
+        found |= keys(kind, f"{prefix}{name}.") if nested else {prefix + name: kind}
+    return found
+
+
+def variable(key: str) -> str:
+    return "KEEPWARM_" + key.upper().replace(".", "_")

@@ -1,0 +1,90 @@
+"""What a provider and model can do. Behaviour follows these fields, never a name."""
+
+import tomllib
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from keepwarm.errors import ConfigError, nearest
+from keepwarm.prompt.entries import Json
+from keepwarm.prompt.gate import merged
+from keepwarm.prompt.head import Dialect, Markers, Replay
+from keepwarm.prompt.usage import Price
+
+Seconds = Annotated[float, Meta(gt=0)]
+Tokens = Annotated[int, Meta(gt=0)]
+
+
+class OffPeak(Struct, frozen=True, forbid_unknown_fields=True):
+    share: float  # of the price
+    peak_days: tuple[int, ...]  # Monday is 0
+    peak_hours: tuple[int, ...]  # UTC
+
+
+class Profile(Struct, frozen=True, forbid_unknown_fields=True):
+    """docs/providers.md explains each field."""
+
+    dialect: Dialect = "chat"
+    base_url: str = ""
+    url_variable: str = ""
+    key_variables: tuple[str, ...] = ()
+    self_hosted: bool = False  # needs no key, and may sit behind a router
+    model: str = ""
+    window: Tokens = 128_000
+    max_output: Tokens = 32_000
+    output_field: str = "max_tokens"
+    least_output: int = 1
+    vision: bool = True
+    idle_timeout: Seconds = 300
+    headers: dict[str, str] = field(default_factory=dict)
+    body: Json = field(default_factory=dict)
+    pin_body: Json = field(default_factory=dict)
+
+    markers: Markers = "none"
+    least_cached: int = 1024
+    lifetime: Seconds | None = None  # None where it is unknown, or ends by eviction
+    long_lifetime: Seconds | None = None
+    long_body: Json = field(default_factory=dict)  # asks for the long lifetime, where markers do not
+    zero_reads_hint: str = ""
+
+    replay: Replay = "tool"
+    bound_reasoning: bool = False  # a signature holds only while all before it is unchanged
+    foreign_reasoning: Json = field(default_factory=dict)  # stands in for the reasoning of another model
+    foreign_call: Json = field(default_factory=dict)
+    effort_body: Json = field(default_factory=lambda: {"reasoning_effort": "$effort"})
+    efforts: dict[str, Json] = field(default_factory=dict)  # a body for each level, in place of `effort_body`
+    effort_item: Json = field(default_factory=dict)  # appended to change the effort without a break
+
+    price: Price | None = None
+    off_peak: OffPeak | None = None
+    catalogue: str = ""  # the provider's id in genai-prices, for models without a price here
+
+
+@cache
+def built_in() -> dict[str, Json]:
+    return tomllib.loads(Path(__file__).with_name("profiles.toml").read_text(encoding="utf-8"))
+
+
+def profile(provider: str, model: str, overrides: dict[str, Json]) -> Profile:
+    """The provider's defaults, then its patterns for the model, then the same from the user."""
+    known = built_in() | overrides
+    if provider not in known:
+        raise ConfigError(f"Unknown provider {provider!r}.{nearest(provider, known)} Use one of: {', '.join(known)}.")
+    layers = built_in().get(provider, {}), overrides.get(provider, {})
+    fields: Json = {}
+    try:
+        name = msgspec.convert(model or layers[1].get("model") or layers[0].get("model", ""), str).lower()
+        for layer in layers:
+            models = msgspec.convert(layer.get("models", {}), dict[str, Json])
+            matching = (table for pattern, table in models.items() if fnmatchcase(name, pattern.lower()))
+            for table in ({key: value for key, value in layer.items() if key != "models"}, *matching):
+                # A price that replaces another does not inherit its tiers or its discount.
+                inherited = {k: v for k, v in fields.items() if not ("price" in table and k in ("price", "off_peak"))}
+                fields = merged(inherited, table)
+        return msgspec.convert(fields, Profile)
+    except msgspec.ValidationError as error:
+        raise ConfigError(f"Wrong setting under [providers.{provider}]: {error}. See docs/providers.md.") from None

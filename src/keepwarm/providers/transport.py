@@ -1,0 +1,151 @@
+"""HTTP: one kept-open connection, bounded retries and an idle limit."""
+
+import asyncio
+import json
+import random
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Any, Protocol
+
+import httpx2
+
+from keepwarm.dialects import DIALECTS
+from keepwarm.dialects.base import Completion, Decoder, OnDelta, StreamError
+from keepwarm.errors import ConfigError
+from keepwarm.providers import failures
+from keepwarm.providers.endpoint import Endpoint
+from keepwarm.providers.failures import ProviderError
+
+OnRetry = Callable[[int, float, str], None]  # attempt, seconds to wait, reason
+
+_LARGEST = 64 << 20  # bytes in one event or one plain reply
+_LINGER = 2  # seconds that a finished stream may stay open, for the sake of the connection
+_TRIES_UNREACHED = 2  # a server that never answered is more likely a wrong address than a busy one
+
+
+class Transport(Protocol):
+    async def send(
+        self,
+        endpoint: Endpoint,
+        body: bytes,
+        headers: dict[str, str],
+        on_delta: OnDelta,
+        on_retry: OnRetry,
+        retries: int,
+    ) -> Completion: ...
+
+    async def close(self) -> None: ...
+
+
+class Http:
+    def __init__(self) -> None:
+        self._client: httpx2.AsyncClient | None = None
+        self._reached = False
+        self._router_tokens: dict[str, str] = {}  # by the session that each was given to
+
+    async def send(
+        self,
+        endpoint: Endpoint,
+        body: bytes,
+        headers: dict[str, str],
+        on_delta: OnDelta,
+        on_retry: OnRetry,
+        retries: int,
+    ) -> Completion:
+        attempt = 0
+        while True:
+            try:
+                return await self._attempt(endpoint, body, headers, DIALECTS[endpoint.setup.dialect].decoder(on_delta))
+            except ProviderError as error:
+                attempt += 1
+                if error.kind != "passing":
+                    raise
+                if attempt > (retries if self._reached else min(retries, _TRIES_UNREACHED)):
+                    raise ProviderError(f"{error} Gave up after attempt {attempt}.", "final") from None
+                wait = min(2**attempt / 4, 30) * random.uniform(0.75, 1) if error.wait is None else error.wait
+                on_retry(attempt, wait, str(error))
+                await asyncio.sleep(wait)
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.aclose()
+            self._client = None
+
+    def _connect(self) -> httpx2.AsyncClient:
+        if self._client is None:
+            try:
+                limits = httpx2.Limits(keepalive_expiry=300)  # the default would close it during any slow tool
+                self._client = httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=20), limits=limits)
+            except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
+                raise ConfigError(
+                    f"The proxy or CA variables (HTTPS_PROXY, SSL_CERT_FILE) cannot be used: {error}"
+                ) from None
+        return self._client
+
+    async def _attempt(self, endpoint: Endpoint, body: bytes, headers: dict[str, str], decoder: Decoder) -> Completion:
+        who, idle = endpoint.setup.provider, endpoint.profile.idle_timeout
+        session = endpoint.headers.get("x-session-id", "")
+        token = {"x-session-token": self._router_tokens[session]} if session in self._router_tokens else {}
+        request = self._connect().stream("POST", endpoint.url, content=body, headers=endpoint.headers | token | headers)
+        try:
+            async with asyncio.timeout(idle) as deadline, request as response:
+                self._reached = True
+                if "x-session-token" in response.headers:
+                    self._router_tokens[session] = response.headers["x-session-token"]
+                if response.status_code == 200 and "event-stream" in response.headers.get("content-type", ""):
+                    await _stream(response, decoder, deadline, idle)
+                else:
+                    await _plain(who, response, decoder)
+        except TimeoutError:
+            if not decoder.ended:
+                raise ProviderError(
+                    f"{who} sent no content for {idle:g} s (network.idle_timeout).", "passing"
+                ) from None
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+            where = httpx2.URL(endpoint.url).netloc.decode()
+            remedy = "Check that the server is running, and base_url, the network and any proxy."
+            raise ProviderError(f"Cannot reach {who} at {where}: {error or 'timed out'}. {remedy}", "passing") from None
+        except httpx2.HTTPError as error:
+            raise ProviderError(f"The connection to {who} broke: {error or type(error).__name__}.", "passing") from None
+        except StreamError as error:
+            raise failures.from_response(who, 200, {}, json.dumps(error.payload)) from None
+        if not decoder.ended:
+            raise ProviderError(f"The reply from {who} ended before its final event.", "passing")
+        completion: Completion = _decoded(decoder.completion)
+        return completion
+
+
+async def _stream(response: httpx2.Response, decoder: Decoder, deadline: asyncio.Timeout, idle: float) -> None:
+    clock = asyncio.get_running_loop().time
+    events: Any = aiter(httpx2.EventSource(response, max_event_size=_LARGEST))
+    async with aclosing(events):
+        async for event in events:
+            if event.data.strip() == "[DONE]":
+                decoder.ended = content = True
+            else:
+                content = bool(event.data.strip()) and _decoded(lambda: decoder.event(json.loads(event.data)))  # noqa: B023
+            if content:
+                deadline.reschedule(clock() + (min(idle, _LINGER) if decoder.ended else idle))
+
+
+async def _plain(who: str, response: httpx2.Response, decoder: Decoder) -> None:
+    data = bytearray()
+    async for chunk in response.aiter_bytes():
+        data += chunk
+        if len(data) > _LARGEST:
+            raise ProviderError(f"{who} sent a reply of more than {_LARGEST >> 20} MB. Check base_url.", "final")
+    text = data.decode(errors="replace")
+    if response.status_code != 200:
+        raise failures.from_response(who, response.status_code, response.headers, text)
+    if not text.lstrip().startswith("{"):
+        raise ProviderError(str(failures.from_response(who, 200, {}, text)), "final")
+    _decoded(lambda: decoder.whole(json.loads(text)))
+
+
+def _decoded(step: Callable[[], Any]) -> Any:
+    """A reply in the wrong shape is the server's fault, whichever field it trips over."""
+    try:
+        return step()
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        message = f"The reply is not in this provider's format ({error!r}). Check provider and base_url."
+        raise ProviderError(message, "passing") from None
