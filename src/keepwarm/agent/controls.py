@@ -1,0 +1,238 @@
+"""What the user can change about a running session. Whatever breaks the prefix is declared, with its price."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from keepwarm.agent import facts, lifetime, start, system
+from keepwarm.agent.bill import dollars
+from keepwarm.agent.events import BreakDeclared, ModeChanged, Notice
+from keepwarm.agent.upkeep import without_images
+from keepwarm.config import trust
+from keepwarm.config.load import Layer
+from keepwarm.config.settings import Settings
+from keepwarm.errors import KeepwarmError
+from keepwarm.permissions.policy import Mode
+from keepwarm.prompt import fold
+from keepwarm.prompt.entries import Call, Entry, Note, Part, Reply, Result, Text, Thought, User
+from keepwarm.prompt.head import Head, Setup
+from keepwarm.prompt.history import Rewrite
+from keepwarm.providers import prices
+from keepwarm.providers.endpoint import Endpoint
+from keepwarm.providers.profile import Profile
+from keepwarm.store import pauses
+from keepwarm.store.checkpoints import Restored
+from keepwarm.store.records import Choice
+from keepwarm.workspace import files
+
+if TYPE_CHECKING:
+    from keepwarm.agent.agent import Agent
+
+_SUGGEST = "Call no tool. Write only the message that the user is most likely to send next, in under twelve words."
+
+
+class Quote(Struct, frozen=True):
+    """What going cold would cost, predicted."""
+
+    tokens: int
+    cost: float | None
+
+
+class Controls:
+    def __init__(self, agent: "Agent") -> None:
+        self._agent = agent
+        self._rebuilt = False
+
+    def take_up(self) -> None:
+        """Bring a session, new or stored, to where a turn can begin."""
+        agent = self._agent
+        if agent.session.torn:
+            agent.emit(
+                Notice(f"The session's last record was incomplete ({agent.session.torn} bytes) and was dropped.")
+            )
+        if left_out := agent.config.untrusted:
+            names = ", ".join(left_out)
+            agent.emit(
+                Notice(f"This project is not trusted, so its settings for {names} are ignored. --trust uses them.")
+            )
+        self._rebuilt = not agent.link.resume()
+        agent.runner.close_open_calls("Keepwarm stopped")
+        self.settle()
+
+    def settle(self) -> None:
+        """Make the history agree with the settings. Only possible between steps, so the loop calls it too."""
+        agent, history = self._agent, self._agent.history
+        setup = agent.link.endpoint.setup
+        choice = Choice(setup.provider, setup.model, setup.effort, agent.place.policy.mode)
+        if choice != agent.session.choice:
+            agent.session.record(choice)
+        if self._rebuilt:
+            self._rebuilt = False
+            self._declare(Rewrite("rebuild"), "This release encodes the conversation differently")
+        if not self._in_band(agent.link.endpoint):
+            self._declare(Rewrite("reconfigure", setup=setup), _difference(history.setup, setup))
+        if system.READ_ONLY_TOOLS in history.head.facts and choice.mode != "readonly":
+            shared = system.shared(agent.toolbox.tools.values(), agent.options.static, read_only=False)
+            told = {topic: value for topic, value in history.head.facts.items() if topic != system.READ_ONLY_TOOLS}
+            head = Head(shared.static, history.head.session, shared.tools, told)
+            self._declare(Rewrite("reconfigure", head=head), "The tools that write were added")
+
+    def set_mode(self, mode: Mode) -> None:
+        self._agent.place.policy.mode = mode
+        self._agent.emit(ModeChanged(mode))
+
+    def save_rules(self, rules: tuple[str, ...]) -> None:
+        self._agent.place.policy.allow += rules
+        trust.grant(self._agent.config.folders, self._agent.config.root, allow=rules)
+
+    def quote(self, chosen: Layer | None = None) -> Quote | None:
+        """The price of `choose`, or with nothing chosen of any cold start. None if the cache would survive."""
+        agent = self._agent
+        endpoint = self._resolved(chosen)[1] if chosen else agent.link.endpoint
+        if agent.link.last is None or (chosen and self._in_band(endpoint)):
+            return None
+        price, tokens = prices.price_of(endpoint.profile, endpoint.setup.model), agent.link.in_use
+        return Quote(tokens, tokens * price.writing(agent.link.long) / 1e6 if price else None)
+
+    def choose(self, chosen: Layer) -> None:
+        """Change `provider`, `model` or `effort`, between turns."""
+        agent = self._agent
+        agent.settings, agent.link.endpoint = self._resolved(chosen)
+        agent.history.secrets = start.secrets(agent.config, agent.settings)
+        agent.upkeep.learned_window = None
+        self.settle()
+
+    def refresh(self) -> None:
+        """Build the session's context anew: map, instructions and date."""
+        agent = self._agent
+        head = start.session_head(agent.history.head, agent.config, agent.settings, agent.extensions, agent.options)
+        if head == agent.history.head:
+            agent.emit(Notice("The map and the instructions are up to date."))
+            return
+        stated = (e.id for e in agent.history.entries if isinstance(e, Note) and e.topic in head.facts)
+        self._declare(Rewrite("reconfigure", dropped=tuple(stated), head=head), "The session's context was rebuilt")
+
+    def choose_lifetime(self) -> None:
+        """At the start of a turn: remember the pause before it, and pick the lifetime for its requests."""
+        agent, link = self._agent, self._agent.link
+        profile, path, ttl = link.endpoint.profile, agent.config.folders.data / "pauses.jsonl", agent.settings.cache.ttl
+        if agent.options.source == "subagent":
+            link.long = ttl == "1h" and link.long
+            return
+        if link.last and link.warmed:
+            turn = [e.usage for e in agent.session.exchanges if e.turn == link.last.turn and not e.agent]
+            added = sum(usage.prompt - (usage.read or 0) for usage in turn if usage.prompt)
+            pauses.remember(path, pauses.Pause(round(agent.options.clock() - link.warmed, 1), link.in_use, added))
+        link.long = ttl == "1h"
+        if ttl == "auto" and profile.lifetime and profile.long_lifetime:
+            link.long = lifetime.long_pays(
+                pauses.recent(path), link.endpoint.ratios, profile.lifetime, profile.long_lifetime
+            )
+
+    async def aside(self, question: str, on_text: Callable[[str], None] = lambda text: None) -> str:
+        """Answer a question from the conversation so far, and keep both out of it."""
+        message = f"The user has a side question. Answer it briefly from what you know, and call no tool:\n{question}"
+        completion = await self._agent.link.fork(
+            "aside", message, lambda kind, text: on_text(text) if kind == "text" else None
+        )
+        return self._text(completion.parts)
+
+    async def suggest(self) -> str:
+        return self._text((await self._agent.link.fork("suggestion", _SUGGEST)).parts).partition("\n")[0]
+
+    def turns(self) -> list[User]:
+        """The messages that a rewind can go back to, oldest first."""
+        return [change for change in self._agent.history.branch if isinstance(change, User)]
+
+    def beyond_undo(self, to: User) -> list[Call]:
+        """The calls since a message whose effects, if they had any, a rewind of files leaves in place."""
+        history, tools = self._agent.history, self._agent.toolbox.tools
+        calls = (history.call_of(c) for c in history.branch if isinstance(c, Result) and c.id > to.id and not c.seen)
+        return [
+            call
+            for call in calls
+            if call.name in ("shell", "call_tool") or call.name not in tools or not tools[call.name].declared
+        ]
+
+    def rewind(self, to: User, *, conversation: bool, files_too: bool) -> Restored | None:
+        """Go back to just before a message of the user's."""
+        agent, history = self._agent, self._agent.history
+        if agent.busy:
+            raise KeepwarmError("Interrupt the turn before you rewind.")
+        restored = None
+        if files_too:
+            backups = agent.session.folder / "backups"
+            restored = agent.place.checkpoints.restore(
+                range(to.id, history.next_id), lambda path, data: files.save(path, data, backups)
+            )
+        if conversation:
+            history.rewind(history.parent(to.id))
+            agent.link.rent = 0
+            agent.notes.forget()
+            agent.place.cwd = Path(history.told("cwd") or agent.place.root)
+            agent.runner.entered = facts.entered(agent.place.root, history)
+            agent.emit(BreakDeclared("rewind", "Went back to an earlier turn."))
+        elif restored and (undone := [*restored.restored, *restored.removed]):
+            agent.notes.tell(f"The user undid your changes to: {', '.join(map(str, undone))}")
+        return restored
+
+    def _text(self, parts: tuple[Part, ...]) -> str:
+        return self._agent.history.clean("".join(part.text for part in parts if isinstance(part, Text)).strip())
+
+    def _resolved(self, chosen: Layer) -> tuple[Settings, Endpoint]:
+        agent, setup = self._agent, self._agent.link.endpoint.setup
+        same = chosen.get("provider", setup.provider) == setup.provider
+        layer = ({"provider": setup.provider, "model": setup.model, "effort": setup.effort} if same else {}) | chosen
+        settings = agent.config.settings(chosen=layer)
+        return settings, start.endpoint_for(agent.config, settings, agent.session.header.affinity)
+
+    def _in_band(self, endpoint: Endpoint) -> bool:
+        """Whether the history can go on under this endpoint as it is, with at most an appended change of effort."""
+        agent, old, new = self._agent, self._agent.history.setup, endpoint.setup
+        if old == new or not (endpoint.profile.effort_item and new.effort and agent.link.last):
+            return old == new
+        settings = replace(agent.settings, provider=new.provider, model=new.model, effort=old.effort)
+        return start.endpoint_for(agent.config, settings, agent.session.header.affinity).setup == old
+
+    def _declare(self, rewrite: Rewrite, what: str) -> None:
+        agent, history, profile = self._agent, self._agent.history, self._agent.link.endpoint.profile
+        old, new = history.setup, rewrite.setup or history.setup
+        changed: dict[int, Entry] = {} if profile.vision else without_images(list(history.entries))
+        if (old.provider, old.model, old.dialect) != (new.provider, new.model, new.dialect):
+            changed |= {reply.id: reply for reply in _for_another_model(history.entries, profile)}
+        elif profile.bound_reasoning and not rewrite.setup:
+            changed |= fold.without_reasoning(history.entries)
+        in_band = tuple(e.id for e in history.entries if isinstance(e, Note) and e.native and rewrite.setup)
+        history.rewrite(replace(rewrite, replaced=tuple(changed.values()), dropped=rewrite.dropped + in_band))
+        agent.link.rent = 0
+        if quote := self.quote():
+            price = f"about {quote.tokens:,} tokens ({dollars(quote.cost)}, predicted)"
+            message = f"{what}, so the next request starts cold: {price}."
+            agent.emit(BreakDeclared(rewrite.cause, message, quote.cost))
+
+
+def _difference(old: Setup, new: Setup) -> str:
+    if (old.provider, old.model) != (new.provider, new.model):
+        return f"The model changed from {old.provider}/{old.model} to {new.provider}/{new.model}"
+    return (
+        f"The effort changed to {new.effort or 'the default'}"
+        if old.effort != new.effort
+        else "The request's settings changed"
+    )
+
+
+def _for_another_model(entries: Sequence[Entry], profile: Profile) -> Iterator[Reply]:
+    """Reasoning and signatures mean nothing to another model, and it would refuse them."""
+    for reply in entries:
+        if isinstance(reply, Reply):
+            parts: list[Part] = (
+                [Thought("", profile.foreign_reasoning)] if profile.foreign_reasoning and reply.calls else []
+            )
+            for part in reply.parts:
+                if not isinstance(part, Thought):
+                    parts.append(replace(part, native=profile.foreign_call or None if isinstance(part, Call) else None))
+            if tuple(parts) != reply.parts:
+                yield replace(reply, parts=tuple(parts))

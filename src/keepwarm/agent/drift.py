@@ -1,0 +1,43 @@
+"""Comparing what the provider read from its cache with what we predicted, and saying what we know of the gap."""
+
+from collections.abc import Iterator, Sequence
+
+from keepwarm.prompt.usage import Usage
+from keepwarm.providers.profile import Profile
+from keepwarm.store.records import Exchange
+
+_ZERO_RUN = 3  # requests in a row that read nothing, before that is taken to be the rule
+
+
+def miss(predicted: int | None, usage: Usage, expired: bool, profile: Profile) -> str:
+    if predicted is None or usage.read is None or predicted < profile.least_cached:
+        return ""
+    if predicted - usage.read < max(profile.least_cached, predicted / 4):
+        return ""
+    return "expiry" if expired else "provider"
+
+
+def explain(exchange: Exchange, earlier: Sequence[Exchange], profile: Profile) -> Iterator[str]:
+    usage, previous = exchange.usage, earlier[-1].usage.prompt if earlier else None
+    if not exchange.broke and previous and usage.prompt and usage.prompt < previous * 0.9:
+        yield (
+            f"The prompt grew, yet the server counted {usage.prompt:,} tokens after {previous:,}. It may be dropping "
+            "old messages: raise its context size, or set context.window to what it really holds."
+        )
+    if not exchange.miss:
+        return
+    zeros = next(
+        (i for i, e in enumerate(reversed([*earlier, exchange])) if e.usage.read or e.miss != "provider"),
+        len(earlier) + 1,
+    )
+    if zeros == _ZERO_RUN:
+        markers = 'If this model needs cache markers, set cache.markers = "two".' if profile.markers == "none" else ""
+        yield f"Cache reads have stayed at 0 for {zeros} requests. {profile.zero_reads_hint or markers}".strip()
+    elif zeros < _ZERO_RUN:
+        read = f"The cache served {usage.read:,} of a predicted {exchange.predicted:,} tokens"
+        if exchange.miss == "expiry":
+            yield f"{read}: it had expired after {exchange.idle or 0:,.0f} idle seconds."
+        elif exchange.broke:
+            yield f"{read}, after a declared break ({exchange.broke.cause})."
+        else:
+            yield f"{read}. The client changed nothing; the provider did not say why."

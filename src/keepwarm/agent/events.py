@@ -1,0 +1,146 @@
+"""What an agent reports as it works. Every front end consumes these; `--json` prints them, one a line."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from keepwarm.permissions.policy import Mode
+from keepwarm.prompt.entries import Json
+from keepwarm.prompt.gate import Break
+from keepwarm.prompt.history import Cause
+from keepwarm.prompt.usage import Usage
+from keepwarm.store.records import Exchange, FrontEnd, Source
+
+
+class _Event(Struct, frozen=True):
+    pass
+
+
+class TurnStarted(_Event, frozen=True, tag="turn"):
+    session: str
+    provider: str
+    model: str
+    mode: Mode
+
+
+class TextDelta(_Event, frozen=True, tag="text"):
+    text: str
+
+
+class ReasoningDelta(_Event, frozen=True, tag="reasoning"):
+    text: str
+
+
+class Replied(_Event, frozen=True, tag="reply"):
+    """A reply is complete and stored."""
+
+    text: str
+
+
+class Steered(_Event, frozen=True, tag="steer"):
+    """What the user typed during the turn has entered the conversation."""
+
+    text: str
+
+
+class ToolStarted(_Event, frozen=True, tag="tool_start"):
+    id: str
+    name: str
+    arguments: Json
+
+
+class ToolProgress(_Event, frozen=True, tag="tool_progress"):
+    id: str
+    text: str
+
+
+class FileChanged(_Event, frozen=True, tag="file_change"):
+    id: str
+    path: str
+    old: str  # the changed lines, and three on either side
+    new: str
+    line: int  # where both begin
+    created: bool
+
+
+class ToolEnded(_Event, frozen=True, tag="tool_end"):
+    id: str
+    name: str
+    text: str
+    error: bool
+
+
+class Requested(_Event, frozen=True, tag="request"):
+    """One request has been answered."""
+
+    source: Source
+    front_end: FrontEnd
+    model: str
+    agent: str  # the subagent that made it, if any
+    usage: Usage
+    predicted_read: int | None
+    cost_usd: float | None
+    latency: float
+    idle: float | None
+    broke: Break | None
+
+    @classmethod
+    def of(cls, e: Exchange) -> "Requested":
+        return cls(e.source, e.front_end, e.model, e.agent, e.usage, e.predicted, e.cost, e.latency, e.idle, e.broke)
+
+
+class Retrying(_Event, frozen=True, tag="retry"):
+    """The text streamed since the last reply is void."""
+
+    attempt: int
+    wait: float
+    message: str
+
+
+class BreakDeclared(_Event, frozen=True, tag="break"):
+    cause: Cause
+    message: str
+    cost_usd: float | None = None  # predicted
+    saving_usd: float | None = None  # predicted, on each later request
+
+
+class ModeChanged(_Event, frozen=True, tag="mode"):
+    mode: Mode
+
+
+class Notice(_Event, frozen=True, tag="notice"):
+    message: str
+
+
+Status = Literal["done", "failed", "interrupted"]
+
+
+class TurnEnded(_Event, frozen=True, tag="result"):
+    session: str
+    text: str
+    cost_usd: float | None
+    usage: Usage
+    status: Status = "done"
+    error: str | None = None
+    requests: int = 0
+
+
+Event = (
+    TurnStarted
+    | TextDelta
+    | ReasoningDelta
+    | Replied
+    | Steered
+    | ToolStarted
+    | ToolProgress
+    | FileChanged
+    | ToolEnded
+    | Requested
+    | Retrying
+    | BreakDeclared
+    | ModeChanged
+    | Notice
+    | TurnEnded
+)
+Emit = Callable[[Event], None]

@@ -1,0 +1,104 @@
+"""What the model should know of its surroundings. The head states it once; after that, a change is a note."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from keepwarm.config.load import Config
+from keepwarm.config.settings import Settings
+from keepwarm.permissions.policy import Mode
+from keepwarm.prompt.entries import Note, Result
+from keepwarm.prompt.history import History
+from keepwarm.workspace import instructions
+
+_STANDING, _NESTED = "instructions ", "folder instructions "
+_MODES = {
+    "plan": (
+        "Plan mode is on. Explore with read, search and read-only commands; any change will be refused. When you know "
+        'what to do, put the plan to the user with call_tool(propose_plan, {"plan": MARKDOWN}).'
+    ),
+    "readonly": "The session is read-only: any change will be refused. Explore and answer.",
+}
+
+
+def opening(config: Config, settings: Settings, now: float) -> list[Note]:
+    found = instructions.standing(config.root, config.folders.config, config.folders.home)
+    return [
+        *_surroundings(config.root, settings, now),
+        *(_instructions(_STANDING + label, label, text, "") for label, text in found.items()),
+        repo_map(config, settings),
+    ]
+
+
+def repo_map(config: Config, settings: Settings) -> Note:
+    from keepwarm.workspace.repomap import repo_map as draw
+
+    drawn = draw(config.root, config.folders.cache, settings.context.map_tokens)
+    return Note(
+        f"Map of the project when this was written; it may be out of date:\n{drawn}", "map", "drawn" * bool(drawn)
+    )
+
+
+def present(config: Config, settings: Settings, history: History, cwd: Path, mode: Mode, now: float) -> Iterator[Note]:
+    yield from _surroundings(config.root, settings, now)
+    yield Note(
+        f"The shell is now in {cwd}. Other tools' paths stay relative to the project root.",
+        "cwd",
+        "" if cwd == config.root else str(cwd),
+    )
+    yield Note(
+        _MODES.get(mode, "Plan and read-only modes are off: you may make changes."), "mode", mode * (mode in _MODES)
+    )
+    found = instructions.standing(config.root, config.folders.config, config.folders.home)
+    gone = {topic.removeprefix(_STANDING): "" for topic in history.topics() if topic.startswith(_STANDING)}
+    for label, text in (gone | found).items():
+        yield _instructions(_STANDING + label, label, text, history.told(_STANDING + label))
+
+
+def nested(root: Path, entered: set[Path], history: History) -> Iterator[Note]:
+    """The instructions of the subfolders that the model has been in."""
+    found = {label: text for path in sorted(entered) for label, text in instructions.nested(root, path).items()}
+    gone = {topic.removeprefix(_NESTED): "" for topic in history.topics() if topic.startswith(_NESTED)}
+    for label, text in (gone | found).items():
+        yield _instructions(_NESTED + label, label, text, history.told(_NESTED + label))
+
+
+def entered(root: Path, history: History) -> set[Path]:
+    topics = (change.topic for change in history.branch if isinstance(change, Note))
+    return {(root / topic.removeprefix(_NESTED)).parent for topic in topics if topic.startswith(_NESTED)}
+
+
+def lasting(history: History) -> Iterator[Note]:
+    """Found tools, skills and plans whose results have left the context."""
+    newest = {change.lasting: change for change in history.branch if isinstance(change, Result) and change.lasting}
+    held = (
+        {entry.id for entry in history.entries if isinstance(entry, Result) and not entry.folded} if newest else set()
+    )
+    for name, result in newest.items():
+        if result.id not in held:
+            call = history.call_of(result)
+            yield Note(
+                f"Still in force, from your call {call.name} {call.arguments}:\n{result.text}", name, str(result.id)
+            )
+
+
+def _surroundings(root: Path, settings: Settings, now: float) -> list[Note]:
+    date, language = time.strftime("%Y-%m-%d", time.localtime(now)), settings.language
+    return [
+        Note(f"Project root: {root}", "root", str(root)),
+        Note(f"Today's date: {date}", "date", date),
+        Note(f"Answer in {language or 'the language of the user'}.", "language", language),
+    ]
+
+
+def _instructions(topic: str, label: str, text: str, told: str) -> Note:
+    if not text.strip():
+        return Note(f"The instructions in {label} no longer apply.", topic, "")
+    if told in ("", text):
+        return Note(f"Instructions from {label}:\n{text.strip()}", topic, text)
+    from difflib import unified_diff
+
+    changes = "\n".join(list(unified_diff(told.splitlines(), text.splitlines(), n=1, lineterm=""))[2:])
+    if 0 < len(changes) < len(text) / 2:
+        return Note(f"The instructions in {label} have changed:\n{changes}", topic, text)
+    return Note(f"The instructions in {label} are now:\n{text.strip()}", topic, text)

@@ -1,0 +1,65 @@
+"""Keeping the cache alive: renewing it while the agent waits, and choosing how long it should live."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from keepwarm.agent.events import Emit, Notice
+from keepwarm.agent.link import Link
+from keepwarm.prompt.usage import Price
+from keepwarm.providers.failures import ProviderError
+from keepwarm.store.pauses import Pause
+
+_RENEW_AT = 0.8  # of the lifetime
+_FEWEST_RENEWALS, _MOST_RENEWALS = 3, 12
+_ODDS = 0.5  # that the wait ends before the next renewal is due
+_LEAST_PAUSES = 3
+
+
+def renewals(price: Price, long: bool) -> int:
+    """How many renewals together cost less than the miss that they are expected to prevent. 0 if not even one."""
+    miss = price.writing(long) - price.reading
+    if miss <= price.reading:
+        return 0
+    affordable = int(_ODDS * miss / price.reading) if price.reading else _MOST_RENEWALS
+    return min(max(affordable, _FEWEST_RENEWALS), _MOST_RENEWALS)
+
+
+def long_pays(pauses: Sequence[Pause], price: Price, short: float, long: float) -> bool:
+    """Whether the long lifetime would have been the cheaper one over these pauses."""
+    saved = sum(pause.held for pause in pauses if short < pause.seconds <= long) * (price.writing() - price.reading)
+    written = sum(pause.added + pause.held * (pause.seconds > long) for pause in pauses)
+    return len(pauses) >= _LEAST_PAUSES and saved > written * (price.writing(long=True) - price.writing())
+
+
+@asynccontextmanager
+async def kept_warm(link: Link, emit: Emit, enabled: bool) -> AsyncIterator[None]:
+    """Renew the cache for as long as the block runs. Never between turns: only here is a next request certain."""
+    if not enabled or link.lifetime is None:
+        yield
+        return
+    over = asyncio.Event()
+    task = asyncio.create_task(_renew(link, emit, over, link.lifetime))
+    try:
+        yield
+        over.set()
+        await task  # a renewal in flight is paid for, so let it report its counts
+    finally:
+        task.cancel()
+
+
+async def _renew(link: Link, emit: Emit, over: asyncio.Event, lifetime: float) -> None:
+    done = 0
+    while not over.is_set():
+        try:
+            await asyncio.wait_for(over.wait(), (link.warm_for or 0) - lifetime * (1 - _RENEW_AT))
+        except TimeoutError:
+            worthless = link.in_use < link.endpoint.profile.least_cached or link.expired
+            if over.is_set() or worthless or done >= renewals(link.endpoint.ratios, link.long):
+                return
+            done += 1
+            try:
+                await link.fork("keepalive", "This only keeps the cache warm. Reply with a full stop.")
+            except ProviderError as error:
+                emit(Notice(f"The cache could not be kept warm. {error}"))
+                return

@@ -1,0 +1,206 @@
+"""Looking after the context before a request: folding when that pays, and making room when it must."""
+
+import re
+
+from msgspec.structs import replace
+
+from keepwarm.agent.bill import dollars
+from keepwarm.agent.events import BreakDeclared, Emit
+from keepwarm.agent.link import Link
+from keepwarm.config.settings import Context
+from keepwarm.prompt import compact, fold
+from keepwarm.prompt.entries import Entry, Reply, Result, Text, User
+from keepwarm.prompt.history import History, Rewrite
+from keepwarm.prompt.tokens import estimate
+from keepwarm.providers import prices
+from keepwarm.providers.failures import ProviderError
+
+_LONGEST_RESULT = 64_000  # characters
+_LONGEST_TAIL = 16_000  # tokens that a compaction keeps as they are
+_ROOM_WON = 0.9  # a forced fold that leaves the context fuller than this share of the limit would soon be forced again
+
+
+class Upkeep:
+    def __init__(self, link: Link, settings: Context, emit: Emit) -> None:
+        self._link, self._settings, self._emit = link, settings, emit
+        self.learned_window: int | None = None  # from a server that turned out to hold less than its profile says
+
+    @property
+    def window(self) -> int:
+        return min(self._link.endpoint.profile.window, self.learned_window or 1 << 62)
+
+    @property
+    def limit(self) -> int:
+        """The largest prompt that leaves room for a reply, and after it for a summary request."""
+        reply = min(self._link.endpoint.profile.max_output, self.window // 4)
+        return int(min(self.window * self._settings.compact_at, self.window * 0.95 - reply))
+
+    @property
+    def result_limit(self) -> int:
+        """Characters in one result."""
+        return min(_LONGEST_RESULT, max(self.window // 2, 1_000))
+
+    @property
+    def message_limit(self) -> float:
+        """Estimated tokens in one message of the user's."""
+        return max((self.window * 0.7 / self._link.scale - self._history.head.tokens) / 2, 200)
+
+    @property
+    def _history(self) -> History:
+        return self._link.session.history
+
+    @property
+    def _bound(self) -> bool:
+        return self._link.endpoint.profile.bound_reasoning
+
+    def foldable(self) -> fold.Fold | None:
+        return fold.plan(self._history, fold.Rails.within(self.window), self._link.scale, bound=self._bound)
+
+    async def tend(self) -> None:
+        """Called once before each request."""
+        in_use = self._link.in_use
+        if in_use > self.limit:
+            plan = self.foldable()
+            if plan and in_use - plan.saved < self.limit * _ROOM_WON:
+                self.fold(plan, "to fit the window")
+            else:
+                await self.compact()
+        elif self._settings.policy == "thrifty" and in_use >= fold.Rails.within(self.window).least_context:
+            self._fold_if_it_pays()
+
+    def _fold_if_it_pays(self) -> None:
+        link, plan = self._link, self.foldable()
+        if plan is None:
+            return
+        price = link.endpoint.ratios
+        cold = link.expired or (link.last and self._history.declared_since(link.last.known) == "reconfigure")
+        pays = link.rent * price.reading >= plan.rewritten * (price.writing(link.long) - price.reading)
+        if (cold or (pays and link.rent)) and not (self._bound and _turn_holds_reasoning(self._history)):
+            self.fold(
+                plan, "while the cache is cold anyway" if cold else "as their rent has reached the price", bool(cold)
+            )
+        else:
+            link.rent += plan.saved
+
+    def fold(self, plan: fold.Fold, why: str, free: bool = False) -> None:
+        link = self._link
+        self._history.rewrite(plan.rewrite)
+        link.rent = 0
+        price = prices.price_of(link.endpoint.profile, link.endpoint.setup.model)
+        cost, saving = link.premium(0 if free else plan.rewritten), plan.saved * price.reading / 1e6 if price else None
+        money = f"{dollars(cost)} once, then {dollars(saving)} less on each request" if price else "cost unknown"
+        message = f"Folded {plan.results} old results ({plan.saved:,} tokens) {why}. Predicted: {money}."
+        self._emit(BreakDeclared("fold", message, cost, saving))
+
+    async def compact(self, focus: str = "", *, shrink: int = 0) -> bool:
+        """Replace the older part by a summary, or else prune it. Each `shrink` halves what is kept.
+
+        False if there was nothing to take out.
+        """
+        link, history = self._link, self._history
+        before = link.in_use
+        room = max(self.limit / link.scale - history.head.tokens, 500)
+        held = history.tokens - history.head.tokens
+        tail, most = (
+            min(_LONGEST_TAIL, room / 6, held / 4) / 2**shrink,
+            (min(room, held) if shrink else room) / 1.5 / 2**shrink,
+        )
+        rewrite = compact.plan(history, "", tail, most, bound=self._bound)
+        if rewrite is None:
+            return False
+        message = "Cut down the largest entries to fit the window"
+        if rewrite.summary:
+            summary, problem = await self._summary(focus, room / 3) if shrink < 2 else (None, "it was still too long")
+            kept = tail if summary else min(most, held) / 2
+            rewrite = compact.plan(history, summary, kept, most, bound=self._bound) or compact.plan(
+                history, summary, 0, most, bound=self._bound
+            )
+            message = (
+                "Compacted" if summary else f"No summary could be made ({problem}), so the oldest turns were pruned"
+            )
+        if rewrite is None:
+            return False
+        history.rewrite(rewrite)
+        link.rent = 0
+        cost = link.premium(link.in_use - history.head.tokens * link.scale)
+        sizes = f"about {before:,} tokens to {link.in_use:,}"
+        self._emit(
+            BreakDeclared("compact", f"{message}: {sizes}. recall opens the rest. Predicted: {dollars(cost)}.", cost)
+        )
+        return True
+
+    async def _summary(self, focus: str, longest: float) -> tuple[str | None, str]:
+        """The summary, or why there is none."""
+        try:
+            completion = await self._link.fork("compaction", compact.ASK + (f"\nFocus on: {focus}" if focus else ""))
+        except ProviderError as error:
+            return None, self._history.clean(str(error)).rstrip(".")
+        summary = self._history.clean("".join(part.text for part in completion.parts if isinstance(part, Text)).strip())
+        if not summary:
+            return None, "the model wrote none"
+        if completion.stop != "done" or estimate(summary) > longest:
+            return None, "the model's was too long"
+        return summary, ""
+
+    async def recover(self, error: ProviderError, attempt: int) -> bool:
+        """Mend what the provider refused. False if nothing here can."""
+        if error.kind == "overflow":
+            if error.window and error.window < self.window:
+                self.learned_window = error.window
+            plan = self.foldable() if attempt == 0 and error.window else None
+            if plan and self._link.in_use - plan.saved < min(self.limit * _ROOM_WON, self._link.in_use / 2):
+                self.fold(plan, "to fit the window")
+                return True
+            return await self.compact(shrink=attempt) or await self.compact(shrink=attempt + 1)
+        return error.kind == "refused" and self._retract(str(error))
+
+    def _retract(self, refusal: str) -> bool:
+        entries, last = self._history.entries, self._link.last
+        unheard = [entry for entry in entries if entry.id > (last.known if last else 0)]
+        changed: dict[int, Entry] = {}
+        what = "the model's earlier reasoning"
+        if re.search(r"signature|different conversation|encrypted.content|thinking.? block", refusal, re.IGNORECASE):
+            changed = fold.without_reasoning(entries)
+        elif re.search(
+            r"content.(filter|policy|management|exists risk)|inappropriate|data.?inspection", refusal, re.IGNORECASE
+        ):
+            gone = "[Removed: the provider's content filter refused this.]"
+            what, changed = (
+                "what was new",
+                {e.id: withdrawn(e, gone) for e in unheard if isinstance(e, Result) and not e.folded},
+            )
+        else:
+            what, changed = "an image", without_images(unheard)
+            if not changed and re.search(r"image|vision|multimodal", refusal, re.IGNORECASE):
+                changed = without_images(list(entries))
+        if not changed:
+            return False
+        if self._bound:
+            first = next(index for index, entry in enumerate(entries) if entry.id in changed)
+            changed |= fold.without_reasoning(entries[first:])
+        self._history.rewrite(Rewrite("retract", tuple(changed.values())))
+        self._emit(BreakDeclared("retract", f"Removed {what} from the conversation. {self._history.clean(refusal)}"))
+        return True
+
+
+def withdrawn(result: Result, text: str) -> Result:
+    return replace(result, text=text, images=(), needs=(), folded=True)
+
+
+def without_images(entries: list[Entry]) -> dict[int, Entry]:
+    return {
+        entry.id: replace(entry, images=(), text=f"{entry.text}\n[The image was removed: the model does not take it.]")
+        for entry in entries
+        if isinstance(entry, User | Result) and entry.images
+    }
+
+
+def _turn_holds_reasoning(history: History) -> bool:
+    """A turn's steps end with the last reply that made no call."""
+    for entry in reversed(history.entries):
+        if isinstance(entry, Reply):
+            if not entry.calls:
+                return False
+            if entry.thoughts:
+                return True
+    return False

@@ -1,0 +1,174 @@
+"""What a tool is, and what it has to work with."""
+
+from pathlib import Path
+from typing import Any, Generic, Literal, Protocol, TypeVar, get_args, get_origin
+
+import msgspec
+from msgspec import Struct
+
+from keepwarm.errors import ToolError
+from keepwarm.permissions.policy import Access, Mode, Policy
+from keepwarm.prompt.entries import Image, Json, Seen
+from keepwarm.prompt.head import ToolSpec
+from keepwarm.store.checkpoints import Checkpoints
+from keepwarm.store.session import Session
+from keepwarm.workspace.process import Jobs
+
+_TYPES: dict[object, str] = {str: "string", int: "integer", float: "number", bool: "boolean", Json: "object"}
+
+
+class Output(Struct, frozen=True):
+    """A tool's answer. One that is too long is cut as it enters the history."""
+
+    text: str
+    images: tuple[Image, ...] = ()
+    error: bool = False
+    lasting: str = ""  # see Result
+    seen: Seen | None = None
+    needs: tuple[int, ...] = ()
+    whole: str = ""  # what `recall` gives, where that is more than `text`
+    spill: str = ""  # for a tool that has cut its own output: the file with all of it,
+    omitted: int = 0  # how much is missing after `text`,
+    tail: str = ""  # and what follows that
+    change: "Change | None" = None  # for the user's eyes
+
+
+class Change(Struct, frozen=True):
+    path: Path
+    before: str | None
+    after: str
+
+
+class Question(Struct, frozen=True):
+    """Something that only the user can settle."""
+
+    kind: Literal["call", "plan"]
+    call: str  # the id of the model's call
+    tool: str
+    arguments: Json
+    reason: str = ""
+    rules: tuple[str, ...] = ()  # what "always" would save
+    change: Change | None = None
+
+
+class Answer(Struct, frozen=True):
+    allow: bool
+    always: bool = False  # for a plan: go on in accept-edits
+    feedback: str = ""  # for the model
+    stop: bool = False  # with a refusal: end the turn, rather than let the model go on
+
+
+class Workplace(Struct):
+    """What the calls of one session share."""
+
+    root: Path
+    cwd: Path  # of the shell
+    home: Path
+    private: list[Path]  # Keepwarm's own folders
+    env: dict[str, str]  # for commands: it holds no key
+    session: Session
+    policy: Policy
+    checkpoints: Checkpoints
+    jobs: Jobs
+    checkpoint: int = 0  # the entry to file changes under, where that is in a parent session
+    limit: int = 0  # characters in one result
+    vision: bool = True
+    sandboxed: bool = False  # a command has run in the sandbox
+
+    def path(self, given: str) -> Path:
+        if "\0" in given or not given:
+            raise ToolError("That is not a path. Give one relative to the project root, or an absolute one.")
+        return self.home / given[2:] if given.startswith("~/") else self.root / given
+
+    async def close(self) -> None:
+        await self.jobs.close()
+        if self.sandboxed:
+            from keepwarm.workspace.sandbox import tidy
+
+            tidy(self.root)
+
+
+class Context(Protocol):
+    """One running call."""
+
+    place: Workplace
+    id: str
+    sandboxed: bool
+    nested: bool  # its result goes to a script, and not to the model
+
+    async def earlier(self) -> None:
+        """Wait until the results of the reply's earlier calls are in the history."""
+
+    def progress(self, text: str) -> None: ...
+
+    async def permit(self, access: Access) -> None:
+        """Raise ToolError unless this further access is allowed."""
+
+    async def ask(self, kind: Literal["call", "plan"], reason: str) -> Answer | None:
+        """None if there is nobody to ask."""
+
+    async def invoke(self, name: str, arguments: Json) -> Output:
+        """Run another tool for a script, under the same permissions."""
+
+    def set_mode(self, mode: Mode) -> None: ...
+
+
+class Arguments(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+A = TypeVar("A")
+
+
+class Tool(Generic[A]):
+    name: str
+    description: str  # one line: in the schema, or for a deferred tool in the list of them
+    guidance = ""  # how to use it well: in the static text, or for a deferred tool beside its schema
+    arguments: type[A]
+    declared = False  # has its schema in the head; all others are reached through call_tool
+    listed = False  # deferred, but the same for every user, so the static text names it
+    writes = False  # left out of a session that starts read-only
+    concurrent = False  # may run beside its neighbours in a reply
+
+    @property
+    def spec(self) -> ToolSpec:
+        fields = msgspec.structs.fields(self.arguments)  # type: ignore[arg-type]
+        schema: Json = {"type": "object", "properties": {field.name: _schema(field.type) for field in fields}}
+        if required := [field.name for field in fields if field.required]:
+            schema["required"] = required
+        return ToolSpec(self.name, self.description, schema)
+
+    def parse(self, given: Json) -> A:
+        try:
+            return msgspec.convert({k: v for k, v in given.items() if v is not None}, self.arguments, strict=False)
+        except msgspec.ValidationError as error:
+            schema = msgspec.json.encode(self.spec.parameters).decode()
+            raise ToolError(f"Not run: {error}. Call {self.name} again with arguments that fit {schema}") from None
+
+    def access(self, args: A, place: Workplace) -> Access:
+        return Access("tool", self.name, "")
+
+    def preview(self, args: A, place: Workplace) -> Change | None:
+        """The change to show the user who is asked."""
+        return None
+
+    async def run(self, args: A, context: Context) -> Output | str:
+        raise NotImplementedError
+
+
+class FreeTool(Tool[A]):
+    """Touches nothing outside the session."""
+
+    def access(self, args: A, place: Workplace) -> Access:
+        return Access("free", self.name, "")
+
+
+def _schema(kind: Any) -> Json:
+    origin, args = get_origin(kind), get_args(kind)
+    if kind in _TYPES:
+        return {"type": _TYPES[kind]}
+    if origin is list:
+        return {"type": "array", "items": _schema(args[0])}
+    if origin is Literal:
+        return {"type": "string", "enum": list(args)}
+    return _schema(args[0])  # of a union, the form that is asked for; the others are only tolerated

@@ -1,0 +1,18 @@
+"""The tools that every session has, in the order that the head declares them."""
+
+from typing import Any
+
+from keepwarm.tools import edit, fetch, jobs, plan, read, recall, search, shell, todo, write
+from keepwarm.tools.base import Tool
+
+
+def built_in() -> list[Tool[Any]]:
+    declared: list[Tool[Any]] = [
+        read.Read(),
+        edit.Edit(),
+        write.Write(),
+        shell.Shell(),
+        search.Search(),
+        recall.Recall(),
+    ]
+    return [*declared, jobs.Jobs(), todo.Todo(), fetch.Fetch(), plan.ProposePlan()]

@@ -1,0 +1,68 @@
+"""Replacing text in a file."""
+
+import os
+
+from keepwarm.permissions.policy import Access
+from keepwarm.prompt.entries import Seen, Splice
+from keepwarm.tools import changing
+from keepwarm.tools.base import Arguments, Change, Context, Output, Tool, Workplace
+from keepwarm.workspace import edits, text
+
+_MOST_LISTED = 20  # past this the result gives only a count, and the model no longer holds the file
+
+
+class _Edit(Arguments, frozen=True):
+    path: str
+    old: str
+    new: str
+    all: bool = False
+
+
+class Edit(Tool[_Edit]):
+    name = "edit"
+    description = "Replace exact text in a file."
+    guidance = (
+        "edit needs old to match once, whitespace included, unless all is true. Keep old as short as is unique. "
+        "A successful edit needs no read to confirm it."
+    )
+    arguments = _Edit
+    declared = writes = True
+
+    def access(self, args: _Edit, place: Workplace) -> Access:
+        return Access("edit", self.name, str(place.path(args.path)))
+
+    def preview(self, args: _Edit, place: Workplace) -> Change:
+        before, edited = _edited(args, place)
+        return changing.change(place.path(args.path), before, edited.after)
+
+    async def run(self, args: _Edit, context: Context) -> Output:
+        path = context.place.path(args.path)
+        before, edited = _edited(args, context.place)
+        after, listed = edited.after, edited.splices if len(edited.splices) <= _MOST_LISTED else []
+        changing.commit(context.place, path, before, after)
+        splices = tuple(
+            Splice(
+                s.start,
+                s.removed,
+                tuple(after.lines[s.start - 1 : s.start - 1 + s.added]),
+                not s.whole_first,
+                not s.whole_last,
+                s.known,
+            )
+            for s in listed
+        )
+        seen = Seen(os.path.realpath(path), after.digest, len(after.lines), edited=before.digest, splices=splices)
+        where = ", ".join(map(_described, listed)) or f"{len(edited.splices)} places"
+        return Output(f"Edited {where}", seen=seen, change=changing.change(path, before, after))
+
+
+def _edited(args: _Edit, place: Workplace) -> tuple[text.TextFile, edits.Edited]:
+    file = text.load(place.path(args.path), args.path)
+    old, new = changing.as_on_disk(args.old, file), changing.as_on_disk(args.new, file)
+    return file, edits.replace(file, args.path, old, new, args.all)
+
+
+def _described(splice: edits.Splice) -> str:
+    """Enough for the model to follow how the lines below have moved."""
+    growth = splice.added - splice.removed
+    return f"line {splice.start}" + (f" ({growth:+})" if growth else "")

@@ -1,0 +1,23 @@
+"""Looking after background commands."""
+
+from keepwarm.tools.base import Arguments, Context, FreeTool
+
+
+class _Jobs(Arguments, frozen=True):
+    id: int | None = None
+    stop: bool = False
+
+
+class Jobs(FreeTool[_Jobs]):
+    name = "jobs"
+    description = "{id?, stop?} List background commands, get one's new output, or stop it."
+    arguments = _Jobs
+    listed = True
+
+    async def run(self, args: _Jobs, context: Context) -> str:
+        jobs = context.place.jobs
+        if args.id is None:
+            return jobs.describe()
+        if args.stop:
+            await jobs.stop(args.id)
+        return jobs.output(args.id)

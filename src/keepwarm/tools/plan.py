@@ -1,0 +1,28 @@
+"""Leaving plan mode, with the user's consent."""
+
+from keepwarm.errors import ToolError
+from keepwarm.tools.base import Arguments, Context, FreeTool, Output
+
+
+class _Plan(Arguments, frozen=True):
+    plan: str
+
+
+class ProposePlan(FreeTool[_Plan]):
+    """Neither --yes nor a rule can accept a plan. The note that opens plan mode names this tool."""
+
+    name = "propose_plan"
+    description = "{plan} In plan mode, put your plan to the user, in Markdown."
+    arguments = _Plan
+
+    async def run(self, args: _Plan, context: Context) -> Output | str:
+        if context.place.policy.mode != "plan":
+            raise ToolError("Plan mode is off, so there is nothing to approve. Go ahead with the work.")
+        answer = await context.ask("plan", args.plan)
+        if answer is None:
+            return "Nobody is there to accept it, so plan mode stays on. Give the plan as your answer, and stop."
+        if not answer.allow:
+            return f"Not accepted; plan mode stays on. The user says: {answer.feedback or 'stop here and wait for me.'}"
+        context.set_mode("accept-edits" if answer.always else "ask")
+        amendment = f" They add: {answer.feedback}" if answer.feedback else ""
+        return Output(f"The user accepted the plan. Carry it out.{amendment}", lasting="plan")

@@ -1,0 +1,98 @@
+"""Reading a file, less the lines that the model already holds."""
+
+import asyncio
+import os
+from pathlib import Path
+
+import msgspec
+
+from keepwarm.errors import ToolError
+from keepwarm.permissions.policy import Access
+from keepwarm.prompt import ledger
+from keepwarm.prompt.entries import Image, Reply, Result, Seen
+from keepwarm.prompt.excerpt import Excerpt, excerpt
+from keepwarm.prompt.history import History
+from keepwarm.tools.base import Arguments, Context, Output, Tool, Workplace
+from keepwarm.workspace import images, text
+
+LONGEST_LINE = 4_000
+_SLOW = 1 << 20  # bytes; a smaller file is read sooner than a thread is started
+
+
+class _Read(Arguments, frozen=True):
+    path: str
+    start: int = 1
+    end: int | None = None
+
+
+class Read(Tool[_Read]):
+    name = "read"
+    description = "Read a text file, or lines start to end (from 1, inclusive), or an image."
+    guidance = (
+        "read leaves out lines that you already have in this conversation and names them; they are current. "
+        "Its [bracketed] headers are not part of the file."
+    )
+    arguments = _Read
+    declared = concurrent = True
+
+    def access(self, args: _Read, place: Workplace) -> Access:
+        return Access("read", self.name, str(place.path(args.path)))
+
+    async def run(self, args: _Read, context: Context) -> Output | str:
+        place, path, start = context.place, context.place.path(args.path), max(args.start, 1)
+        if images.looks_like_image(path):
+            if not place.vision:
+                raise ToolError(f"{args.path} is an image, and this model takes only text. Ask the user about it.")
+            return Output(f"[image {args.path}]", (Image(*images.load_image(path, args.path)),))
+        if args.end is not None and args.end < start:
+            raise ToolError(f"end ({args.end}) is before start ({start}). Leave it out to read to the end.")
+        try:
+            large = os.path.isfile(path) and os.path.getsize(path) > _SLOW
+            file = await asyncio.to_thread(text.load, path, args.path) if large else text.load(path, args.path)
+        except text.TooLarge:
+            return await asyncio.to_thread(_window, path, args, start, place.limit)
+        if start > max(len(file.lines), 1):
+            raise ToolError(f"{args.path} has only {len(file.lines):,} lines. Ask for an earlier range.")
+        if context.nested:
+            return "\n".join(file.lines[start - 1 : args.end])
+        await context.earlier()
+        return _told(place, os.path.realpath(path), file, args, start)
+
+
+def _told(place: Workplace, path: str, file: text.TextFile, args: _Read, start: int) -> Output:
+    history, end = place.session.history, min(args.end or len(file.lines), len(file.lines))
+    stale = ledger.last_known(history, path) not in (None, file.digest)
+
+    def page(known: ledger.View) -> Excerpt:
+        return excerpt(known, file.lines, file.digest, start, end, place.limit, _clipped, stale)
+
+    nothing, known = ledger.View("", []), ledger.view(history, path)
+    told = page(nothing if known.digest == file.digest and _insists(history, path, args) else known)
+    seen = Seen(path, file.digest, len(file.lines), told.shown, told.moves)
+    return Output(told.text, seen=seen, needs=told.needs, whole=page(nothing).text if told.needs else "")
+
+
+def _clipped(line: str) -> str:
+    return text.clip(line, LONGEST_LINE)
+
+
+def _insists(history: History, path: str, args: _Read) -> bool:
+    """Whether the step before this one made the same call and got a pointer."""
+    replies = 0
+    for entry in reversed(history.entries):
+        replies += isinstance(entry, Reply)
+        if replies > 1:
+            break
+        if replies and isinstance(entry, Result) and entry.needs and entry.seen and entry.seen.path == path:
+            before = Read().parse(msgspec.json.decode(history.call_of(entry).arguments))
+            if (before.start, before.end) == (args.start, args.end):
+                return True
+    return False
+
+
+def _window(path: Path, args: _Read, start: int, limit: int) -> str:
+    lines = text.window(path, args.path, start, args.end, limit - 200, min(LONGEST_LINE, limit // 2))
+    header = (
+        f"[lines {start}-{start + len(lines) - 1} of a file of {path.stat().st_size:,} bytes; the rest is left out]"
+    )
+    return "\n".join([header, *lines])

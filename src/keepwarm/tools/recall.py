@@ -1,0 +1,99 @@
+"""Getting back what was cut, folded or compacted. A reference is `ENTRY` or `FIRST-LAST`, then perhaps `:BYTE`."""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import msgspec
+
+from keepwarm.errors import ToolError
+from keepwarm.prompt.entries import Call, Note, Reply, Result, User
+from keepwarm.prompt.history import History
+from keepwarm.store.session import Session
+from keepwarm.tools.base import Arguments, Context, FreeTool, Output
+
+_REF = re.compile(r"(?:recall\()?(\d{1,9})(?:-(\d{1,9}))?(?::(\d{1,15}))?\)?")
+
+
+class _Recall(Arguments, frozen=True):
+    ref: str | int
+
+
+class Recall(FreeTool[_Recall]):
+    name = "recall"
+    description = "Open text that was cut or folded, by the reference in its stub."
+    guidance = (
+        "To keep the context small, old results and bulky old arguments get folded into stubs. Nothing is lost: "
+        "recall opens them as they were. For a file's present text, read it again."
+    )
+    arguments = _Recall
+    declared = concurrent = True
+
+    async def run(self, args: _Recall, context: Context) -> Output:
+        session, parts = context.place.session, _REF.fullmatch(str(args.ref).strip())
+        entry = session.history.node(int(parts[1])) if parts else None
+        if not parts or not (parts[2] or isinstance(entry, User | Result)):
+            raise ToolError(f"There is no reference {args.ref!r}. Give what stands in a stub's brackets after recall.")
+        offset, ref = int(parts[3] or 0), parts[1] + (f"-{parts[2]}" if parts[2] else "")
+        if parts[2] or not isinstance(entry, User | Result):
+            listing = "\n".join(_listed(session.history, int(parts[1]), int(parts[2])))
+            return Output(_page(io.BytesIO(listing.encode()), ref, offset, context.place.limit))
+        with _opened(session, entry) as source:
+            return Output(
+                _page(source, ref, offset, context.place.limit),
+                () if offset or not context.place.vision else entry.images,
+            )
+
+
+def _opened(session: Session, entry: User | Result) -> BinaryIO:
+    if entry.spill:
+        try:
+            return session.spilled(entry.spill).open("rb")
+        except FileNotFoundError:
+            raise ToolError("That text was deleted from the session's folder. Make the call again instead.") from None
+    bulky = isinstance(entry, Result) and _was_stubbed(session.history, entry)
+    text = (
+        f"{_spelled(session.history.call_of(entry))}\n{entry.text}"
+        if bulky and isinstance(entry, Result)
+        else entry.text
+    )
+    return io.BytesIO(text.encode())
+
+
+def _was_stubbed(history: History, result: Result) -> bool:
+    """Whether the model no longer has the call's arguments either."""
+    call = history.call_of(result)
+    return not any(call in entry.calls for entry in history.entries if isinstance(entry, Reply))
+
+
+def _spelled(call: Call) -> str:
+    arguments = msgspec.json.decode(call.arguments).items()
+    return "\n".join([f"[call: {call.name}]", *(f"[{name}]\n{value}" for name, value in arguments), "[result]"])
+
+
+def _listed(history: History, first: int, last: int) -> Iterator[str]:
+    for entry in history.branch:
+        if not first <= entry.id <= last:
+            continue
+        if isinstance(entry, User):
+            yield f"[user] {entry.text}"
+        elif isinstance(entry, Reply) and entry.text:
+            yield f"[you] {entry.text}"
+        elif isinstance(entry, Result):
+            call = history.call_of(entry)
+            yield f"[{call.name} {call.arguments[:120]}: recall({entry.id})]"
+        elif isinstance(entry, Note) and not entry.topic:
+            yield f"[note] {entry.text}"
+
+
+def _page(source: BinaryIO, ref: str, offset: int, limit: int) -> str:
+    size = source.seek(0, io.SEEK_END)
+    source.seek(offset)
+    data = source.read(max(limit - 100, 100))
+    if offset + len(data) >= size:
+        return data.decode(errors="replace") or "[nothing more]"
+    # End at a line, or else before a character that might be incomplete.
+    data = data[: data.rfind(b"\n") + 1] or re.sub(rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z", b"", data)
+    end = offset + len(data)
+    return f"{data.decode(errors='replace').removesuffix(chr(10))}\n[{size - end:,} more bytes: recall({ref}:{end})]"

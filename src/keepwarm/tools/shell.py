@@ -1,0 +1,78 @@
+"""Running a command."""
+
+from keepwarm.errors import ToolError
+from keepwarm.permissions.policy import Access
+from keepwarm.tools.base import Arguments, Context, Output, Tool, Workplace
+from keepwarm.workspace import process
+
+LONGEST_TIMEOUT = 6 * 3600
+
+
+class _Shell(Arguments, frozen=True):
+    command: str
+    timeout: float = 300
+    background: bool = False
+    unsandboxed: bool = False
+
+
+class Shell(Tool[_Shell]):
+    name = "shell"
+    description = "Run a bash command."
+    guidance = (
+        "shell keeps its working directory between calls, but no variables, and has no input. timeout is in seconds "
+        "(default 300). Use background for servers and watchers, and unsandboxed only after a sandbox blocked the "
+        "command. Use read and search rather than cat and grep."
+    )
+    arguments = _Shell
+    declared = True
+
+    def access(self, args: _Shell, place: Workplace) -> Access:
+        if not place.cwd.is_dir():
+            gone, place.cwd = place.cwd, place.root
+            raise ToolError(f"Not run: the working directory {gone} is gone. The next command runs in {place.root}.")
+        return Access("shell", self.name, args.command, str(place.cwd), unsandboxed=args.unsandboxed)
+
+    async def run(self, args: _Shell, context: Context) -> Output | str:
+        place, spill = context.place, context.place.session.new_spill()
+        wrap = _sandbox(place) if context.sandboxed else []
+        if args.background:
+            job = await place.jobs.start(args.command, cwd=place.cwd, env=place.env, spill=spill, wrap=wrap)
+            return f'Started job {job}. call_tool(jobs, {{"id": {job}}}) gives its output; a note says when it ends.'
+        timeout = min(args.timeout, LONGEST_TIMEOUT) if args.timeout > 0 else LONGEST_TIMEOUT
+        ended = await process.run(
+            args.command,
+            cwd=place.cwd,
+            env=place.env,
+            timeout=timeout,
+            spill=spill,
+            wrap=wrap,
+            on_output=context.progress,
+        )
+        if ended.cwd.is_dir():
+            place.cwd = ended.cwd
+        last = (ended.tail if ended.omitted else ended.head).removesuffix("\n")
+        last = "\n".join(filter(None, [last, _ending(ended, timeout, context.sandboxed)]))
+        if ended.omitted:
+            return Output(ended.head, error=ended.status != 0, spill=spill.name, omitted=ended.omitted, tail=last)
+        return Output(last, error=ended.status != 0)
+
+
+def _sandbox(place: Workplace) -> list[str]:
+    from keepwarm.workspace import sandbox
+
+    place.sandboxed = True
+    return sandbox.wrap(place.root, place.cwd, place.session.folder / "scratch", place.private, place.home)
+
+
+def _ending(ended: process.Finished, timeout: float, sandboxed: bool) -> str:
+    if ended.timed_out:
+        return f"[timed out after {timeout:g} s and was stopped; give a longer timeout, or run it in the background]"
+    if ended.status and sandboxed:
+        from keepwarm.workspace.sandbox import looks_blocked
+
+        if looks_blocked(ended.head + ended.tail):
+            return (
+                f"[exit {ended.status}. It ran in a sandbox with no network and no writes outside the project or in "
+                ".git. If that is the cause, call it again with unsandboxed=true, which asks the user.]"
+            )
+    return f"[exit {ended.status}]" if ended.status else ""

@@ -1,0 +1,109 @@
+"""The tools of one session, and the two that reach the deferred ones."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from keepwarm.errors import ToolError, nearest
+from keepwarm.prompt.entries import Json
+from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Tool
+
+_MOST_FOUND = 5
+
+
+class Toolbox:
+    """Tools may come and go at any time: only the declared ones are in the head, and those are fixed."""
+
+    def __init__(self, tools: Iterable[Tool[Any]]) -> None:
+        self.tools = {tool.name: tool for tool in (*tools, FindTools(self), CallTool())}
+        # Each is awaited with a missing tool's name, or "" before a search, so that a source still starting can finish.
+        self.sources: list[Callable[[str], Awaitable[None]]] = []
+
+    def unwrap(self, name: str, arguments: Json) -> tuple[str, Json]:
+        """The call that a `call_tool` stands for."""
+        if name != CallTool.name:
+            return name, arguments
+        inner = CallTool().parse(arguments)
+        if inner.name in self.tools and self.tools[inner.name].declared:
+            raise ToolError(f"Not run: call {inner.name} directly, not through call_tool.")
+        try:
+            given = inner.arguments
+            return inner.name, msgspec.json.decode(given or "{}", type=Json) if isinstance(given, str) else given
+        except msgspec.MsgspecError as error:
+            raise ToolError(f"Not run: `arguments` must be a JSON object ({error}).") from None
+
+    async def get(self, name: str) -> Tool[Any]:
+        if name not in self.tools:
+            await self.ready(name)
+        if name not in self.tools:
+            declared = ", ".join(tool.name for tool in self.tools.values() if tool.declared)
+            raise ToolError(f"There is no tool {name!r}.{nearest(name, self.tools)} Use one of: {declared}.")
+        return self.tools[name]
+
+    async def ready(self, name: str = "") -> None:
+        for source in self.sources:
+            await source(name)
+
+
+class _Find(Arguments, frozen=True):
+    query: str
+
+
+class FindTools(FreeTool[_Find]):
+    name = "find_tools"
+    description = "Look up further tools by name or keywords, and get their schemas."
+    arguments = _Find
+    declared = concurrent = True
+
+    def __init__(self, toolbox: Toolbox) -> None:
+        self._toolbox = toolbox
+
+    async def run(self, args: _Find, context: Context) -> Output | str:
+        await self._toolbox.ready()
+        deferred = sorted((t for t in self._toolbox.tools.values() if not t.declared), key=lambda tool: tool.name)
+        names = re.split(r"[\s,]+", args.query)
+        exact = [tool for tool in deferred if tool.name in names]
+        found = exact if len(exact) == len(names) else _ranked(deferred, args.query, exact)
+        if not found:
+            return f"No tool matches. There are {len(deferred)}, such as {', '.join(t.name for t in deferred[:20])}."
+        shown, others = found[:_MOST_FOUND], found[_MOST_FOUND : _MOST_FOUND + 20]
+        text = "\n\n".join(map(_described, shown))
+        text += f"\n\nAlso matching: {', '.join(tool.name for tool in others)}" if others else ""
+        return Output(text, lasting="tools " + " ".join(tool.name for tool in shown))
+
+
+class _Call(Arguments, frozen=True):
+    name: str
+    arguments: Json | str = ""
+
+
+class CallTool(FreeTool[_Call]):
+    """Never runs itself: the toolbox unwraps it, so the inner call is judged and shown as what it is."""
+
+    name = "call_tool"
+    description = "Run one of the further tools."
+    arguments = _Call
+    declared = True
+
+
+def _described(tool: Tool[Any]) -> str:
+    schema = msgspec.json.encode(tool.spec.parameters).decode()
+    return f"{tool.name}: {tool.description} {tool.guidance}".strip() + f"\n{schema}"
+
+
+def _words(text: str) -> set[str]:
+    return {word.lower().removesuffix("s") for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+", text)}
+
+
+def _ranked(tools: list[Tool[Any]], query: str, exact: list[Tool[Any]]) -> list[Tool[Any]]:
+    """A word counts for more in a name than in a description, and for more the fewer tools have it."""
+    words = {tool.name: (_words(tool.name), _words(tool.description)) for tool in tools}
+    scores = {tool.name: 100.0 * (tool in exact) for tool in tools}
+    for word in sorted(_words(query)):
+        having = {name: 3 * (word in own) + (word in described) for name, (own, described) in words.items()}
+        count = sum(map(bool, having.values())) or 1
+        for name, weight in having.items():
+            scores[name] += weight / count
+    return sorted((tool for tool in tools if scores[tool.name]), key=lambda tool: -scores[tool.name])

@@ -1,0 +1,47 @@
+"""Creating a file, or replacing all of it."""
+
+import os
+
+from keepwarm.errors import ToolError
+from keepwarm.permissions.policy import Access
+from keepwarm.prompt import ledger
+from keepwarm.prompt.entries import Seen
+from keepwarm.tools import changing
+from keepwarm.tools.base import Arguments, Change, Context, Output, Tool, Workplace
+from keepwarm.workspace import edits, text
+
+
+class _Write(Arguments, frozen=True):
+    path: str
+    content: str
+
+
+class Write(Tool[_Write]):
+    name = "write"
+    description = "Create a file, with its folders, or replace all of one."
+    arguments = _Write
+    declared = writes = True
+
+    def access(self, args: _Write, place: Workplace) -> Access:
+        return Access("edit", self.name, str(place.path(args.path)))
+
+    def preview(self, args: _Write, place: Workplace) -> Change:
+        return changing.change(place.path(args.path), *_written(args, place))
+
+    async def run(self, args: _Write, context: Context) -> Output:
+        place, path = context.place, context.place.path(args.path)
+        before, after = _written(args, place)
+        changing.commit(place, path, before, after)
+        seen = Seen(os.path.realpath(path), after.digest, len(after.lines), wrote=True)
+        said = f"Wrote {len(after.lines)} lines"
+        if before and before.lines and ledger.last_known(place.session.history, seen.path) is None:
+            said += f" over {len(before.lines)} that you had not read. If that was a mistake, tell the user."
+        return Output(said, seen=seen, change=changing.change(path, before, after))
+
+
+def _written(args: _Write, place: Workplace) -> tuple[text.TextFile | None, text.TextFile]:
+    path = place.path(args.path)
+    before = text.load(path, args.path) if os.path.exists(path) else None
+    if before and ledger.last_known(place.session.history, os.path.realpath(path)) not in (None, before.digest):
+        raise ToolError(f"Not written: {args.path} has changed since you last read it. Read it again first.")
+    return before, edits.rewrite(before, args.path, changing.as_on_disk(args.content, before))
