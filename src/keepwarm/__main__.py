@@ -1,0 +1,5 @@
+"""`python -m keepwarm`."""
+
+from keepwarm.cli.main import run
+
+run()

@@ -1,0 +1,97 @@
+"""`keepwarm -p`: one turn. The answer goes to stdout, and all else to stderr."""
+
+import argparse
+import asyncio
+import os
+import signal
+import sys
+from pathlib import Path
+
+import msgspec
+
+from keepwarm.agent import events
+from keepwarm.agent.agent import Agent
+from keepwarm.agent.bill import count, dollars, percent
+from keepwarm.agent.options import Options
+from keepwarm.assembly import open_agent
+from keepwarm.display import safe
+from keepwarm.errors import ConfigError, ToolError
+from keepwarm.posix import has_input
+from keepwarm.workspace import text
+
+_STATUS = {"done": 0, "failed": 1, "interrupted": 130}
+_WAIT_FOR_PIPE = 3  # seconds; a parent that leaves a pipe open and never writes must not hang the run
+
+
+def run(args: argparse.Namespace) -> int:
+    prompt = "\n\n".join(filter(str.strip, (args.prompt, _piped(wait=_WAIT_FOR_PIPE if args.prompt else None))))
+    if not prompt:
+        raise ConfigError('There is no prompt. Give one, as in keepwarm -p "explain this project", or pipe it in.')
+    options = Options("headless", yes=args.yes, max_steps=args.max_steps)
+    agent = open_agent(Path.cwd(), os.environ, args.flags, options, resume=args.resume, trust=args.trust)
+    agent.listeners.append(_print_json if args.json else _print_answer)
+    agent.listeners.append(_report)
+    return asyncio.run(_turn(agent, prompt))
+
+
+async def _turn(agent: Agent, prompt: str) -> int:
+    turn = asyncio.create_task(agent.turn(prompt))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, turn.cancel)
+    try:
+        return _STATUS[(await turn).status]
+    except asyncio.CancelledError:
+        return _STATUS["interrupted"]
+    finally:
+        await agent.close()
+
+
+def _piped(wait: float | None) -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        return ""
+    if not has_input(sys.stdin.fileno(), wait):
+        print(f"keepwarm: nothing was piped in within {wait} s; going on without it.", file=sys.stderr)
+        return ""
+    data = sys.stdin.buffer.read(text.MAX_BYTES + 1)
+    if len(data) > text.MAX_BYTES:
+        raise ConfigError(
+            f"The piped input is over {text.MAX_BYTES >> 20} MB. Save it, and name the file in the prompt."
+        )
+    try:
+        return text.parse(data, "The piped input").text
+    except ToolError as error:
+        raise ConfigError(str(error)) from None
+
+
+def _print_json(event: events.Event) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(event) + b"\n")
+    sys.stdout.flush()
+
+
+def _print_answer(event: events.Event) -> None:
+    if isinstance(event, events.TurnEnded) and event.text and event.status == "done":
+        sys.stdout.buffer.write((safe(event.text) if sys.stdout.isatty() else event.text).encode() + b"\n")
+        sys.stdout.flush()
+
+
+def _report(event: events.Event) -> None:
+    match event:
+        case events.Notice() | events.BreakDeclared():
+            _say(event.message)
+        case events.Retrying():
+            _say(f"{event.message} Retrying in {event.wait:g} s (retry {event.attempt}).")
+        case events.ToolEnded() if event.error and event.text.startswith("Refused."):
+            _say(f"{event.name}: {event.text.partition(' Nobody can')[0]}")
+        case events.TurnEnded():
+            if event.status != "done":
+                _say(event.error or f"Interrupted. Go on with: keepwarm --resume {event.session}")
+            if event.requests:
+                usage = event.usage
+                tokens = f"{count(usage.prompt)} tokens in, {count(usage.output)} out"
+                _say(
+                    f"{tokens} · cache hit rate {percent(usage.hit_rate)} · {dollars(event.cost_usd)} · {event.session}"
+                )
+
+
+def _say(message: str) -> None:
+    print(f"keepwarm: {safe(message)}", file=sys.stderr)

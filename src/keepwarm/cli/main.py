@@ -1,0 +1,109 @@
+"""The `keepwarm` command."""
+
+import argparse
+import gc
+import os
+import sys
+from importlib import import_module
+
+from keepwarm.display import safe
+from keepwarm.errors import ConfigError, KeepwarmError
+from keepwarm.version import __version__
+
+# Each module has `add_arguments(parser)` and `run(args) -> int`, and is imported only when it is asked for.
+COMMANDS = {
+    "demo": ("keepwarm.bench.demo", "watch the cache at work in this folder, with no key and no network"),
+    "sessions": ("keepwarm.cli.sessions", "list stored sessions"),
+    "doctor": ("keepwarm.cli.doctor", "explain the cache misses of a session, or of any agent's log"),
+    "watch": ("keepwarm.cli.watch", "record any agent's requests, and show its misses as they happen"),
+    "report": ("keepwarm.cli.report", "write a page on where the money went"),
+    "bench": ("keepwarm.cli.bench", "predict, measure and ablate the savings"),
+    "mcp": ("keepwarm.cli.mcp", "add, list and remove MCP servers"),
+    "acp": ("keepwarm.cli.acp", "serve an editor over the Agent Client Protocol"),
+}
+
+_EPILOG = """commands (each has its own --help):
+{commands}
+
+examples:
+  keepwarm                                   work interactively
+  keepwarm -p "fix the failing test" --yes   one turn, every call approved
+  git diff | keepwarm -p "review this"       piped input is appended to the prompt
+  keepwarm -c -p "now add a test"            go on with this project's latest session
+
+Settings come from config.toml in your config folder, .keepwarm/config.toml, KEEPWARM_* variables and these flags.
+With no provider set, the one whose key is in the environment is used.
+Exit status: 0 done, 1 failed, 2 wrong usage or settings, 130 interrupted."""
+
+
+def parser() -> argparse.ArgumentParser:
+    commands = "\n".join(f"  {name:<10} {about}" for name, (_, about) in COMMANDS.items())
+    main = argparse.ArgumentParser(
+        prog="keepwarm",
+        usage="keepwarm [options] [PROMPT]\n       keepwarm COMMAND ...",
+        description="A coding agent that pays for each token once.",
+        epilog=_EPILOG.format(commands=commands),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # an abbreviation would stop working when a later flag shares it
+    )
+    add = main.add_argument
+    add("prompt", nargs="*", metavar="PROMPT", help="the first message")
+    add("-p", "--print", action="store_true", help="run one turn and print its answer")
+    which = main.add_mutually_exclusive_group()
+    which.add_argument(
+        "-c", "--continue", dest="latest", action="store_true", help="resume this project's latest session"
+    )
+    which.add_argument("--resume", metavar="ID", help="resume the session with this id")
+    add("--mode", choices=["ask", "accept-edits", "plan", "readonly"], help="what runs without asking")
+    add("--yes", action="store_true", help="approve whatever would be asked")
+    add("--trust", action="store_true", help="use this project's settings, servers and hooks in this run")
+    add("--provider", help="anthropic, openai, deepseek, openrouter, llamacpp, ... (docs/providers.md)")
+    add("--model", help="the model's name at that provider")
+    add("--effort", help="reasoning effort, in the provider's own levels")
+    add("--max-steps", type=_positive, metavar="N", help="stop a turn after N model calls")
+    add("--json", action="store_true", help="with -p: print events as JSON Lines")
+    add("--version", action="version", version=f"keepwarm {__version__}")
+    return main
+
+
+def command_parser(name: str) -> argparse.ArgumentParser:
+    module, about = COMMANDS[name]
+    command = argparse.ArgumentParser(prog=f"keepwarm {name}", description=about.capitalize() + ".", allow_abbrev=False)
+    import_module(module).add_arguments(command)
+    return command
+
+
+def main(argv: list[str]) -> int:
+    try:
+        if argv and argv[0] in COMMANDS:
+            args, module = command_parser(argv[0]).parse_args(argv[1:]), COMMANDS[argv[0]][0]
+        else:
+            args = parser().parse_intermixed_args(argv)
+            args.prompt = " ".join(args.prompt)
+            args.resume = args.latest if args.resume is None else args.resume
+            args.flags = {
+                key: value for key in ("provider", "model", "effort", "mode") if (value := getattr(args, key))
+            }
+            module = "keepwarm.cli.headless" if args.print or args.json else "keepwarm.cli.interactive"
+        status: int = import_module(module).run(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit would try to flush it again
+        return 1
+    except (KeepwarmError, OSError) as error:
+        print(f"keepwarm: {safe(str(error))}", file=sys.stderr)
+        return 2 if isinstance(error, ConfigError) else 1
+    return status
+
+
+def run() -> None:
+    gc.set_threshold(50_000)  # start-up makes many objects and no garbage
+    sys.exit(main(sys.argv[1:]))
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("give a whole number from 1")
+    return int(text)
