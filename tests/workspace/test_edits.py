@@ -139,3 +139,8 @@ def test_a_new_file_is_written_as_given():
 def test_writing_other_letters_over_a_file_of_unknown_encoding_is_refused():
     with pytest.raises(ToolError, match="iconv"):
         write(b"caf\xe9\n", "café\n")
+
+
+def test_many_changes_to_a_long_file_keep_the_ending_of_every_line():
+    before = b"".join(b"line %d%s\n" % (number, b"\r" * (number % 3 == 0)) for number in range(20_000))
+    assert write(before, parse(before, "a").text.replace("77", "x")) == before.replace(b"77", b"x")

@@ -138,3 +138,8 @@ def test_the_walk_sees_what_git_sees(outer, inner):
         command = "git init -q --template= && git ls-files --others --exclude-standard"
         listed = subprocess.check_output(command, shell=True, cwd=root, env={"PATH": os.environ["PATH"]}, text=True)
         assert sorted(os.path.relpath(path, root) for path in walk(root, root)) == sorted(listed.split())
+
+
+async def test_a_file_with_an_enormous_line_keeps_its_place_among_the_others(tmp_path, find):
+    create(tmp_path, {"a": "hit", "b": "x" * 20_000_000 + "\nhit", "c": "hit"})
+    assert await find("hit") == "a\n1:hit\nb\n2:hit\nc\n1:hit"

@@ -7,11 +7,13 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Generator, Iterator, Mapping
+from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from typing import IO
 
 from keepwarm.errors import ToolError
-from keepwarm.workspace.text import reason, valid
+from keepwarm.workspace.text import MAX_BYTES, reason, valid
 
 LINE_CHARS = 240
 _BEFORE_CHARS = 80
@@ -38,8 +40,13 @@ class Matcher:
 
     def matches(self, paths: list[str]) -> Iterator[tuple[str, int, str]]:
         """Path, line number and clipped text of each matching line."""
-        if self._ripgrep:
-            command = [self._ripgrep, *_RIPGREP_FLAGS.split(), "-e", self._pattern, "--", *(paths or [os.devnull])]
+        for huge, group in groupby(paths or [os.devnull], _has_huge_line):
+            if not self.stopped:
+                yield from self._matches(list(group), huge)
+
+    def _matches(self, paths: list[str], huge: bool) -> Iterator[tuple[str, int, str]]:
+        if self._ripgrep and not huge:  # ripgrep holds a whole line in memory; the stand-in does not.
+            command = [self._ripgrep, *_RIPGREP_FLAGS.split(), "-e", self._pattern, "--", *paths]
             if not (yield from self._run(command)):
                 return
             self._ripgrep = None  # It refused the pattern. Python's dialect has look-around and back-references.
@@ -77,6 +84,17 @@ class Matcher:
                 return "" if found or self.stopped else process.stderr.read().decode(errors="replace").strip()
             finally:
                 process.kill()
+
+
+def _has_huge_line(path: str) -> bool:
+    """Probe a large file at intervals for a megabyte without a line break."""
+    with suppress(OSError):
+        for offset in range(MAX_BYTES, os.path.getsize(path), MAX_BYTES):
+            with open(path, "rb") as file:
+                file.seek(offset)
+                if len(file.readline(1 << 20)) == 1 << 20:
+                    return True
+    return False
 
 
 def _read_match(stream: IO[bytes]) -> tuple[str, int, str] | None:

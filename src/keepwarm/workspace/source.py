@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from keepwarm.errors import ToolError
@@ -11,6 +12,7 @@ from keepwarm.workspace.text import SURROGATE, TextFile, encoding_of, parse, sho
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 # Encodings in which the second byte of a character can look like ASCII.
 _DOUBLE_BYTE = ("cp932", "gb18030", "cp950", "cp949")
+_ALIGNED_LINES = 500
 
 
 class Source:
@@ -102,23 +104,41 @@ def _decodes(data: bytes, encoding: str) -> bool:
 
 def _counterparts(olds: list[str], news: list[str]) -> list[str]:
     """For each new line, the raw old line that it repeats or takes the place of; empty if there is none."""
-    from difflib import SequenceMatcher
-
     seen = [shown(line) for line in olds]
     moved: dict[str, str] = {}
     for look, line in zip(seen, olds, strict=True):
         # Lines that look alike and differ in their bytes cannot be told apart once they move.
         moved[look] = line if moved.get(look, line) == line and not line.isascii() else ""
-    # The matcher is quadratic at worst, so it gets only the part between the first and the last change.
-    head = _shared(seen, news)
-    tail = _shared(seen[head:][::-1], news[head:][::-1])
-    inner_olds, inner_news = olds[head : len(olds) - tail], news[head : len(news) - tail]
-    result = olds[:head]
-    for tag, i, j, k, m in SequenceMatcher(None, seen[head : len(seen) - tail], inner_news).get_opcodes():
-        for index, line in enumerate(inner_news[k:m], i):
-            in_place = inner_olds[index] if index < j else ""
+    result = []
+    for tag, i, j, k, m in _opcodes(seen, news, range(len(seen)), range(len(news))):
+        for index, line in enumerate(news[k:m], i):
+            in_place = olds[index] if index < j else ""
             result.append(in_place if tag == "equal" else moved.get(line) or in_place)
-    return result + olds[len(olds) - tail :]
+    return result
+
+
+def _opcodes(olds: list[str], news: list[str], a: range, b: range) -> Iterator[tuple[str, int, int, int, int]]:
+    """Align two ranges of lines. difflib is quadratic, so long ranges are first halved at a line unique to both."""
+    from difflib import SequenceMatcher
+
+    left, right = olds[a.start : a.stop], news[b.start : b.stop]
+    if left == right:
+        yield "equal", a.start, a.stop, b.start, b.stop
+        return
+    if len(left) > _ALIGNED_LINES:
+        in_left, in_right = Counter(left), Counter(right)
+        if len(anchors := [line for line in left if in_left[line] == in_right[line] == 1]) > 1:
+            i, k = left.index(anchors[len(anchors) // 2]), right.index(anchors[len(anchors) // 2])
+            yield from _opcodes(olds, news, a[:i], b[:k])
+            yield from _opcodes(olds, news, a[i:], b[k:])
+            return
+    head = _shared(left, right)
+    tail = _shared(left[head:][::-1], right[head:][::-1])
+    yield "equal", a.start, a.start + head, b.start, b.start + head
+    inner = SequenceMatcher(None, left[head : len(left) - tail], right[head : len(right) - tail])
+    for tag, i, j, k, m in inner.get_opcodes():
+        yield tag, a.start + head + i, a.start + head + j, b.start + head + k, b.start + head + m
+    yield "equal", a.stop - tail, a.stop, b.stop - tail, b.stop
 
 
 def _shared(first: Sequence[str], second: Sequence[str]) -> int:
