@@ -1,6 +1,6 @@
 """The one place where an agent is put together. Every front end starts here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from keepwarm.agent import start
@@ -8,10 +8,26 @@ from keepwarm.agent.agent import Agent
 from keepwarm.agent.options import Extension, Options
 from keepwarm.config.folders import Folders, project_key
 from keepwarm.config.load import Config, Layer, load
+from keepwarm.config.settings import Settings
+from keepwarm.extensions.commands import CustomCommands
+from keepwarm.extensions.hooks import Hooks
+from keepwarm.extensions.mcp.extension import Mcp
+from keepwarm.extensions.scripts import Scripts
+from keepwarm.extensions.skills import Skills
+from keepwarm.extensions.subagents import Subagents
 from keepwarm.store import catalogue
 from keepwarm.store.session import Session
 from keepwarm.tools.builtin import built_in
 from keepwarm.tools.toolbox import Toolbox
+
+_EXTENSIONS: tuple[Callable[[Config, Settings], Extension], ...] = (
+    Hooks,
+    Skills,
+    CustomCommands,
+    Subagents,
+    Scripts,
+    Mcp,
+)
 
 
 def open_agent(
@@ -40,6 +56,15 @@ def open_agent(
         raise
 
 
+def wants_trust(config: Config) -> list[str]:
+    """What this project would set or start if it were trusted, a line each. Empty if it is, or has no need to be."""
+    if config.trusted:
+        return []
+    settings = config.settings()
+    withheld = [line for kind in _EXTENSIONS for line in kind(config, settings).withheld()]
+    return [f"the setting {key}" for key in config.untrusted] + withheld
+
+
 def assemble(config: Config, options: Options, session: Session | None = None) -> Agent:
     choice = session.choice if session else None
     resumed = (
@@ -48,7 +73,7 @@ def assemble(config: Config, options: Options, session: Session | None = None) -
         else {}
     )
     settings = config.settings(resumed)
-    extensions: list[Extension] = []
+    extensions = [kind(config, settings) for kind in _EXTENSIONS]
     toolbox = Toolbox([*built_in(), *(tool for extension in extensions for tool in extension.tools()), *options.tools])
     session = session or start.new_session(config, settings, toolbox, extensions, options)
     return Agent(config, settings, session, toolbox, extensions, options)

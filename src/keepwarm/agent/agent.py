@@ -11,7 +11,7 @@ from keepwarm.agent.controls import Controls
 from keepwarm.agent.events import Emit, Event, Notice, Status, TurnEnded
 from keepwarm.agent.link import Link
 from keepwarm.agent.notes import Notes
-from keepwarm.agent.options import Extension, Options
+from keepwarm.agent.options import Command, Extension, Options
 from keepwarm.agent.repeats import Repeats
 from keepwarm.agent.start import endpoint_for, secrets, workplace
 from keepwarm.agent.upkeep import Upkeep
@@ -69,6 +69,10 @@ class Agent:
     def history(self) -> History:
         return self.session.history
 
+    @property
+    def commands(self) -> dict[str, Command]:
+        return {name: command for extension in self.extensions for name, command in extension.commands().items()}
+
     def emit(self, event: Event) -> None:
         for listener in self.listeners:
             listener(event)
@@ -116,6 +120,7 @@ class Agent:
         self.runner.close_open_calls("Keepwarm stopped")
         for extension in self.extensions:
             await extension.on_prompt(text)
+        text = self._expanded(text)
         self.controls.settle()
         self.controls.choose_lifetime()
         self.notes.update()
@@ -175,6 +180,11 @@ class Agent:
         reasons = [reason for extension in self.extensions if (reason := await extension.on_stop(self._text))]
         self.notes.tell("\n".join(reasons))
         return not reasons and not self.steering
+
+    def _expanded(self, text: str) -> str:
+        words = text[1:].split(maxsplit=1) if text.startswith("/") else []
+        command = self.commands.get(words[0]) if words else None
+        return command.run("".join(words[1:])) if command and command.prompts else text
 
     def _admit(self, text: str, images: tuple[Image, ...]) -> int:
         """Append the user's message. One that would crowd out the conversation is cut here, once."""

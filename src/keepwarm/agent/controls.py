@@ -53,11 +53,9 @@ class Controls:
             agent.emit(
                 Notice(f"The session's last record was incomplete ({agent.session.torn} bytes) and was dropped.")
             )
-        if left_out := agent.config.untrusted:
-            names = ", ".join(left_out)
-            agent.emit(
-                Notice(f"This project is not trusted, so its settings for {names} are ignored. --trust uses them.")
-            )
+        withheld = [line for extension in agent.extensions for line in extension.withheld()]
+        if names := "; ".join([*(f"the setting {key}" for key in agent.config.untrusted), *withheld]):
+            agent.emit(Notice(f"This project is not trusted, so this is left out: {names}. --trust lets it in."))
         self._rebuilt = not agent.link.resume()
         agent.runner.close_open_calls("Keepwarm stopped")
         self.settle()

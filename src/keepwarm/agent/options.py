@@ -31,10 +31,25 @@ class Options(Struct, frozen=True):
     clock: Callable[[], float] = time.time
 
 
+class Command(Struct, frozen=True):
+    """A /command that an extension adds."""
+
+    about: str
+    run: Callable[[str], str]  # given what follows the name
+    prompts: bool = True  # its text becomes the user's message, in any front end; otherwise it is only shown
+
+
 class Extension:
     """Takes part in a session by adding to its end. None of these can change what was sent."""
 
     def tools(self) -> Iterable[Tool[Any]]:
+        return ()
+
+    def commands(self) -> dict[str, Command]:
+        return {}
+
+    def withheld(self) -> Iterable[str]:
+        """What the project asks for and does not get, as it is not trusted."""
         return ()
 
     def opening(self) -> Iterable[Note]:

@@ -57,7 +57,7 @@ class Config(msgspec.Struct, frozen=True):
             foreign = index < saved and meant_for not in (None, provider)
             for key, value in layer.items():
                 if not (foreign and key in _OF_ONE_PROVIDER):
-                    flat[key] = _combined(flat.get(key), value)
+                    flat[key] = _combined(key, flat[key], value) if key in flat else value
         return msgspec.convert(nested(flat), Settings, strict=False)
 
 
@@ -82,10 +82,12 @@ def nested(flat: Layer) -> dict[str, Any]:
     return tables
 
 
-def _combined(lower: Any, upper: Any) -> Any:
-    """Rules add up and tables merge, so that no layer can drop a deny rule of another."""
+def _combined(key: str, lower: Any, upper: Any) -> Any:
+    """Rules and hooks add up and tables merge, so that no layer can drop a deny rule of another."""
     if isinstance(lower, list):
         return lower + upper
+    if key == "hooks":
+        return {event: lower.get(event, []) + upper.get(event, []) for event in lower | upper}
     return merged(lower, upper) if isinstance(lower, dict) else upper
 
 

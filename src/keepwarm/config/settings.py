@@ -68,6 +68,9 @@ class Settings(Section, frozen=True):
     providers: Annotated[dict[str, dict[str, Any]], _about("Changes to profiles, and new ones.")] = field(
         default_factory=dict
     )
+    hooks: Annotated[dict[str, list[dict[str, Any]]], _about("Commands to run at each event.")] = field(
+        default_factory=dict
+    )
     permissions: Permissions = field(default_factory=Permissions)
     context: Context = field(default_factory=Context)
     cache: Cache = field(default_factory=Cache)

@@ -1,0 +1,1 @@
+"""Ways to extend a session. Each only adds to its end."""

@@ -1,0 +1,10 @@
+"""The exec tool."""
+
+from keepwarm.agent.options import Extension
+from keepwarm.config.load import Config
+from keepwarm.config.settings import Settings
+
+
+class Scripts(Extension):
+    def __init__(self, config: Config, settings: Settings) -> None:
+        self._config, self._settings = config, settings
