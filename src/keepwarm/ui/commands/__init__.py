@@ -1,0 +1,99 @@
+"""The /commands."""
+
+import re
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from keepwarm.agent.agent import Agent
+from keepwarm.errors import KeepwarmError, nearest
+from keepwarm.ui.commands import context, model, money, project, rewind, sessions
+from keepwarm.ui.rows import ACCENT, one_line, plain, table
+
+if TYPE_CHECKING:
+    from keepwarm.ui.chat import Chat
+
+_KEYS = {
+    "Enter": "send; during a turn, steer its next step",
+    "Ctrl-J, Alt-Enter": "new line (so does \\ before Enter)",
+    "Esc": "interrupt; twice on an empty input, rewind",
+    "Shift-Tab": "next mode: ask, accept-edits, plan",
+    "Ctrl-O": "show all of the last shortened output",
+    "↑, Ctrl-R": "earlier inputs, and a search of them",
+    "Ctrl-G": "write the message in $EDITOR",
+    "Ctrl-C, Ctrl-D": "interrupt or clear, twice to quit; quit",
+    "@path": "attach a file; an image needs only its path",
+    "!command": "run it yourself; the model sees the output",
+}
+
+
+class Command(Struct, frozen=True):
+    about: str
+    run: Callable[["Chat", str], Awaitable[None]]  # given what follows the name
+    takes: str = ""
+    anytime: bool = False  # need not wait for a turn to end
+
+
+async def _help(chat: "Chat", _: str) -> None:
+    usage = {f"/{name} {command.takes}".strip(): command.about for name, command in COMMANDS.items()}
+    added = {f"/{name}": one_line(about) for name, about in listed(chat.agent).items() if name not in COMMANDS}
+    rows = [
+        row
+        for part in filter(None, (usage, added, _KEYS))
+        for row in ((plain(""), ""), *((plain(name, ACCENT), about) for name, about in part.items()))
+    ]
+    chat.screen.print(table(["", ""], rows))
+
+
+async def _quit(chat: "Chat", _: str) -> None:
+    chat.quit()
+
+
+COMMANDS = {
+    "help": Command("commands and keys", _help, anytime=True),
+    "cost": Command("what each turn cost, and what the cache saved", money.cost, anytime=True),
+    "context": Command("what fills the window", context.show, anytime=True),
+    "cache": Command("each request and each break", money.cache, "[all]", anytime=True),
+    "model": Command("change the model, after its price", model.model, "[provider] [name]"),
+    "effort": Command("change the reasoning effort", model.effort, "[level]"),
+    "mode": Command("change what runs without asking", model.mode, "[name]", anytime=True),
+    "compact": Command("replace the older part by a summary", context.compact, "[focus]"),
+    "fold": Command("put old tool output away, where recall finds it", context.fold),
+    "refresh": Command("draw the project's map anew", context.refresh),
+    "btw": Command("ask on the side, outside the history", context.aside, "question", anytime=True),
+    "new": Command("start a new session", sessions.new),
+    "resume": Command("go on with an earlier session", sessions.resume, "[id]"),
+    "rewind": Command("take back turns, their edits or both", rewind.rewind),
+    "fork": Command("go on in a copy of this session", sessions.fork),
+    "diff": Command("the changes that this session made to files", project.changes, anytime=True),
+    "export": Command("save the conversation as Markdown", project.export, "[file]"),
+    "init": Command("draft an AGENTS.md for this project", project.init),
+    "memory": Command("what is remembered in every project", project.memory, "[edit | text]"),
+    "quit": Command("leave; the session is kept", _quit, anytime=True),
+}
+_HABITS = {"clear": "new", "exit": "quit", "undo": "rewind", "status": "cost"}  # other agents' names
+
+
+def listed(agent: Agent) -> dict[str, str]:
+    """Each command's name, and what it does."""
+    added = {name: command.about for name, command in agent.commands.items() if name not in COMMANDS}
+    return {name: command.about for name, command in COMMANDS.items()} | added
+
+
+def named(typed: str, agent: Agent) -> Command | None:
+    """None for what goes to the model: a message, which may begin with a path, or a command that is a prompt."""
+    found = re.match(r"/([^\s/]*)(\s|$)", typed)
+    if not found:
+        return None
+    name = found[1] or "help"
+    if name not in COMMANDS and (added := agent.commands.get(name)):
+
+        async def show(chat: "Chat", rest: str) -> None:
+            chat.screen.say(added.run(rest))
+
+        return None if added.prompts else Command(added.about, show, anytime=True)
+    begun = [known for known in listed(agent) if known.startswith(name)]
+    if command := COMMANDS.get(_HABITS.get(name, name)) or (len(begun) == 1 and COMMANDS.get(begun[0])):
+        return command
+    raise KeepwarmError(f"There is no command /{name[:80]}.{nearest(name[:80], listed(agent))} /help lists them.")

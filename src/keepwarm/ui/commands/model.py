@@ -1,0 +1,110 @@
+"""/model, /effort and /mode."""
+
+from typing import TYPE_CHECKING
+
+from keepwarm.agent.start import has_sandbox
+from keepwarm.agent.system import READ_ONLY_TOOLS
+from keepwarm.config.load import Layer
+from keepwarm.errors import KeepwarmError, nearest
+from keepwarm.permissions.policy import Mode
+from keepwarm.providers.profile import built_in
+from keepwarm.ui.commands import cold
+from keepwarm.ui.menu import Choice
+
+if TYPE_CHECKING:
+    from keepwarm.ui.chat import Chat
+
+_MODES: dict[Mode, str] = {
+    "ask": "asks before each change",
+    "accept-edits": "edits the project unasked, and runs commands in a sandbox",
+    "plan": "explores, and puts a plan to you",
+    "readonly": "explores and answers",
+}
+_NEXT: dict[Mode, Mode] = {"ask": "accept-edits", "accept-edits": "plan"}
+
+
+async def model(chat: "Chat", given: str) -> None:
+    setup, providers = chat.agent.link.endpoint.setup, built_in() | chat.agent.settings.providers
+    if not given:
+        title = f"Now {setup.provider} {setup.model}. Give a model, a provider, or both. Providers: "
+        given = await chat.screen.enter(title + ", ".join(providers)) or ""
+    match given.split():
+        case []:
+            return
+        case [provider] if provider in providers:
+            chosen = {"provider": provider}
+        case [name]:
+            chosen = {"model": name}
+        case [provider, name]:
+            chosen = {"provider": provider, "model": name}
+        case _:
+            raise KeepwarmError("Give a model, a provider, or both, as in /model anthropic claude-sonnet-4-5.")
+    if await _choose(chat, chosen, "Another model has a cache of its own"):
+        setup = chat.agent.link.endpoint.setup
+        chat.screen.say(f"The model is {setup.provider} {setup.model}.", "dim")
+
+
+async def effort(chat: "Chat", level: str) -> None:
+    if not level:
+        levels = ["default", *(chat.agent.link.endpoint.profile.efforts or ("low", "medium", "high"))]
+        now = chat.agent.settings.effort
+        picked = await chat.screen.pick("Effort", list(map(Choice, levels)), levels.index(now) if now in levels else 0)
+        if picked is None:
+            return
+        level = levels[picked]
+    if await _choose(chat, {"effort": level * (level != "default")}, "This model's cache depends on the effort"):
+        chat.screen.say(f"The effort is {level}.", "dim")
+
+
+async def _choose(chat: "Chat", chosen: Layer, why: str) -> bool:
+    if not await cold.agreed(chat, why, chat.agent.controls.quote(chosen), "Change it"):
+        return False
+    chat.agent.controls.choose(chosen)
+    return True
+
+
+async def mode(chat: "Chat", given: str) -> None:
+    modes = list(_MODES)
+    if not given:
+        choices = [Choice(name.ljust(12), about) for name, about in _MODES.items()]
+        picked = await chat.screen.pick("Mode", choices, modes.index(chat.agent.place.policy.mode))
+        if picked is None:
+            return
+        given = modes[picked]
+    wanted = next((name for name in modes if name == given), None)
+    if wanted is None:
+        raise KeepwarmError(f"There is no mode {given!r}.{nearest(given, modes)} Use one of: {', '.join(modes)}.")
+    if await _set_mode(chat, wanted):
+        chat.screen.say(f"The mode is {wanted}.", "dim")
+
+
+async def cycle_mode(chat: "Chat") -> None:
+    wanted = _NEXT.get(chat.agent.place.policy.mode, "ask")
+    if _adds_tools(chat, wanted):
+        chat.submit(f"/mode {wanted}")
+    else:
+        await _set_mode(chat, wanted)
+
+
+def _adds_tools(chat: "Chat", wanted: Mode) -> bool:
+    return wanted != "readonly" and READ_ONLY_TOOLS in chat.agent.history.head.facts
+
+
+async def _set_mode(chat: "Chat", wanted: Mode) -> bool:
+    if _adds_tools(chat, wanted):
+        if chat.agent.busy:
+            raise KeepwarmError("This session began read-only, and can leave that only between turns.")
+        why = "This session began without the tools that write"
+        if not await cold.agreed(chat, why, chat.agent.controls.quote(), "Add them"):
+            return False
+    chat.agent.controls.set_mode(wanted)
+    if not chat.agent.busy:
+        chat.agent.controls.settle()
+    return True
+
+
+def mention_sandbox(chat: "Chat") -> None:
+    wanted = chat.agent.place.policy.mode == "accept-edits" and chat.agent.settings.permissions.sandbox
+    if wanted and not chat.said_no_sandbox and not has_sandbox():
+        chat.said_no_sandbox = True
+        chat.screen.say("There is no sandbox here (it needs Linux and bubblewrap), so commands still ask.", "dim")

@@ -1,0 +1,82 @@
+"""/cost and /cache."""
+
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from keepwarm.agent.bill import Bill, count, dollars, percent
+from keepwarm.prompt.entries import User
+from keepwarm.store.records import Exchange
+from keepwarm.ui.attachments import as_typed
+from keepwarm.ui.meter import duration
+from keepwarm.ui.rows import clipped, counted, one_line, plain, table
+
+if TYPE_CHECKING:
+    from keepwarm.ui.chat import Chat
+
+_RECENT = 20  # requests
+
+
+async def cost(chat: "Chat", _: str) -> None:
+    screen, exchanges = chat.screen, _own(chat)
+    if not exchanges:
+        return
+    rows = []
+    for turn, group in groupby(exchanges, lambda exchange: exchange.turn):
+        message = chat.agent.history.node(turn)
+        title = one_line(as_typed(message.text)) if isinstance(message, User) else "(between turns)"
+        rows.append([clipped(plain(title), max(screen.width - 52, 8)), *map(plain, _figures(Bill.of(group)))])
+    bill = Bill.of(exchanges)
+    rows.append([plain(cell, "bold") for cell in ("session", *_figures(bill))])
+    screen.gap()
+    screen.print(table(["turn", "calls", "tokens in", "cached", "out", "cost"], rows, right=range(1, 6)))
+    if bill.cost is None or bill.uncached_cost is None:
+        screen.say("The cost is unknown: a model has no price, or its provider gave no counts.", "dim")
+    else:
+        saved = bill.uncached_cost - bill.cost
+        outcome = f"saved {dollars(saved)}" if saved >= 0 else f"has so far cost {dollars(-saved)} more to fill"
+        screen.say(f"Without the cache: {dollars(bill.uncached_cost)}. It {outcome}. Counts are the provider's.", "dim")
+    if bill.interrupted:
+        screen.say(f"Left out: {counted(bill.interrupted, 'interrupted request')}, with no counts.", "dim")
+
+
+async def cache(chat: "Chat", which: str) -> None:
+    numbered = list(enumerate(_own(chat), 1))
+    if not numbered:
+        return
+    shown = [(n, e) for n, e in numbered if which == "all" or n > len(numbered) - _RECENT or e.broke or e.miss]
+    rows = [
+        [str(n), e.agent or e.source, count(e.usage.prompt), percent(e.usage.hit_rate), dollars(e.cost), _remark(e)]
+        for n, e in shown
+    ]
+    chat.screen.gap()
+    chat.screen.print(table(["#", "for", "tokens in", "cached", "cost", ""], rows, right=(0, 2, 3, 4)))
+    left = chat.agent.link.warm_for
+    if left is None:
+        state = "This provider states no lifetime for its cache."
+    else:
+        state = f"The cache should stay warm for {duration(left)}." if left > 0 else "The cache has expired."
+    chat.screen.say(state + " /cache all lists every request." * (len(shown) < len(numbered)), "dim")
+
+
+def _own(chat: "Chat") -> list[Exchange]:
+    exchanges = [exchange for exchange in chat.agent.session.exchanges if not exchange.inherited]
+    if not exchanges:
+        chat.screen.say("This session has made no request yet.", "dim")
+    return exchanges
+
+
+def _figures(bill: Bill) -> list[str]:
+    usage = bill.usage
+    money = dollars(bill.cost if bill.requests else None)
+    return [str(bill.requests), count(usage.prompt), percent(usage.hit_rate), count(usage.output), money]
+
+
+def _remark(exchange: Exchange) -> str:
+    if exchange.interrupted:
+        return "interrupted"
+    if exchange.broke:
+        price = "" if exchange.break_cost is None else f", {dollars(exchange.break_cost)} predicted"
+        return f"break: {exchange.broke.cause}{price}"
+    if exchange.miss:
+        return f"miss: {exchange.miss}" + (f" after {duration(exchange.idle)}" if exchange.idle else "")
+    return "first request" if exchange.idle is None else ""

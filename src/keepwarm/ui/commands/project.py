@@ -1,0 +1,81 @@
+"""/diff, /export, /init and /memory: the commands that are about files."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from keepwarm.errors import KeepwarmError
+from keepwarm.prompt.entries import Reply, Result, User
+from keepwarm.prompt.history import History
+from keepwarm.store.private import open_for_append, replace_file
+from keepwarm.ui.commands import cold
+from keepwarm.ui.diffs import diff, short_path, tally
+from keepwarm.ui.editor import edit_file
+from keepwarm.workspace import files, text
+
+if TYPE_CHECKING:
+    from keepwarm.ui.chat import Chat
+
+_DIFF_LINES = 300
+_INIT = (
+    "Look through this project and write an AGENTS.md at its root, for a coding agent that is new to it: the commands "
+    "to build, test and lint, how the code is laid out, and conventions that one file would not reveal. State only "
+    "what you have checked. Keep it under 60 lines, as it is sent with every request. If there is an AGENTS.md or a "
+    "CLAUDE.md already, improve that instead."
+)
+
+
+async def changes(chat: "Chat", _: str) -> None:
+    agent = chat.agent
+    changed = agent.place.checkpoints.changes(range(agent.history.next_id))
+    for path, before, now in changed:
+        name = short_path(path, agent.config.root)
+        lines = diff(text.parse(before or b"", name).text, text.parse(now or b"", name).text)
+        kind = "created" if before is None else "deleted" if now is None else "changed"
+        chat.transcript.block(kind, f"{name}  {tally(lines)}", lines, (_DIFF_LINES, 0))
+    said = "" if changed else "This session's edits have left no file changed. "
+    chat.screen.say(f"{said}For what commands changed, use !git diff.", "dim")
+
+
+async def export(chat: "Chat", name: str) -> None:
+    session = chat.agent.session
+    if not session.stored:
+        raise KeepwarmError("There is nothing to export yet.")
+    name = name or f"keepwarm-{session.id}.md"
+    path = chat.agent.place.path(name)
+    if path.exists():
+        raise KeepwarmError(f"{name} exists already. Give another name: /export FILE.")
+    replace_file(path, "\n\n".join([f"# Session {session.id}", *_sections(session.history)]).encode() + b"\n")
+    chat.screen.say(f"Saved the conversation in {name}.", "dim")
+
+
+def _sections(history: History) -> Iterator[str]:
+    for change in history.branch:
+        if isinstance(change, User):
+            yield f"## You\n\n{change.text}"
+        elif isinstance(change, Reply) and change.text:
+            yield f"## Keepwarm\n\n{change.text}"
+        elif isinstance(change, Result):
+            call = history.call_of(change)
+            body = f"{call.name} {call.arguments}\n\n{change.text}"
+            fence = "`" * (max(map(len, re.findall("`+", body)), default=0) + 3)
+            yield f"{fence}text\n{body}\n{fence}"
+
+
+async def init(chat: "Chat", more: str) -> None:
+    if await cold.goes_on_after_expiry(chat):
+        await chat.turn(f"{_INIT}\n{more}".strip())
+
+
+async def memory(chat: "Chat", given: str) -> None:
+    path = chat.agent.config.folders.config / "memory.md"
+    if given:
+        open(open_for_append(path), "ab").close()
+    if given == "edit":
+        await edit_file(path)
+    held = text.load(path, str(path)).text.rstrip("\n") if path.exists() else ""
+    if given not in ("", "edit"):
+        held = f"{held}\n- {given}".lstrip("\n")
+        files.save(path, f"{held}\n".encode(), chat.agent.session.folder / "backups")
+    chat.transcript.markdown(held or "Nothing is remembered yet.")
+    chat.screen.say(f"/memory TEXT adds a line, and /memory edit opens {path}.", "dim")

@@ -1,0 +1,160 @@
+"""What each key does. Editing keys are prompt_toolkit's own, as in Emacs and bash."""
+
+import time
+from typing import TYPE_CHECKING
+
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition, has_completions, is_searching
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
+from prompt_toolkit.search import stop_search
+
+from keepwarm.ui.commands.model import cycle_mode
+from keepwarm.ui.device import ESC
+from keepwarm.ui.editor import edit_text
+from keepwarm.ui.menu import Entry, Menu
+from keepwarm.ui.screen import Screen
+
+if TYPE_CHECKING:
+    from keepwarm.ui.chat import Chat
+
+_TWICE = 2  # seconds within which a second press counts
+_SHIFT_ENTER = "\x1b[27;2;13~"
+
+
+class Twice:
+    """A key that means something else when it is pressed again at once."""
+
+    def __init__(self) -> None:
+        self._until = 0.0
+
+    @property
+    def pending(self) -> bool:
+        return time.monotonic() < self._until
+
+    def press(self) -> bool:
+        again = self.pending
+        self._until = 0 if again else time.monotonic() + _TWICE
+        return again
+
+
+def dialog_keys(screen: Screen) -> KeyBindings:
+    keys = KeyBindings()
+    is_open = Condition(lambda: screen.dialog is not None and not screen.dialog.answer.done())
+    answerable = is_open & Condition(
+        lambda: screen.in_field or (isinstance(screen.dialog, Menu) and screen.dialog.current(screen.typed) is not None)
+    )
+
+    def pressed(_: object) -> None:
+        if isinstance(screen.dialog, Menu):
+            screen.dialog.key_pressed()
+
+    screen.app.key_processor.before_key_press += pressed
+
+    @keys.add("enter", filter=answerable & ~is_searching)
+    def answer(event: KeyPressEvent) -> None:
+        if isinstance(screen.dialog, Entry):
+            screen.dialog.answer.set_result(screen.typed.strip())
+        elif screen.dialog and (current := screen.dialog.current(screen.typed)) is not None:
+            screen.dialog.answer.set_result(current)
+            event.current_buffer.reset()
+
+    @keys.add("up", filter=is_open & (answerable | Condition(lambda: not screen.typed)))
+    @keys.add("down", filter=is_open & answerable)
+    def move(event: KeyPressEvent) -> None:
+        if isinstance(screen.dialog, Menu):
+            screen.dialog.move(screen.typed, -1 if event.key_sequence[0].key == Keys.Up else 1)
+
+    @keys.add(ESC, filter=is_open & ~is_searching & ~has_completions)
+    @keys.add("c-c", filter=is_open & ~is_searching & Condition(lambda: screen.in_field or not screen.typed))
+    def cancel(event: KeyPressEvent) -> None:
+        assert screen.dialog
+        screen.dialog.answer.set_result(None)
+
+    return keys
+
+
+def chat_keys(chat: "Chat") -> KeyBindings:
+    keys, screen, draft, rewinding = KeyBindings(), chat.screen, chat.screen.draft, Twice()
+    drafting = Condition(lambda: not screen.in_field) & ~is_searching
+    empty, no_dialog = Condition(lambda: not draft.text), Condition(lambda: screen.dialog is None)
+
+    @keys.add("enter", filter=drafting)
+    def send(event: KeyPressEvent) -> None:
+        completion = draft.complete_state and draft.complete_state.current_completion
+        if event.data == _SHIFT_ENTER:
+            draft.insert_text("\n")
+        elif completion and completion.text.startswith("@"):
+            draft.complete_state = None
+        elif draft.document.char_before_cursor == "\\" and draft.cursor_position:
+            draft.delete_before_cursor()
+            draft.insert_text("\n")
+        else:
+            if isinstance(screen.dialog, Menu):
+                screen.dialog.disturb()
+            typed = draft.text.strip()
+            draft.reset(append_to_history=bool(typed))
+            if typed:
+                chat.submit(typed)
+
+    @keys.add("c-j", filter=drafting)
+    @keys.add("escape", "enter", filter=drafting)
+    def new_line(event: KeyPressEvent) -> None:
+        draft.insert_text("\n")
+
+    @keys.add(Keys.BracketedPaste, filter=drafting)
+    def paste(event: KeyPressEvent) -> None:
+        draft.insert_text(chat.pastes.collapsed(event.data.replace("\r\n", "\n").replace("\r", "\n")))
+
+    @keys.add(ESC, filter=drafting)
+    def escape(event: KeyPressEvent) -> None:
+        if draft.complete_state:
+            draft.cancel_completion()
+        elif chat.busy:
+            chat.interrupt()
+        elif not draft.text and rewinding.press():
+            chat.submit("/rewind")
+
+    @keys.add(ESC, filter=is_searching)
+    def end_search(event: KeyPressEvent) -> None:
+        stop_search()
+
+    @keys.add("c-c", filter=drafting)
+    @keys.add("<sigint>", filter=drafting)
+    def stop(event: KeyPressEvent) -> None:
+        if draft.text and (screen.dialog or not chat.busy):
+            draft.reset(append_to_history=True)
+        elif chat.leaving.press():
+            chat.quit()
+        else:
+            chat.interrupt()
+
+    @keys.add("c-d", filter=drafting & empty)
+    def leave(event: KeyPressEvent) -> None:
+        chat.quit()
+
+    @keys.add("tab", filter=drafting & empty & Condition(lambda: bool(chat.suggestion)))
+    def take_suggestion(event: KeyPressEvent) -> None:
+        draft.insert_text(chat.suggestion)
+
+    @keys.add("s-tab", filter=drafting & no_dialog & ~has_completions)
+    def next_mode(event: KeyPressEvent) -> None:
+        chat.beside(cycle_mode(chat))
+
+    @keys.add("c-o")
+    def expand(event: KeyPressEvent) -> None:
+        chat.transcript.expand()
+
+    @keys.add("c-z")
+    def suspend(event: KeyPressEvent) -> None:
+        event.app.suspend_to_background()
+
+    @keys.add("c-g", filter=drafting)
+    @keys.add("c-x", "c-e", filter=drafting)
+    def edit(event: KeyPressEvent) -> None:
+        async def edited() -> None:
+            draft.document = Document(chat.pastes.collapsed(await edit_text(chat.pastes.expanded(draft.text))))
+
+        chat.beside(edited())
+
+    return keys

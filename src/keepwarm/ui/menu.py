@@ -1,0 +1,108 @@
+"""A list to choose from. It is answered by Enter, and never by a single letter or digit."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from msgspec import Struct
+from rich.text import Text
+
+from keepwarm.ui.rows import ACCENT, clipped, hanging, plain
+
+_QUIET = 0.5  # seconds without a key before a question takes an answer
+
+
+class Choice(Struct, frozen=True):
+    label: str
+    detail: str = ""
+    words: tuple[str, ...] = ()  # typing one selects it, as its number does
+
+
+class Menu:
+    """A question appears while the user may be typing. It leaves the input to them until that is empty and quiet.
+
+    A picker was asked for, so it takes keys at once, and what is typed narrows it.
+    """
+
+    def __init__(self, title: str, choices: Sequence[Choice], *, picker: bool, selected: int = 0) -> None:
+        self.title, self.choices, self.picker = title, choices, picker
+        self.answer: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
+        self._selected = selected
+        self._armed, self._quiet_since = picker, time.monotonic()
+
+    @property
+    def waiting(self) -> bool:
+        return not self._armed
+
+    def disturb(self) -> None:
+        """The user is busy with something else."""
+        self._armed, self._quiet_since = self.picker, time.monotonic()
+
+    def key_pressed(self) -> None:
+        self._quiet_since = time.monotonic()
+
+    def arm(self, typed: str) -> None:
+        """Begin to take an answer if it is time to. Called before a frame, so the user sees it first."""
+        self._armed = self._armed or (not typed and time.monotonic() - self._quiet_since >= _QUIET)
+
+    def current(self, typed: str) -> int | None:
+        """What Enter would choose."""
+        if not self._armed:
+            return None
+        if (named := self._named(typed)) is not None:
+            return named
+        shown = self._shown(typed)
+        if not shown or (typed and not self.picker):
+            return None
+        return self._selected if self._selected in shown else shown[0]
+
+    def move(self, typed: str, step: int) -> None:
+        shown, current = self._shown(typed), self.current(typed)
+        if current is not None:
+            self._selected = shown[(shown.index(current) + step) % len(shown)]
+
+    def rows(self, typed: str, width: int, most: int) -> list[Text]:
+        shown, current = self._shown(typed), self.current(typed)
+        top = max(min(shown.index(current) - most // 2, len(shown) - most), 0) if current is not None else 0
+        rows = hanging(plain(self.title, "bold"), width)
+        for index in shown[top : top + most]:
+            choice, chosen = self.choices[index], index == current
+            style = f"bold {ACCENT}" if chosen else "dim" * (current is None)
+            number = plain(f"{'›' if chosen else ' '} {index + 1:>{len(str(len(self.choices)))}}. ", style)
+            text = plain(choice.label, style) + plain(f"  {choice.detail}", "dim")
+            rows += [clipped(number + text, width)] if self.picker else hanging(text, width, number)
+        if len(shown) > most or not shown:
+            rows.append(plain(f"  {len(shown)} in all" if shown else "  Nothing matches.", "dim"))
+        return rows
+
+    def hint(self, typed: str) -> str:
+        if self.picker:
+            return "↑↓ or type to narrow · Enter to choose · Esc to cancel"
+        if self.current(typed) is not None:
+            return "↑↓ or a number · Enter to answer · Esc to cancel"
+        return "To answer, first send or clear what you have typed" if typed else ""
+
+    def _named(self, typed: str) -> int | None:
+        word = typed.strip().lower()
+        return next((i for i, choice in enumerate(self.choices) if word in (str(i + 1), *choice.words)), None)
+
+    def _shown(self, typed: str) -> list[int]:
+        words = typed.lower().split() if self.picker and self._named(typed) is None else []
+        texts = (f"{choice.label} {choice.detail}".lower() for choice in self.choices)
+        return [index for index, text in enumerate(texts) if all(word in text for word in words)]
+
+
+class Entry:
+    """A line to fill in."""
+
+    waiting = False
+
+    def __init__(self, title: str, *, hidden: bool) -> None:
+        self.title, self.hidden = title, hidden
+        self.answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+
+    def rows(self, typed: str, width: int, most: int) -> list[Text]:
+        return hanging(plain(self.title, "bold"), width)
+
+    def hint(self, typed: str) -> str:
+        return "Enter to go on · Esc to cancel"

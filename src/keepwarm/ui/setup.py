@@ -1,0 +1,71 @@
+"""The questions of a first start: whether to trust the project, and which model to use."""
+
+from pathlib import Path
+
+from keepwarm.assembly import wants_trust
+from keepwarm.config import trust
+from keepwarm.config.load import Config
+from keepwarm.providers.profile import built_in, profile
+from keepwarm.store.private import replace_file
+from keepwarm.ui.menu import Choice
+from keepwarm.ui.rows import hanging, plain
+from keepwarm.ui.screen import Screen
+from keepwarm.workspace import text
+
+
+async def ask_for_trust(screen: Screen, config: Config) -> None:
+    wanted = wants_trust(config)
+    if not wanted:
+        return
+    screen.say("This project's own files ask for things that can run programs or redirect your requests:")
+    for line in wanted:
+        screen.print(*hanging(plain(line), screen.width, "  • "))
+    choices = [Choice("No, go on without them", words=("n", "no")), Choice("Yes, from now on", words=("y", "yes"))]
+    if await screen.ask("Trust this project?", choices) == 1:
+        trust.grant(config.folders, config.root, trust=True)
+
+
+async def choose_provider(screen: Screen, config: Config) -> bool:
+    """Ask for what is missing, and save it. False if the user gives up, or saving would lose another key."""
+    settings, saved, path = config.settings(), config.files[0], config.folders.config / "config.toml"
+    if saved.get("provider") not in (None, settings.provider):
+        return False
+    screen.say("Keepwarm needs a model to work with. (`keepwarm demo` shows it at work without one.)")
+    provider = settings.provider or await _provider(screen)
+    if not provider:
+        return False
+    found = profile(provider, "", settings.providers)
+    values = {"provider": provider}
+    if found.self_hosted:
+        questions = {"base_url": ("The server's address", settings.base_url or found.base_url)}
+    else:
+        questions = {"api_key": (f"Your {provider} API key (or leave, and export {found.key_variables[0]})", "")}
+    for key, (title, default) in (questions | {"model": ("Model", settings.model or found.model)}).items():
+        while not values.get(key):
+            if (answer := await screen.enter(title, default, hidden=key == "api_key")) is None:
+                return False
+            if answer.isascii() and answer.isprintable() and " " not in answer:
+                values[key] = answer
+            else:
+                screen.complain("That has a space or a stray character in it. Try again.")
+    _save(path, values)
+    screen.say(f"Saved in {path}, which only you can read.", "dim")
+    return True
+
+
+async def _provider(screen: Screen) -> str:
+    tables = built_in()
+    choices = [
+        Choice(name.ljust(10), "a server of your own" if table.get("self_hosted") else table["model"])
+        for name, table in tables.items()
+    ]
+    picked = await screen.pick("Which provider?", choices)
+    return "" if picked is None else list(tables)[picked]
+
+
+def _save(path: Path, values: dict[str, str]) -> None:
+    import tomlkit
+
+    document = tomlkit.parse(text.load(path, str(path)).text if path.exists() else "")
+    document.update(values)
+    replace_file(path.resolve(), tomlkit.dumps(document).encode())

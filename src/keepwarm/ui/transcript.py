@@ -1,0 +1,175 @@
+"""The conversation on the screen: an agent's events, as they come."""
+
+import time
+from pathlib import Path
+
+from msgspec import Struct, field
+from rich.text import Text
+
+from keepwarm.agent import events
+from keepwarm.agent.bill import dollars
+from keepwarm.prompt.entries import Json
+from keepwarm.ui import calls
+from keepwarm.ui.diffs import Line, diff, short_path, tally
+from keepwarm.ui.markdown import Stream
+from keepwarm.ui.rows import ACCENT, clipped, counted, hanging, plain
+from keepwarm.ui.screen import Screen
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_LIVE_LINES, _DIFF_LINES, _MESSAGE_LINES = 5, 30, 20
+_MOST_EXPANDABLE = 20
+_SHOWN = {"read": (0, 0), "recall": (0, 0), "find_tools": (0, 0), "shell": (2, 4), "todo": (50, 0), "!": (20, 20)}
+
+
+class _Call(Struct):
+    name: str
+    about: str
+    output: str = ""  # the newest of it
+    changes: list[events.FileChanged] = field(default_factory=list)
+    previewed: bool = False  # the user has been shown it, to approve it
+
+
+class Transcript:
+    def __init__(self, screen: Screen, root: Path) -> None:
+        self.root = root
+        self._screen = screen
+        self._stream: Stream | None = None
+        self._reasoning = False
+        self._running: dict[str, _Call] = {}
+        self._shortened: list[tuple[str, str, list[Line]]] = []
+        self._price = ""  # of the request whose first call has not been shown yet
+
+    def take(self, event: events.Event) -> None:
+        match event:
+            case events.TextDelta() | events.ReasoningDelta():
+                self._streaming(reasoning=isinstance(event, events.ReasoningDelta)).feed(event.text)
+            case events.Replied():
+                streamed = self._stream and not self._reasoning
+                self.end_stream()
+                if not streamed:
+                    self.markdown(event.text)
+            case events.Requested(agent="", source="turn"):
+                rate = event.usage.hit_rate
+                facts = [] if rate is None else [f"{rate:.0%} cached"]
+                self._price = " · ".join(facts if event.cost_usd is None else [*facts, dollars(event.cost_usd)])
+            case events.ToolStarted():
+                self.start_call(event.id, event.name, event.arguments)
+            case events.ToolProgress() if call := self._running.get(event.id):
+                call.output = (call.output + event.text)[-4_000:]
+            case events.FileChanged() if call := self._running.get(event.id):
+                call.changes.append(event)
+            case events.ToolEnded():
+                self.end_call(event.id, event.name, event.text, event.error)
+            case events.Retrying():
+                void = " The reply starts again." * bool(self._stream)
+                self.end_stream()
+                self._screen.say(f"{event.message} Retry {event.attempt} in {event.wait:g} s.{void}", ACCENT, "! ")
+            case events.Notice() | events.BreakDeclared():
+                self._screen.say(event.message, ACCENT, "! ")
+            case events.TurnEnded():
+                self._end_turn(event)
+        self._screen.app.invalidate()
+
+    def user(self, text: str) -> None:
+        *lines, rest = [*text.split("\n", _MESSAGE_LINES), ""][: _MESSAGE_LINES + 1]
+        shown = "\n".join(lines)
+        shown = shown[:4_000] + " …" * (bool(rest) or len(shown) > 4_000)
+        self._screen.gap()
+        self._screen.print(*hanging(plain(shown, "bold"), self._screen.width, plain("❯ ", f"bold {ACCENT}")))
+
+    def markdown(self, text: str) -> None:
+        if text.strip():
+            stream = self._new_stream("")
+            stream.feed(text)
+            stream.close()
+
+    def end_stream(self) -> None:
+        if self._stream:
+            self._stream.close()
+        self._stream = None
+
+    def start_call(self, call: str, name: str, arguments: Json) -> None:
+        self._running[call] = _Call(name, calls.subject(name, arguments, self.root))
+
+    def preview(self, call: str, name: str, about: str, lines: list[Line], most: int) -> None:
+        """Show a call that the user is asked about."""
+        if call in self._running and self._running[call].name == name:
+            self._running[call].previewed = True
+        self.block(name, about, lines, (most, 0), ACCENT)
+
+    def end_call(self, call_id: str, name: str, text: str, error: bool) -> None:
+        call = self._running.pop(call_id, None) or _Call(name, "")
+        lines, shown = calls.result(name, text, error), _SHOWN.get(name, (4, 0))
+        shown = (4, 0) if error and not any(shown) else shown
+        if call.previewed and len(self._running) == 0:
+            self._screen.gap()
+            self._body(name, call.about, lines, shown)
+            return
+        for change in call.changes:
+            changed = diff(change.old, change.new, change.line)
+            about = f"{short_path(Path(change.path), self.root)}  {tally(changed)}"
+            self.block(name, about, changed, (_DIFF_LINES, 0))
+        if error or not (call.changes and name in ("edit", "write")):
+            self.block(name, call.about, lines, shown, "red" if error else "green")
+
+    def block(self, name: str, about: str, lines: list[Line], shown: tuple[int, int], colour: str = "green") -> None:
+        """A heading, and under it as many first and last lines as `shown` says."""
+        mark = plain("✗" if colour == "red" else "●", colour)
+        self._screen.gap()
+        self._screen.print(calls.heading(mark, name, about, self._screen.width, self._price))
+        self._price = ""
+        self._body(name, about, lines, shown)
+
+    def expand(self) -> None:
+        """Show all of the last output that was shortened, and next time the one before it."""
+        if not self._shortened:
+            self._screen.say("No shortened output is left to show.", "dim")
+            return
+        name, about, lines = self._shortened.pop()
+        self._screen.gap()
+        self._screen.print(*hanging(plain(name, "bold") + plain(f" {about}"), self._screen.width, "● "))
+        self._screen.print(*calls.in_full(lines, self._screen.width))
+
+    def live(self) -> list[Text]:
+        rows, width = self._stream.pending() if self._stream else [], self._screen.width
+        for call in self._running.values():
+            rows += [Text(), calls.heading(plain("○", ACCENT), call.name, call.about, width)]
+            newest = calls.result("shell", call.output, False)[-_LIVE_LINES:] if call.output else []
+            rows += [clipped(plain(f"  {line.text}", "dim"), width) for line in newest]
+        return rows
+
+    def _body(self, name: str, about: str, lines: list[Line], shown: tuple[int, int]) -> None:
+        rows, shortened = calls.in_short(lines, self._screen.width, *shown)
+        self._screen.print(*rows)
+        if shortened:
+            self._shortened = [*self._shortened[1 - _MOST_EXPANDABLE :], (name, about, lines)]
+
+    def _streaming(self, reasoning: bool) -> Stream:
+        if self._stream is None or reasoning != self._reasoning:
+            self.end_stream()
+            self._stream, self._reasoning = self._new_stream("dim italic" * reasoning), reasoning
+        return self._stream
+
+    def _new_stream(self, style: str) -> Stream:
+        self._screen.gap()
+        return Stream(self._screen.print, lambda: self._screen.width, style)
+
+    def _end_turn(self, ended: events.TurnEnded) -> None:
+        self.end_stream()
+        self._running.clear()
+        self._price = ""
+        if ended.error:
+            self._screen.complain(ended.error)
+        facts = ["Interrupted"] * (ended.status == "interrupted")
+        if ended.requests:
+            rate = ended.usage.hit_rate
+            facts += [counted(ended.requests, "model call"), *([] if rate is None else [f"{rate:.0%} cached"])]
+            facts.append(dollars(ended.cost_usd))
+        if facts:
+            self._screen.say(" · ".join(facts), "dim")
+
+
+def activity(doing: str, since: float, width: int) -> Text:
+    seconds = time.monotonic() - since
+    spinner = plain(f"{_SPINNER[int(seconds * 8) % len(_SPINNER)]} {doing}", ACCENT)
+    return clipped(spinner + plain(f" {seconds:.0f} s · Esc to interrupt", "dim"), width)
