@@ -1,0 +1,30 @@
+"""Command-line options that several benchmarks share."""
+
+import argparse
+from collections.abc import Callable
+from contextlib import suppress
+
+
+def within(kind: Callable[[str], float], least: float, most: float) -> Callable[[str], float]:
+    """An argparse type for a number in a range."""
+
+    def parse(text: str) -> float:
+        with suppress(ValueError):
+            if least <= kind(text) <= most:
+                return kind(text)
+        raise argparse.ArgumentTypeError(f"give a {'whole ' * (kind is int)}number from {least:g} to {most:g}")
+
+    return parse
+
+
+def add_simulator_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--cache", metavar="NAME", help="the simulator (default: the provider's; `bench serve --list` names them)")
+    add("--assume", action="append", default=[], type=_pair, metavar="KEY=VALUE", help="change one of its assumptions")
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError("give KEY=VALUE, as in lifetime=600")
+    return key, value

@@ -1,0 +1,107 @@
+"""`keepwarm bench replay`: what a stored session would have cost under another policy, lifetime or model."""
+
+import argparse
+import asyncio
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from keepwarm.agent.bill import Bill, count, dollars, percent
+from keepwarm.bench.arguments import add_simulator_arguments
+from keepwarm.bench.replay_run import Scenario, calibration, own_requests, replay
+from keepwarm.config.load import Config, load
+from keepwarm.display import safe
+from keepwarm.errors import ConfigError, KeepwarmError
+from keepwarm.prompt.usage import Usage
+from keepwarm.providers.profile import profile
+from keepwarm.store import catalogue
+from keepwarm.store.records import Exchange
+from keepwarm.store.session import Session
+
+_LIMITS = """A replay keeps the model's replies, the tools' results and your pauses as they were.
+It cannot know what the model would have read again after a fold, how another
+model would have worked or counted tokens, or what the provider would have evicted.
+The log does not hold your settings, so today's stand in for them."""
+
+
+class Row(Struct, frozen=True):
+    name: str
+    label: str  # "recorded" or "simulated"
+    requests: int
+    breaks: int
+    usage: Usage
+    cost_usd: float | None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("session", metavar="SESSION", help="an id from `keepwarm sessions`, or the path of a session's log")
+    add("--policy", choices=["thrifty", "keep"], default="", help="fold when that pays, or only to fit the window")
+    add("--ttl", choices=["auto", "5m", "1h"], default="", help="the short or the long lifetime, or by your pauses")
+    add("--provider", default="", help="another provider, with its default model unless you name one")
+    add("--model", default="", help="another model")
+    add_simulator_arguments(parser)
+    add("--json", action="store_true", help="print the rows as JSON")
+    parser.epilog = "With no option it tries the other policy and each lifetime. It runs no tool and sends nothing."
+
+
+def run(args: argparse.Namespace) -> int:
+    config, path = load(Path.cwd(), os.environ), Path(args.session)
+    session = Session.read(path if path.is_file() else catalogue.named(config.folders.sessions, args.session))
+    recorded = [exchange for exchange in own_requests(session) if not exchange.inherited]
+    if not recorded:
+        raise KeepwarmError(f"Session {session.id} has no answered request to price. Choose another.")
+    if os.path.isdir(session.header.root):
+        config = load(Path(session.header.root), os.environ)
+    scale, rows = calibration(session), [_row("as recorded", "recorded", recorded)]
+    for name, scenario in list(_scenarios(args, session, config)):
+        print(safe(f"Replaying {len(recorded):,} requests: {name}"), file=sys.stderr)
+        rows.append(_row(name, "simulated", asyncio.run(replay(session, config, scenario, scale))))
+    left_out = sum(bool(exchange.agent) for exchange in session.exchanges)
+    if args.json:
+        result = {"session": session.id, "token_scale": scale, "subagent_requests": left_out, "rows": rows}
+        print(msgspec.json.encode(result).decode())
+    else:
+        subagents = f"\nSubagents made {left_out:,} further requests, which no row includes." if left_out else ""
+        print(safe(f"{_table(rows)}\n\n{_LIMITS}{subagents}"))
+    return 0
+
+
+def _scenarios(args: argparse.Namespace, session: Session, config: Config) -> Iterator[tuple[str, Scenario]]:
+    """First the session as it was, which shows how far the simulator can be trusted."""
+    settings, setup = config.settings(), session.history.setup
+    swapped = args.provider or args.model
+    lifetimes = profile(args.provider or setup.provider, args.model if swapped else setup.model, settings.providers)
+    if args.ttl == "1h" and not lifetimes.long_lifetime:
+        raise ConfigError("This model's cache has only one lifetime. Leave --ttl out, or name another model.")
+    asked = Scenario(args.policy, args.ttl, args.provider, args.model, args.cache, dict(args.assume))
+    yield "replayed", Scenario()
+    if asked != Scenario():
+        words = args.provider, args.model, args.policy, args.ttl and f"ttl {args.ttl}", args.cache
+        yield " ".join([*filter(None, words), *map("=".join, args.assume)]), asked
+        return
+    other = "keep" if settings.context.policy == "thrifty" else "thrifty"
+    yield other, replace(asked, policy=other)
+    for ttl in ("5m", "1h") if lifetimes.long_lifetime else ():
+        yield f"ttl {ttl}", replace(asked, ttl=ttl)
+
+
+def _row(name: str, label: str, exchanges: Sequence[Exchange]) -> Row:
+    bill = Bill.of(exchanges)
+    return Row(name, label, bill.requests, sum(bool(e.broke and not e.side) for e in exchanges), bill.usage, bill.cost)
+
+
+def _table(rows: Sequence[Row]) -> str:
+    width, base = max(len(row.name) for row in rows), rows[1].cost_usd
+    columns = f"{{:<{width}}} {{:<9}} {{:>8}} {{:>6}} {{:>11}} {{:>10}} {{:>8}} {{:>6}}"
+    lines = [columns.format("", "", "requests", "breaks", "prompt", "hit rate", "cost", "change")]
+    for index, row in enumerate(rows):
+        change = f"{row.cost_usd / base - 1:+.0%}" if index > 1 and base and row.cost_usd is not None else ""
+        figures = count(row.usage.prompt), percent(row.usage.hit_rate), dollars(row.cost_usd), change
+        lines.append(columns.format(row.name, row.label, row.requests, row.breaks, *figures).rstrip())
+    return "\n".join(lines)

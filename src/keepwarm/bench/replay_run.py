@@ -1,0 +1,229 @@
+"""Playing a stored session again: its entries and its times, under today's fold rule, gate and a simulated cache."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from keepwarm.agent.options import Options
+from keepwarm.agent.start import endpoint_for
+from keepwarm.assembly import assemble
+from keepwarm.bench.caches import simulator
+from keepwarm.bench.caches.base import Cache, Prompt, size
+from keepwarm.bench.offline import NOWHERE, Clock, isolated, simulator_for
+from keepwarm.bench.workloads.acting import SUMMARY_WORDS, prose
+from keepwarm.config.load import Config, Layer
+from keepwarm.dialects import DIALECTS
+from keepwarm.dialects.base import Completion, OnDelta
+from keepwarm.prompt.entries import Json, Note, Part, Reply, Result, Text, Thought, User
+from keepwarm.prompt.gate import Gate
+from keepwarm.prompt.head import Dialect, Setup
+from keepwarm.prompt.history import Change, Rewind, Rewrite
+from keepwarm.prompt.usage import Usage
+from keepwarm.providers.endpoint import Endpoint
+from keepwarm.providers.transport import OnRetry
+from keepwarm.store.records import Exchange
+from keepwarm.store.session import Session
+from keepwarm.wire.blocks import blocks, history_key
+
+_SAMPLES = 8  # requests from which the provider's tokens for each of the simulator's are worked out
+
+
+class Scenario(Struct, frozen=True):
+    """What differs from the recording. Empty values do not."""
+
+    policy: str = ""
+    ttl: str = ""
+    provider: str = ""
+    model: str = ""
+    cache: str | None = None
+    assumed: dict[str, str] = {}
+
+
+def own_requests(session: Session) -> list[Exchange]:
+    """Without a subagent's, whose conversation is in another log, and without those that reported nothing."""
+    return [e for e in session.exchanges if not (e.agent or e.interrupted)]
+
+
+def calibration(session: Session) -> float:
+    """The provider's tokens for each one that the simulators count."""
+    counted = [e for e in own_requests(session) if e.usage.prompt and not e.side]
+    reported = simulated = 0
+    for exchange in counted[:: len(counted) // _SAMPLES + 1]:
+        history = session.history.at(exchange.leaf)
+        body = json.loads(Gate({**DIALECTS}).request(history, {}).body)
+        reported += exchange.usage.prompt or 0
+        simulated += size(blocks(body, history.setup.dialect))
+    return reported / simulated if simulated else 1
+
+
+async def replay(recorded: Session, user: Config, scenario: Scenario, scale: float) -> list[Exchange]:
+    """The requests that the session would have made."""
+    with TemporaryDirectory(prefix="keepwarm-") as folder:
+        player = _Player(recorded, user, scenario, scale, Path(folder))
+        try:
+            return await player.play()
+        finally:
+            await player.agent.close()
+
+
+class _Meter:
+    """A transport that meters each request and answers with what it was given. No signature is checked."""
+
+    def __init__(self, scenario: Scenario, scale: float, clock: Clock) -> None:
+        self.reply = Reply(())
+        self.output: int | None = None  # as recorded, which includes reasoning that was never stored
+        self.summary = prose("summary", SUMMARY_WORDS)
+        self._scenario, self._scale, self._clock = scenario, scale, clock
+        self._caches: dict[str, Cache] = {}
+
+    async def send(
+        self,
+        endpoint: Endpoint,
+        body: bytes,
+        headers: dict[str, str],
+        on_delta: OnDelta,
+        on_retry: OnRetry,
+        retries: int,
+    ) -> Completion:
+        dialect, name = endpoint.setup.dialect, self._scenario.cache or simulator_for(endpoint)
+        if name not in self._caches:
+            self._caches[name] = simulator(name, **self._scenario.assumed)
+        request, cache = json.loads(body), self._caches[name]
+        prompt = Prompt(dialect, request, blocks(request, dialect), self._clock(), endpoint.headers | headers)
+        summarising = headers["x-cache-source"] == "compaction"
+        reply, output = (Reply((Text(self.summary),)), None) if summarising else (self.reply, self.output)
+        items = json.loads(msgspec.json.encode(DIALECTS[dialect].replied(reply, endpoint.setup)))
+        said, metered = blocks({history_key(dialect): items}, dialect), cache.read(prompt)
+        cache.store(prompt, said)
+        counts = [round(n * self._scale) for n in (metered.prompt, metered.read, metered.written, size(said))]
+        return Completion(reply.parts, Usage(*counts[:3], output=counts[3] if output is None else output))
+
+    async def close(self) -> None:
+        pass
+
+
+class _Player:
+    def __init__(self, recorded: Session, user: Config, scenario: Scenario, scale: float, folder: Path) -> None:
+        self._recorded, self._scenario, self._clock = recorded, scenario, Clock(recorded.header.time)
+        self._meter = _Meter(scenario, scale, self._clock)
+        self._recorded_setup = first = recorded.header.setup
+        self._ids = {0: 0}  # each recorded node, and the node that stands for it here
+        self._swapped = bool(scenario.provider or scenario.model)
+        provider = scenario.provider or first.provider
+        chosen = {"provider": provider, "model": scenario.model, "effort": ""} if self._swapped else _choice(first)
+        given = {"context.policy": scenario.policy, "cache.ttl": scenario.ttl}
+        settings = NOWHERE | chosen | {"mode": "readonly"} | {key: value for key, value in given.items() if value}
+        config = isolated(folder, folder / "home", settings, user)
+        setup = endpoint_for(config, config.settings(), recorded.header.affinity).setup
+        session = Session(folder / "replay.jsonl", replace(recorded.header, setup=setup))
+        self.agent = assemble(config, Options(transport=self._meter, clock=self._clock), session)
+
+    async def play(self) -> list[Exchange]:
+        exchanges, inherited = self.agent.session.exchanges, 0
+        for exchange in own_requests(self._recorded):
+            await self._enter_up_to(exchange.known)
+            self._clock.now = exchange.time
+            await (self._aside(exchange) if exchange.side else self._step(exchange))
+            inherited = len(exchanges) if exchange.inherited else inherited  # it warms the cache, at another's cost
+        await self._enter_up_to(self._recorded.history.next_id - 1)
+        return exchanges[inherited:]
+
+    async def _step(self, exchange: Exchange) -> None:
+        link = self.agent.link
+        if not self._scenario.ttl:
+            link.long = exchange.long and bool(link.endpoint.profile.long_lifetime)
+        elif link.last is None or link.turn_id != exchange.turn:
+            self.agent.controls.choose_lifetime()
+        link.turn_id = exchange.turn
+        await self.agent.upkeep.tend()
+        reply = self._recorded.history.node(exchange.known + 1)
+        self._meter.reply = Reply(tuple(self._parts(reply)) if isinstance(reply, Reply) else ())
+        self._meter.output = exchange.usage.output
+        await link.step()
+
+    async def _aside(self, exchange: Exchange) -> None:
+        """A summary is asked for where the replay needs one, and a renewal only where it would be due."""
+        link = self.agent.link
+        due = link.lifetime is not None and 0 < (link.warm_for or 0) < link.lifetime / 2
+        if exchange.source != "compaction" and link.last and (due or exchange.source != "keepalive"):
+            self._meter.reply, self._meter.output = Reply(()), exchange.usage.output
+            await link.fork(exchange.source, "A side request, whose words were not stored.")
+
+    async def _enter_up_to(self, last: int) -> None:
+        for number in range(len(self._ids), last + 1):
+            if change := self._recorded.history.node(number):
+                await self._enter(change)
+            self._ids[number] = self.agent.history.leaf
+
+    async def _enter(self, change: Change) -> None:
+        history = self.agent.history
+        match change:
+            case User():
+                history.user(change.text, change.images)
+            case Note():
+                history.note(replace(change, native=None) if self._foreign else change)
+            case Reply():
+                history.reply(self._parts(change), self.agent.link.endpoint.profile.replay)
+            case Result():
+                history.result(self._legible(change))
+            case Rewind():
+                history.rewind(self._ids[change.to])
+                self.agent.link.rent = 0
+            case Rewrite():
+                await self._rewrite(change)
+
+    async def _rewrite(self, rewrite: Rewrite) -> None:
+        """Repeat what the user asked for. What the window or the fold rule caused is decided anew."""
+        agent, entries = self.agent, self.agent.history.entries
+        if rewrite.cause == "compact" and rewrite.summary and rewrite.summary.topic:
+            self._meter.summary = rewrite.summary.text.partition("\n\n")[2]
+            if entries and isinstance(entries[-1], Reply):  # between turns, so by the user's command
+                await agent.upkeep.compact()
+        if rewrite.head:
+            agent.history.rewrite(Rewrite(rewrite.cause, head=rewrite.head))
+        if rewrite.setup:
+            self._recorded_setup = rewrite.setup
+            if not self._swapped:
+                agent.controls.choose(NOWHERE | _choice(rewrite.setup))
+
+    def _legible(self, result: Result) -> Result:
+        """A pointer to text that the replay has folded becomes the text, as the read would have returned it."""
+        needs = tuple(self._ids[need] for need in result.needs)
+        held = {entry.id for entry in self.agent.history.entries if isinstance(entry, Result) and not entry.folded}
+        if held.issuperset(needs):
+            return replace(result, needs=needs)
+        whole = self._recorded.spilled(result.spill)
+        text = whole.read_text(encoding="utf-8", errors="replace") if whole.is_file() else result.text
+        return replace(result, text=text, needs=())
+
+    @property
+    def _foreign(self) -> bool:
+        return self._recorded_setup.dialect != self.agent.history.setup.dialect
+
+    def _parts(self, reply: Reply) -> Iterator[Part]:
+        """Another model is taken to think as much, in its own dialect's form."""
+        for part in reply.parts:
+            if not self._foreign:
+                yield part
+            elif isinstance(part, Thought):
+                yield Thought(part.text, _thought(self.agent.history.setup.dialect, part.text))
+            else:
+                yield replace(part, native=None)
+
+
+def _choice(setup: Setup) -> Layer:
+    return {"provider": setup.provider, "model": setup.model, "effort": setup.effort}
+
+
+def _thought(dialect: Dialect, text: str) -> Json:
+    forms: dict[Dialect, Json] = {
+        "chat": {"reasoning_content": text},
+        "messages": {"type": "thinking", "thinking": text},
+        "responses": {"type": "reasoning", "summary": [{"type": "summary_text", "text": text}]},
+    }
+    return forms[dialect]

@@ -1,0 +1,147 @@
+"""Designs that Keepwarm could have had. Each differs from the one that it has in one thing."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any, ClassVar
+
+from keepwarm.agent.agent import Agent
+from keepwarm.bench.offline import Clock
+from keepwarm.config.load import Layer
+from keepwarm.prompt.entries import Seen
+from keepwarm.prompt.excerpt import excerpt
+from keepwarm.prompt.ledger import View
+from keepwarm.tools.base import Context, Output, Tool
+from keepwarm.tools.read import Read
+from keepwarm.wire.blocks import compact
+from keepwarm.workspace import text
+
+DATE_LINE = "Today's date: 2026-01-05"
+SMALL_WINDOW = 28_000
+SUMMARY_EVERY = 4  # turns
+
+
+class Variant:
+    """Keepwarm as it is."""
+
+    name = "as-built"
+    settings: ClassVar[Layer] = {}
+
+    def __init__(self, root: Path, clock: Clock) -> None:
+        self.root, self.clock = root, clock
+
+    def tools(self) -> tuple[Tool[Any], ...]:
+        return ()
+
+    def rewrite(self, body: bytes) -> bytes:
+        """Change a request after it has passed the gate."""
+        return body
+
+    async def before_turn(self, agent: Agent, done: int) -> None:
+        pass
+
+
+class _ForgetfulRead(Read):
+    async def run(self, args: Any, context: Context) -> Output:
+        path = context.place.path(args.path)
+        file = text.load(path, args.path)
+        end = min(args.end or len(file.lines), len(file.lines))
+        told = excerpt(View("", []), file.lines, file.digest, args.start, end, context.place.limit, str, False)
+        return Output(told.text, seen=Seen(os.path.realpath(path), file.digest, len(file.lines), told.shown))
+
+
+class NoLedger(Variant):
+    """A read always returns the whole text."""
+
+    name = "no-ledger"
+
+    def tools(self) -> tuple[Tool[Any], ...]:
+        return (_ForgetfulRead(),)
+
+
+class RollingSummary(Variant):
+    """Every fourth turn, the older part gives way to a summary."""
+
+    name = "rolling-summary"
+
+    async def before_turn(self, agent: Agent, done: int) -> None:
+        if done and done % SUMMARY_EVERY == 0:
+            await agent.upkeep.compact()
+
+
+class _OpeningRead(Read):
+    def __init__(self) -> None:
+        self.opened: dict[str, None] = {}
+
+    async def run(self, args: Any, context: Context) -> str:
+        self.opened[args.path] = None
+        return f"[{args.path} is among the current files, below]"
+
+
+class ThreeZone(Variant):
+    """Files stay out of the history; their current text follows it."""
+
+    name = "three-zone"
+
+    def __init__(self, root: Path, clock: Clock) -> None:
+        super().__init__(root, clock)
+        self._read = _OpeningRead()
+
+    def tools(self) -> tuple[Tool[Any], ...]:
+        return (self._read,)
+
+    def rewrite(self, body: bytes) -> bytes:
+        files = [f"[{name}]\n{(self.root / name).read_text(encoding='utf-8')}" for name in self._read.opened]
+        if not files:
+            return body
+        # After the last marker, so that it is never charged as a cache write.
+        zone = compact({"role": "user", "content": "\n".join(["Current files:", *files])})
+        return b"%b,%b]}" % (body.removesuffix(b"]}"), zone.encode())
+
+
+class NoFold(Variant):
+    """Old output stays until the window is full."""
+
+    name = "no-fold"
+    settings: ClassVar[Layer] = {"context.policy": "keep"}
+
+
+class VolatileSystem(Variant):
+    """The system prompt tells the time."""
+
+    name = "volatile-system"
+
+    def rewrite(self, body: bytes) -> bytes:
+        now = time.strftime(" %H:%M:%S", time.localtime(self.clock()))
+        return body.replace(DATE_LINE.encode(), (DATE_LINE + now).encode(), 1)
+
+
+class SmallWindow(Variant):
+    """The window holds 28,000 tokens."""
+
+    name = "small-window"
+    settings: ClassVar[Layer] = {"context.window": SMALL_WINDOW}
+
+
+class ReplayNever(Variant):
+    """Reasoning is never sent back."""
+
+    name = "replay-never"
+    settings: ClassVar[Layer] = {"reasoning.replay": "never"}
+
+
+class ReplayTool(Variant):
+    """Only reasoning that led to a call is sent back."""
+
+    name = "replay-tool"
+    settings: ClassVar[Layer] = {"reasoning.replay": "tool"}
+
+
+class ReplayAlways(Variant):
+    """All reasoning is sent back."""
+
+    name = "replay-always"
+    settings: ClassVar[Layer] = {"reasoning.replay": "always"}
+
+
+VARIANTS = {kind.name: kind for kind in (Variant, *Variant.__subclasses__())}
