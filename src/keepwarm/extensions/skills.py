@@ -1,10 +1,166 @@
-"""Skills."""
+"""Skills: named in the head, loaded on use, and never sent twice while the model holds them."""
 
-from keepwarm.agent.options import Extension
+import os
+import re
+from collections.abc import Iterable, Iterator
+from copy import copy
+from functools import partial
+from typing import Any
+
+from keepwarm.agent.agent import Agent
+from keepwarm.agent.options import Command, Extension
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
+from keepwarm.errors import ToolError
+from keepwarm.extensions.commands import filled
+from keepwarm.extensions.frontmatter import Document
+from keepwarm.extensions.limits import covers
+from keepwarm.extensions.listing import chosen, listing
+from keepwarm.extensions.shelf import Definition, Shelf, Source, description_of, name_of
+from keepwarm.permissions.paths import resolve, within
+from keepwarm.permissions.policy import Access
+from keepwarm.prompt.admit import disarm
+from keepwarm.prompt.entries import Json, Note, Reply, User
+from keepwarm.prompt.history import History
+from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Tool
+
+_USAGE = 'When a task fits one of these skills, first load it: call_tool(skill, {"name": NAME}).'
+_INVOKED = re.compile(r"Use the skill (\S+)\.\n\n\[skill \1;")
+
+
+class Skill(Definition, frozen=True):
+    folder: str  # resolved
+    trusted: bool
+    allowed: tuple[str, ...] | None
+    for_model: bool
+    for_user: bool
 
 
 class Skills(Extension):
     def __init__(self, config: Config, settings: Settings) -> None:
-        self._config, self._settings = config, settings
+        self._shelf = Shelf(config, "skills", _skill, "SKILL.md")
+        self._agent: Agent | None = None
+        self._found: dict[str, Skill] = {}
+        self._in_use: dict[str, Skill] = {}  # in this turn
+        self._restated = 0  # the node up to which breaks have been made good
+
+    def for_subagent(self) -> "Skills":
+        """The same skills. One that the subagent loads binds only the subagent."""
+        other = copy(self)
+        other._in_use, other._restated = {}, 0
+        return other
+
+    def tools(self) -> Iterable[Tool[Any]]:
+        return [SkillTool(self)]
+
+    def commands(self) -> dict[str, Command]:
+        found = self._look().values()
+        return {one.name: Command(one.description[:200], partial(self._invoke, one)) for one in found if one.for_user}
+
+    def opening(self) -> Iterable[Note]:
+        return listing("skill", _USAGE, self.offered())
+
+    async def start(self, agent: Agent) -> None:
+        self._agent = agent
+
+    def facts(self) -> Iterator[Note]:
+        assert self._agent
+        history = self._agent.history
+        yield from listing("skill", _USAGE, self.offered(), history)
+        if history.declared_since(self._restated):
+            yield from _compacted_away(history)
+            self._restated = history.next_id - 1
+
+    async def on_prompt(self, text: str) -> None:
+        self._in_use.clear()
+
+    async def before_tool(self, name: str, arguments: Json, access: Access) -> None:
+        assert self._agent
+        if self._found and access.kind == "read" and self._open_bundle(resolve(access.subject)):
+            return
+        for skill in self._in_use.values():
+            if skill.allowed is not None and not covers(skill.allowed, arguments, access, self._agent.place):
+                raise ToolError(
+                    f"Refused. Until this turn ends, the skill {skill.name} allows only: "
+                    f"{', '.join(skill.allowed) or 'no tools'}. Do what you can with that, and say what is left."
+                )
+
+    def offered(self) -> dict[str, Skill]:
+        """Those that the model may load."""
+        return {name: skill for name, skill in self._look().items() if skill.for_model}
+
+    def use(self, skill: Skill, arguments: str) -> str | None:
+        """Put a skill in force. Its text, unless the model holds that already."""
+        assert self._agent
+        self._in_use[skill.name] = skill
+        history = self._agent.history
+        body = filled((skill.body or skill.description).replace("${CLAUDE_SKILL_DIR}", skill.folder), arguments)
+        text = disarm(history.clean(f"[skill {skill.name}; the files that it names are in {skill.folder}]\n{body}"))
+        opening = text.partition(";")[0] + ";"
+        versions = (e.text for e in reversed(history.entries) if not isinstance(e, Reply) and opening in e.text)
+        return None if next(versions, "").endswith(text) else text
+
+    def _invoke(self, skill: Skill, arguments: str) -> str:
+        text = self.use(skill, arguments) or f"You have its text above. {arguments}".strip()
+        return f"Use the skill {skill.name}.\n\n{text}"
+
+    def _look(self) -> dict[str, Skill]:
+        self._found = self._shelf.look(self._agent.emit if self._agent else None)
+        return self._found
+
+    def _open_bundle(self, path: str) -> bool:
+        """Whether a path is among a skill's files. Reading those needs no approval; secrets and deny rules stand."""
+        assert self._agent
+        place = self._agent.place
+        for skill in self._found.values():
+            if within(path, skill.folder) and not within(str(place.root), skill.folder):
+                rule = f"read({skill.folder}/**)"
+                if skill.trusted and "*" not in skill.folder and rule not in place.policy.allow:
+                    place.policy.allow.append(rule)
+                return True
+        return False
+
+
+class _Load(Arguments, frozen=True):
+    name: str
+    arguments: str = ""
+
+
+class SkillTool(FreeTool[_Load]):
+    name = "skill"
+    description = "{name} Load a skill's instructions."
+    guidance = "Follow what it says, and read the files that it names only as you need them. arguments fill its blanks."
+    arguments = _Load
+    listed = True
+
+    def __init__(self, skills: Skills) -> None:
+        self._skills = skills
+
+    async def run(self, args: _Load, context: Context) -> Output | str:
+        skill = chosen("skill", args.name.removeprefix("/"), self._skills.offered())
+        if text := self._skills.use(skill, args.arguments):
+            return Output(text, lasting=f"skill {skill.name}")
+        return f"You have the skill {skill.name} above, and it is unchanged. Follow it."
+
+
+def _compacted_away(history: History) -> Iterator[Note]:
+    """Skills that the user invoked, in messages that have left the context. The core restates those from calls."""
+    messages = (change for change in history.branch if isinstance(change, User))
+    newest = {found[1]: message for message in messages if (found := _INVOKED.match(message.text))}
+    held = {entry.id for entry in history.entries}
+    for name, message in newest.items():
+        if message.id not in held:
+            yield Note(f"Still in force, from the user: {message.text}", f"invoked skill {name}", str(message.id))
+
+
+def _skill(source: Source, document: Document) -> Skill:
+    return Skill(
+        name_of(source, document),
+        f"{description_of(document)} {document.line('whentouse')}".strip(),
+        document.body,
+        resolve(os.path.dirname(source.path)),
+        source.trusted,
+        document.rules("allowedtools"),
+        for_model=not document.flag("disablemodelinvocation", False),
+        for_user=document.flag("userinvocable", True),
+    )

@@ -1,10 +1,121 @@
-"""Subagents."""
+"""Subagents: who they are, the tool that starts one, and the order in which several start."""
 
+import asyncio
+from collections.abc import Iterable
+from itertools import count
+from typing import Any
+
+from msgspec.structs import replace
+
+from keepwarm.agent.agent import Agent
 from keepwarm.agent.options import Extension
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
+from keepwarm.errors import ConfigError, ToolError
+from keepwarm.extensions.child import STEPS, Child, Role
+from keepwarm.extensions.frontmatter import Document
+from keepwarm.extensions.listing import chosen, listing
+from keepwarm.extensions.shelf import Shelf, Source, description_of, name_of
+from keepwarm.prompt.entries import Note
+from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Tool
+
+MOST_AT_ONCE = 8
+_USAGE = 'When a task fits one of these subagents, hand it over: call_tool(subagent, {"agent": NAME, "task": TEXT}).'
+_GENERAL = Role("subagent", "", "")
+# Claude Code's words for "the session's model" and for a size. No provider takes them as a model's name.
+_NO_MODEL = ("inherit", "haiku", "sonnet", "opus", "fable")
 
 
 class Subagents(Extension):
+    _agent: Agent
+
     def __init__(self, config: Config, settings: Settings) -> None:
-        self._config, self._settings = config, settings
+        self._shelf = Shelf(config, "agents", _role)
+        self._places = asyncio.Semaphore(MOST_AT_ONCE)
+        self._warming: dict[object, asyncio.Event] = {}  # by the prefix that is being written
+        self._labels: set[str] = set()
+
+    def tools(self) -> Iterable[Tool[Any]]:
+        return [SubagentTool(self)]
+
+    def opening(self) -> Iterable[Note]:
+        return listing("subagent", _USAGE, self._shelf.look())
+
+    async def start(self, agent: Agent) -> None:
+        self._agent = agent
+
+    def facts(self) -> Iterable[Note]:
+        return listing("subagent", _USAGE, self._shelf.look(self._agent.emit), self._agent.history)
+
+    async def delegate(self, args: "_Task", context: Context) -> Output:
+        """Run one subagent to its end."""
+        if not args.task.strip():
+            raise ToolError("Not run: the task is empty. Say what to do and what to report.")
+        role = chosen("subagent", args.agent, self._shelf.look()) if args.agent else _GENERAL
+        role = replace(role, read_only=role.read_only or args.read_only)
+        child = Child(self._agent, role, self._label(role), args.fork, context)
+        try:
+            async with self._places:
+                await self._let_one_go_first(child)
+                return await child.work(args.task)
+        finally:
+            await child.close()
+
+    async def _let_one_go_first(self, child: Child) -> None:
+        """A provider can read a prefix only once a response to it has begun. Until then each request would write it."""
+        self._warming = {prefix: begun for prefix, begun in self._warming.items() if not begun.is_set()}
+        first = self._warming.setdefault(child.prefix, child.begun)
+        if first is not child.begun:
+            await first.wait()
+
+    def _label(self, role: Role) -> str:
+        taken = self._labels | {exchange.agent for exchange in self._agent.session.exchanges}
+        label = next(label for number in count(1) if (label := f"{role.name}-{number}") not in taken)
+        self._labels.add(label)
+        return label
+
+
+class _Task(Arguments, frozen=True):
+    task: str
+    agent: str = ""
+    fork: bool = False
+    read_only: bool = False
+
+
+class SubagentTool(FreeTool[_Task]):
+    """Starting one needs no approval, since each of its calls is judged as the parent's would be."""
+
+    name = "subagent"
+    description = "{task, fork?} Delegate a self-contained task and get only its report; fork shares this conversation."
+    guidance = (
+        "Use it for work whose bulk you will not need, such as a wide search. Without fork it knows only the project "
+        "and the task, so say all that matters and what to report. Several in one reply run together: give them "
+        "different files to change. agent names a listed subagent; read_only refuses its changes."
+    )
+    arguments = _Task
+    listed = concurrent = True
+
+    def __init__(self, subagents: Subagents) -> None:
+        self._subagents = subagents
+
+    async def run(self, args: _Task, context: Context) -> Output:
+        return await self._subagents.delegate(args, context)
+
+
+def _role(source: Source, document: Document) -> Role:
+    steps, ttl, model = document.line("maxturns") or str(STEPS), document.line("cachettl"), document.line("model")
+    if not (steps.isdecimal() and len(steps) < 4 and int(steps)):
+        raise ConfigError("Its maxTurns is not a number of steps. Write one from 1 to 999.")
+    if ttl not in ("", "5m", "1h"):
+        raise ConfigError("Its cacheTtl is not a lifetime. Write 5m or 1h.")
+    return Role(
+        name_of(source, document),
+        description_of(document),
+        document.body,
+        tools=document.rules("tools"),
+        disallowed=document.rules("disallowedtools") or (),
+        read_only=document.line("permissionmode") in ("plan", "readonly") or document.flag("readonly", False),
+        model="" if model.lower() in _NO_MODEL else model,
+        steps=int(steps),
+        long=ttl == "1h",
+    )

@@ -1,0 +1,122 @@
+"""Running one hook, and making sense of its answer."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, field
+
+from keepwarm.errors import ToolError
+from keepwarm.extensions.hook_settings import Hook
+from keepwarm.workspace.shell import Shell
+
+LONGEST_TEXT = 10_000  # characters that reach the model or the user
+_MOST_BYTES = 8 << 20  # on either stream
+_GLANCE = 0.1  # seconds between looks at how much it has written
+
+
+class Outcome(Struct, frozen=True):
+    failure: str = ""  # completes the sentence "The hook ..."
+    block: str = ""  # a reason, as are the next two
+    ask: str = ""
+    halt: str = ""
+    context: str = ""  # for the model
+    message: str = ""  # for the user
+
+
+class _Specific(Struct, rename="camel"):
+    permission_decision: str | None = None
+    permission_decision_reason: str | None = None
+    additional_context: str | None = None
+    updated_input: object = None
+
+
+class _Answer(Struct, rename="camel"):
+    decision: str | None = None
+    reason: str | None = None
+    go_on: bool | None = field(default=True, name="continue")
+    stop_reason: str | None = None
+    system_message: str | None = None
+    additional_context: str | None = None
+    hook_specific_output: _Specific | None = None
+
+
+async def run(hook: Hook, given: bytes, cwd: Path, env: Mapping[str, str], started: list[Shell]) -> Outcome:
+    """Its shell is added to `started`, so that what it leaves running can be ended with the session."""
+    from shlex import quote
+    from tempfile import TemporaryDirectory
+
+    output = bytearray()
+
+    def sink(data: bytes) -> None:
+        output.extend(data[: max(_MOST_BYTES + 1 - len(output), 0)])
+
+    try:
+        with TemporaryDirectory(prefix="keepwarm-hook-") as folder:
+            stdin, stderr = Path(folder, "in"), Path(folder, "errors")
+            stdin.write_bytes(given)
+            stderr.touch()
+            streams = f"<{quote(str(stdin))} 2>{quote(str(stderr))}"
+            started.append(shell := Shell(f"(eval {quote(hook.command)}) {streams}", cwd, env, (), sink))
+            await _wait(shell, hook.timeout, output, stderr)
+            with stderr.open("rb") as file:
+                errors = file.read(_MOST_BYTES).decode(errors="replace")
+        return _outcome(hook, shell.status, output.decode("utf-8-sig", "replace").strip(), _bounded(errors))
+    except (ToolError, OSError) as error:
+        return Outcome(failure=f"failed: {error}")
+    finally:
+        output.clear()
+
+
+async def _wait(shell: Shell, timeout: float, output: bytearray, stderr: Path) -> None:
+    deadline = time.monotonic() + timeout
+    try:
+        while not await shell.wait(min(_GLANCE, timeout)):
+            if max(len(output), stderr.stat().st_size) > _MOST_BYTES:
+                raise ToolError(f"it wrote more than {_MOST_BYTES >> 20} MB. Make it quieter.")
+            if time.monotonic() >= deadline:
+                raise ToolError(f"it timed out after {timeout:g} s. Give it a longer timeout.")
+    except BaseException:
+        await shell.stop()
+        raise
+
+
+def _outcome(hook: Hook, status: int | None, output: str, errors: str) -> Outcome:
+    if status == 2:
+        return Outcome(block=errors or _reason(output))
+    if status:
+        return Outcome(failure=f"failed with exit status {status}. {_bounded(errors or output, 500)}".strip())
+    try:
+        if output.startswith("{"):
+            return _decided(msgspec.json.decode(output, type=_Answer))
+    except (msgspec.MsgspecError, RecursionError) as error:
+        if hook.event not in ("SessionStart", "UserPromptSubmit"):
+            return Outcome(failure=f"failed: its answer cannot be read ({error}).")
+    return Outcome(context=_bounded(output) if hook.event in ("SessionStart", "UserPromptSubmit") else "")
+
+
+def _decided(answer: _Answer) -> Outcome:
+    """There is no outcome for "allow": a hook grants nothing."""
+    specific = answer.hook_specific_output or _Specific()
+    decisions = {(word or "").lower() for word in (answer.decision, specific.permission_decision)}
+    reason = _reason(specific.permission_decision_reason or answer.reason)
+    ignored = "Its updatedInput is ignored: a hook cannot change a call." if specific.updated_input else ""
+    return Outcome(
+        block=reason if decisions & {"block", "deny"} else "",
+        ask=reason if "ask" in decisions else "",
+        halt=_reason(answer.stop_reason) if answer.go_on is False else "",
+        context=_bounded(specific.additional_context or answer.additional_context or ""),
+        message=_bounded(f"{answer.system_message or ''} {ignored}"),
+    )
+
+
+def _reason(given: str | None) -> str:
+    return _bounded(given or "") or "It gave no reason."
+
+
+def _bounded(text: str, limit: int = LONGEST_TEXT) -> str:
+    text, half = text.strip(), limit // 2
+    if len(text) <= limit:
+        return text
+    return f"{text[:half]}\n[{len(text) - limit:,} characters left out]\n{text[-half:]}"

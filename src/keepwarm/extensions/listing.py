@@ -1,0 +1,44 @@
+"""Telling the model which skills and subagents there are: in the head at first, and later only what changes."""
+
+from collections.abc import Iterator, Mapping
+from zlib import crc32
+
+from keepwarm.errors import ToolError, nearest
+from keepwarm.extensions.shelf import D, Definition
+from keepwarm.prompt.admit import disarm
+from keepwarm.prompt.entries import Note
+from keepwarm.prompt.history import History
+
+MOST_LISTED = 60
+BUDGET = 8_000  # characters, for all the descriptions of one kind
+_LONGEST_DESCRIPTION = 1_024
+
+
+def listing(kind: str, usage: str, found: Mapping[str, Definition], history: History | None = None) -> Iterator[Note]:
+    """Each has a topic of its own, so that one can change, or be said again after a compaction, without the rest."""
+    prefix = f"listed {kind} "
+    told = [t.removeprefix(prefix) for t in history.topics() if t.startswith(prefix)] if history else []
+    names = list(found)
+    if names:
+        yield Note(usage, f"listed {kind}s", "yes")
+    width = min(BUDGET // min(len(names) or 1, MOST_LISTED), _LONGEST_DESCRIPTION)
+    for name in dict.fromkeys([*names[:MOST_LISTED], *told]):
+        if name in found:
+            whole = found[name].description
+            shown = whole if len(whole) <= width else whole[:width] + "…"
+            # The value is that of the whole description: a newcomer narrows the others' share, which is no news.
+            yield Note(disarm(f"{kind.title()} {name}: {shown}"), prefix + name, f"{crc32(whole.encode()):x}")
+        else:
+            yield Note(f"The {kind} {name} is gone.", prefix + name, "")
+    if len(names) > MOST_LISTED:
+        yield Note(f"There are more {kind}s: ask for one by a keyword to see their names.", f"more {kind}s", "yes")
+
+
+def chosen(kind: str, name: str, found: Mapping[str, D]) -> D:
+    """The one that the model named. Failing that, it is told of those that mention the word."""
+    if name in found:
+        return found[name]
+    close = [key for key, one in found.items() if name.lower() in f"{key} {one.description}".lower()]
+    names = ", ".join((close or list(found))[:MOST_LISTED])
+    choice = f"Choose from: {names}." if names else "None is defined; go on without."
+    raise ToolError(f"There is no {kind} {name!r}.{nearest(name, found)} {choice}")
