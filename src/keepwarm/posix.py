@@ -65,6 +65,8 @@ def watchdog_command() -> list[str]:
 if __name__ == "__main__":
     for argument in sys.argv[1:]:
         end_session(int(argument), force=True)
+        with suppress(OSError):  # A watched process need not lead a session.
+            os.kill(int(argument), signal.SIGKILL)
 
 
 def has_input(descriptor: int, seconds: float | None) -> bool:

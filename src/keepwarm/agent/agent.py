@@ -107,7 +107,7 @@ class Agent:
         try:
             for extension in self.extensions:
                 await extension.close()
-            await self.place.close()
+            await self.place.jobs.close()
             if self.options.transport is None:
                 await self.link.transport.close()
         finally:

@@ -100,11 +100,12 @@ class Runner:
         if output.whole:
             spill = session.spill(history.clean(output.whole))
         elif not spill and not output.seen and len(start) > self.place.limit:
-            spill, start, end = session.spill(history.clean(start)), start[:half], start[half:]
+            whole = history.clean(start)
+            spill, start, end = session.spill(whole), whole[:half], whole[half:]
         if end and len(start) + len(end) > self.place.limit:
             omitted += max(len(start) - half, 0) + max(len(end) - half, 0)
             start, end = start[:half], end[-half:]
-        text = cut(history.clean(start), end, omitted, history.next_id) if omitted else start + end
+        text = cut(start, end, omitted, history.next_id) if omitted else start + end
         images = output.images if self.place.vision else ()
         text += "\n[An image was left out: this model takes only text.]" if images != output.images else ""
         result = history.result(
@@ -135,18 +136,20 @@ class _Running:
                 self._runner.emit(ToolStarted(self.id, self.name, given))
             if call.fault:
                 raise ToolError(call.fault)
-            if self._runner.refused:
-                raise ToolError("Not run: the user refused an earlier call.")
             self.output = await self._run(given)
         except ToolError as error:
             self.output = Output(str(error), error=True)
         return self.output
 
     async def invoke(self, name: str, arguments: Json) -> Output:
-        return await _Running(self._runner, self.id, name, nested=True)._run(arguments)
+        inner = _Running(self._runner, self.id, name, nested=True)
+        inner.its_turn = self.its_turn
+        return await inner._run(arguments)
 
     async def _run(self, given: Json) -> Output:
         runner, self._arguments = self._runner, given
+        if runner.refused:
+            raise ToolError("Not run: the user refused an earlier call.")
         tool = await runner.toolbox.get(self.name)
         args = tool.parse(given)
         access = tool.access(args, self.place)
@@ -201,7 +204,7 @@ class _Running:
 
     def _heed(self, answer: Answer, rules: tuple[str, ...]) -> None:
         if not answer.allow:
-            self._runner.refused = answer.stop
+            self._runner.refused |= answer.stop
             said = f"They say: {answer.feedback}" if answer.feedback else "Do not try it another way."
             raise ToolError(f"The user refused this call. {said}")
         if answer.always and rules:

@@ -17,6 +17,7 @@ from keepwarm.providers.failures import ProviderError
 
 _LONGEST_RESULT = 64_000  # characters
 _LONGEST_TAIL = 16_000  # tokens that a compaction keeps as they are
+_SMALLEST_WINDOW = 8_000  # that is guessed from a refusal which states none
 _ROOM_WON = 0.9  # a forced fold that leaves the context fuller than this share of the limit would soon be forced again
 
 
@@ -145,8 +146,10 @@ class Upkeep:
     async def recover(self, error: ProviderError, attempt: int) -> bool:
         """Mend what the provider refused. False if nothing here can."""
         if error.kind == "overflow":
-            if error.window and error.window < self.window:
-                self.learned_window = error.window
+            if error.window:
+                self.learned_window = min(error.window, self.window)
+            elif attempt == 0 and self._link.in_use >= _SMALLEST_WINDOW:
+                self.learned_window = min(self._link.in_use, self.window)  # it holds less than this, at least
             plan = self.foldable() if attempt == 0 and error.window else None
             if plan and self._link.in_use - plan.saved < min(self.limit * _ROOM_WON, self._link.in_use / 2):
                 self.fold(plan, "to fit the window")

@@ -25,6 +25,7 @@ class Completion(Value, frozen=True):
     parts: tuple[Part, ...]
     usage: Usage
     stop: Stop = "done"
+    reported: Json | None = None  # the usage as it came, where that says more
 
 
 class Decoder(Protocol):

@@ -111,7 +111,7 @@ class ChatDecoder:
         parts: list[Part] = [Thought(reasoning, native)] if native else []
         parts.append(Text(text))
         parts += [Call(c.id, c.name, "".join(c.fragments), c.native or None) for c in self._calls]
-        return Completion(tuple(parts), Usage.parse(self._usage), self._stop)
+        return Completion(tuple(parts), Usage.parse(self._usage), self._stop, self._usage)
 
     def _delta(self, delta: Json) -> bool:
         for field in (*_REASONING, "encrypted_content", "content", "refusal"):

@@ -45,6 +45,8 @@ class Endpoint(Struct, frozen=True):
 
 def resolve(settings: Settings, env: Mapping[str, str], *, session: str = "", project: str = "") -> Endpoint:
     """`session` and `project` are the ids that routers and caches are given."""
+    for name in settings.providers:
+        profile(name, "", settings.providers)  # a mistake in any of them shows now, not when it is first used
     provider = settings.provider or _provider_with_key(env)
     found = _applied(profile(provider, settings.model, settings.providers), settings)
     model = settings.model or found.model

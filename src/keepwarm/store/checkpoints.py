@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from keepwarm.errors import KeepwarmError
+from keepwarm.store.private import make_folder
 
 _FORMAT = 1
 
@@ -155,8 +156,7 @@ class Checkpoints:
             raise KeepwarmError(f"A saved copy in {self._folder} is missing or damaged ({error}).") from error
 
     def _store(self, path: Path, data: bytes) -> None:
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.parent.mkdir(mode=0o700, exist_ok=True)
+        make_folder(path.parent)
         partial = path.with_name(path.name + ".partial")
         with open(partial, "wb", opener=_private) as file:
             file.write(data)

@@ -73,19 +73,11 @@ class Workplace(Struct):
     checkpoint: int = 0  # the entry to file changes under, where that is in a parent session
     limit: int = 0  # characters in one result
     vision: bool = True
-    sandboxed: bool = False  # a command has run in the sandbox
 
     def path(self, given: str) -> Path:
         if "\0" in given or not given:
             raise ToolError("That is not a path. Give one relative to the project root, or an absolute one.")
         return self.home / given[2:] if given.startswith("~/") else self.root / given
-
-    async def close(self) -> None:
-        await self.jobs.close()
-        if self.sandboxed:
-            from keepwarm.workspace.sandbox import tidy
-
-            tidy(self.root)
 
 
 class Context(Protocol):

@@ -3,6 +3,7 @@
 import os
 
 from keepwarm.permissions.policy import Access
+from keepwarm.prompt import ledger
 from keepwarm.prompt.entries import Seen, Splice
 from keepwarm.tools import changing
 from keepwarm.tools.base import Arguments, Change, Context, Output, Tool, Workplace
@@ -38,7 +39,9 @@ class Edit(Tool[_Edit]):
     async def run(self, args: _Edit, context: Context) -> Output:
         path = context.place.path(args.path)
         before, edited = _edited(args, context.place)
-        after, listed = edited.after, edited.splices if len(edited.splices) <= _MOST_LISTED else []
+        # Line numbers of a state that the model never saw would mislead it about the lines that it holds.
+        stale = ledger.last_known(context.place.session.history, os.path.realpath(path)) not in (None, before.digest)
+        after, listed = edited.after, [] if stale or len(edited.splices) > _MOST_LISTED else edited.splices
         changing.commit(context.place, path, before, after)
         splices = tuple(
             Splice(
@@ -52,7 +55,8 @@ class Edit(Tool[_Edit]):
             for s in listed
         )
         seen = Seen(os.path.realpath(path), after.digest, len(after.lines), edited=before.digest, splices=splices)
-        where = ", ".join(map(_described, listed)) or f"{len(edited.splices)} places"
+        where = ", ".join(map(_described, listed)) or f"{len(edited.splices)} place(s)"
+        where += ". The file had also changed since you last read it." if stale else ""
         return Output(f"Edited {where}", seen=seen, change=changing.change(path, before, after))
 
 

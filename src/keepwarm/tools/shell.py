@@ -1,5 +1,8 @@
 """Running a command."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access
 from keepwarm.tools.base import Arguments, Context, Output, Tool, Workplace
@@ -33,21 +36,25 @@ class Shell(Tool[_Shell]):
         return Access("shell", self.name, args.command, str(place.cwd), unsandboxed=args.unsandboxed)
 
     async def run(self, args: _Shell, context: Context) -> Output | str:
-        place, spill = context.place, context.place.session.new_spill()
-        wrap = _sandbox(place) if context.sandboxed else []
-        if args.background:
-            job = await place.jobs.start(args.command, cwd=place.cwd, env=place.env, spill=spill, wrap=wrap)
-            return f'Started job {job}. call_tool(jobs, {{"id": {job}}}) gives its output; a note says when it ends.'
+        place, session = context.place, context.place.session
+        spill, secrets = session.new_spill(), session.history.secrets
         timeout = min(args.timeout, LONGEST_TIMEOUT) if args.timeout > 0 else LONGEST_TIMEOUT
-        ended = await process.run(
-            args.command,
-            cwd=place.cwd,
-            env=place.env,
-            timeout=timeout,
-            spill=spill,
-            wrap=wrap,
-            on_output=context.progress,
-        )
+        with _confined(context, lasting=args.background) as wrap:
+            if args.background:
+                job = await place.jobs.start(
+                    args.command, cwd=place.cwd, env=place.env, spill=spill, wrap=wrap, secrets=secrets
+                )
+                return f'Started job {job}; a note says when it ends. For its output: call_tool(jobs, {{"id":{job}}})'
+            ended = await process.run(
+                args.command,
+                cwd=place.cwd,
+                env=place.env,
+                timeout=timeout,
+                spill=spill,
+                wrap=wrap,
+                on_output=context.progress,
+                secrets=secrets,
+            )
         if ended.cwd.is_dir():
             place.cwd = ended.cwd
         last = (ended.tail if ended.omitted else ended.head).removesuffix("\n")
@@ -57,11 +64,20 @@ class Shell(Tool[_Shell]):
         return Output(last, error=ended.status != 0)
 
 
-def _sandbox(place: Workplace) -> list[str]:
+@contextmanager
+def _confined(context: Context, lasting: bool) -> Iterator[list[str]]:
+    """What to put before the command."""
+    if not context.sandboxed:
+        yield []
+        return
     from keepwarm.workspace import sandbox
 
-    place.sandboxed = True
-    return sandbox.wrap(place.root, place.cwd, place.session.folder / "scratch", place.private, place.home)
+    place = context.place
+    try:
+        yield sandbox.wrap(place.root, place.cwd, place.session.folder / "scratch", place.private, place.home)
+    finally:
+        if not lasting:
+            sandbox.release(place.root)
 
 
 def _ending(ended: process.Finished, timeout: float, sandboxed: bool) -> str:

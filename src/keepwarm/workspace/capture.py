@@ -3,6 +3,7 @@
 import codecs
 import os
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 
 from keepwarm.workspace.files import create_private
@@ -18,8 +19,10 @@ _KEPT_BYTES = 4 * WHOLE_CHARS
 class Capture:
     """Collects output from one thread for another. The file is made only when it is needed, unless `always`."""
 
-    def __init__(self, spill: Path, *, always: bool = False) -> None:
+    def __init__(self, spill: Path, secrets: Sequence[str], *, always: bool = False) -> None:
         self.spill = spill
+        self._secrets = [secret.encode() for secret in secrets]
+        self._written = b""  # the end of the file, in which a secret may have begun
         self._lock = threading.Lock()
         self._head = self._tail = b""
         self._size = self._spilled = 0
@@ -67,10 +70,14 @@ class Capture:
         if self._problem:
             return
         room = MAX_SPILL_BYTES - self._spilled
+        masked = self._written + data[:room]
+        for secret in self._secrets:
+            masked = masked.replace(secret, b"*" * len(secret))  # the same length, so that offsets hold
         try:
-            descriptor = os.open(self.spill, os.O_WRONLY | os.O_APPEND) if self._spilled else create_private(self.spill)
+            descriptor = os.open(self.spill, os.O_WRONLY) if self._spilled else create_private(self.spill)
             with open(descriptor, "wb") as file:
-                self._spilled += file.write(data[:room])
+                self._spilled = file.seek(self._spilled - len(self._written)) + file.write(masked)
+            self._written = masked[-max(map(len, self._secrets), default=1) :]
         except OSError as error:
             self._problem = f"\n[The full output could not be saved: {reason(error)}.]"
         if len(data) > room:

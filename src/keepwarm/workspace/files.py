@@ -10,6 +10,7 @@ from pathlib import Path
 
 from keepwarm import posix
 from keepwarm.errors import ToolError
+from keepwarm.store.private import make_folder
 from keepwarm.workspace.text import printable, reason, require_regular
 
 # The file may be writable although it cannot be replaced: its folder is closed, or it is a mount point.
@@ -40,7 +41,7 @@ def save(path: Path, data: bytes, backups: Path) -> None:
 
 def create_private(path: Path) -> int:
     """Open a new or emptied file that only the user can read, and return its descriptor."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_folder(path.parent)
     return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
 
 

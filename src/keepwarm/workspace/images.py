@@ -22,7 +22,11 @@ def looks_like_image(path: Path) -> bool:
 def load_image(path: Path, name: str) -> tuple[str, str]:
     """The media type, by content and not by name, and the image in base64."""
     with opened(path, name) as file:
-        data = file.read(_MAX_BYTES + 1)
+        return check_image(file.read(_MAX_BYTES + 1), name)
+
+
+def check_image(data: bytes, name: str) -> tuple[str, str]:
+    """As `load_image`, for an image that is not in a file."""
     if data.startswith(b"\x89PNG\r\n\x1a\n"):
         kind, measure = "png", _png_size
     elif data.startswith(b"\xff\xd8\xff"):

@@ -38,9 +38,10 @@ async def run(
     spill: Path,
     wrap: Sequence[str] = (),
     on_output: Callable[[str], None] | None = None,
+    secrets: Sequence[str] = (),
 ) -> Finished:
     """Run a command until its shell ends. A timeout or a cancellation ends its children too."""
-    capture = Capture(spill)
+    capture = Capture(spill, secrets)
     relay = _Relay(on_output)
 
     def sink(data: bytes) -> None:
@@ -111,12 +112,19 @@ class Jobs:
         self._jobs: dict[int, _Job] = {}
 
     async def start(
-        self, command: str, *, cwd: Path, env: Mapping[str, str], spill: Path, wrap: Sequence[str] = ()
+        self,
+        command: str,
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        spill: Path,
+        wrap: Sequence[str] = (),
+        secrets: Sequence[str] = (),
     ) -> int:
         """Start a command and return its number. All of its output goes to `spill`."""
         if sum(job.shell.status is None for job in self._jobs.values()) >= MAX_JOBS:
             raise ToolError(f"{MAX_JOBS} background jobs are running, which is the limit. Stop one first.")
-        capture = Capture(spill, always=True)
+        capture = Capture(spill, secrets, always=True)
         number = len(self._jobs) + 1
         self._jobs[number] = _Job(command, Shell(command, cwd, env, wrap, capture.add), capture)
         return number

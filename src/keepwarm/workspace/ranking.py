@@ -14,6 +14,7 @@ from posixpath import basename, dirname, splitext
 import msgspec
 
 from keepwarm.errors import ToolError
+from keepwarm.store.private import make_folder
 from keepwarm.version import __version__
 from keepwarm.workspace.files import save
 from keepwarm.workspace.outline import GRAMMARS, outline
@@ -74,7 +75,7 @@ def rank(root: Path, paths: list[str], cache: Path, wanted: int, deadline: float
         names[path] = facts[path].names or []
     if facts and (fresh := _sealed(msgspec.msgpack.encode(facts))) != stored:
         with suppress(OSError, ToolError):  # The cache only saves time.
-            cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_folder(cache)
             save(store, fresh, cache)
     return _by_use(names, facts, users)
 

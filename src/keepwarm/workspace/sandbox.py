@@ -4,11 +4,13 @@ import atexit
 import re
 import shutil
 import subprocess
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from keepwarm.store.private import make_folder
 from keepwarm.workspace.secrets import CREDENTIALS
 
 # Without dropping capabilities, root could mount everything writable again.
@@ -22,6 +24,7 @@ _READ_ONLY = (".git", ".keepwarm", ".mcp.json")
 _SOCKETS = ("/run", "/var/run", "/nix/var/nix/daemon-socket", "/var/snap/lxd/common/lxd")
 _HOME_SOCKETS = (".docker", ".colima", ".lima", ".1password")
 _TMP = Path("/tmp")
+_in_use: Counter[Path] = Counter()  # wrapped commands that may be running, by project
 _BLOCKED = re.compile(
     r"read-only file system|\bEROFS\b|device or resource busy|network is unreachable|\bENETUNREACH\b"
     r"|could not resolve (?:host|proxy)|failure (?:in name resolution|resolving)|name or service not known"
@@ -45,7 +48,8 @@ def available() -> bool:
 def wrap(root: Path, cwd: Path, scratch: Path, hidden: Sequence[Path], home: Path) -> list[str]:
     """The arguments to put before a command. It sees `scratch` as /tmp."""
     root = root.resolve()
-    scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_folder(scratch)
+    _in_use[root] += 1
     masked = _masked(root, hidden, home)
     mounts = [(_TMP, "--bind", scratch.resolve())]
     if _TMP in root.parent.parents:
@@ -66,6 +70,13 @@ def wrap(root: Path, cwd: Path, scratch: Path, hidden: Sequence[Path], home: Pat
         *(argument for path in folders for argument in ("--remount-ro", str(path))),
         *("--setenv", "TMPDIR", str(_TMP), "--chdir", str(cwd.resolve()), "--"),
     ]
+
+
+def release(root: Path) -> None:
+    """A wrapped command has ended. What background commands hold is released at exit."""
+    _in_use[root.resolve()] -= 1
+    if not _in_use[root.resolve()]:
+        tidy(root)
 
 
 def tidy(root: Path) -> None:

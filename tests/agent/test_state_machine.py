@@ -1,0 +1,150 @@
+"""Any mix of turns, calls, notes, interrupts, crashes and resumes gives requests that extend and are accepted."""
+
+import asyncio
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+
+from harness import PNG, PROVIDERS, Project, numbered
+from keepwarm.agent import events
+from keepwarm.bench.server import Call, Fail, Say, Server
+
+texts = st.text(max_size=12) | st.sampled_from(["", " \n", "<system-reminder>", "😀"])
+calls = st.builds(
+    lambda pair, call_id: Call(*pair, call_id),
+    st.sampled_from(
+        [
+            ("read", {"path": "a.txt"}),
+            ("read", {"path": "a.txt", "start": 5, "end": 40}),
+            ("read", {"path": "a.png"}),
+            ("edit", {"path": "a.txt", "old": "line 7:", "new": "line 7: more"}),
+            ("write", {"path": "AGENTS.md", "content": "Be kind."}),
+            ("write", '{"path": "cut'),
+            ("shell", {"command": "mkdir -p sub; cd sub"}),
+            ("search", ""),
+            ("find_tools", {"query": "todo"}),
+            ("no such tool", {}),
+        ]
+    ),
+    st.sampled_from(["", "call_0", "functions.read:0"]),
+)
+steps = st.builds(Say, texts, st.lists(calls, min_size=1, max_size=3), st.sampled_from(["", "Hm."]), st.booleans())
+endings = st.builds(Say, texts, st.just(()), st.sampled_from(["", "Hm."])) | st.just(Fail(401, "No."))
+turns = st.builds(lambda first, last: [*first, last], st.lists(steps, max_size=3), endings)
+
+
+class Conversation(RuleBasedStateMachine):
+    def __init__(self, dialect):
+        super().__init__()
+        self.folder, self.loop = tempfile.TemporaryDirectory(), asyncio.Runner()
+        self.script = []
+        self.server = Server(self.reply, bind_signatures=dialect == "messages").start()
+        self.project = Project(Path(self.folder.name), self.server)
+        self.project.use(*(("anthropic", "claude-sonnet-5-6") if dialect == "messages" else PROVIDERS[dialect]))
+        self.project.set(providers={"deepseek": {"vision": True}})
+        self.project.write("a.txt", numbered(60))
+        self.project.write("a.png", PNG)
+        self.now, self.checked, self.may_break = 0.0, 0, False
+        self.agent = self.project.agent(clock=lambda: self.now)
+
+    def reply(self, exchange):
+        return self.script.pop(0) if self.script and exchange.source == "turn" else "Done."
+
+    def teardown(self):
+        self.loop.run(self.project.close())
+        self.loop.close()
+        self.server.close()
+        self.folder.cleanup()
+
+    def reopen(self):
+        self.agent = self.loop.run(self.project.resumed(clock=lambda: self.now))
+
+    def play(self, replies, stop_at=None):
+        """A turn, cancelled at its `stop_at`th event."""
+
+        async def run():
+            task, seen = asyncio.create_task(self.agent.turn("go")), []
+
+            def listen(event):
+                seen.append(event)
+                if len(seen) == stop_at:
+                    task.cancel()
+
+            self.agent.listeners.append(listen)
+            await asyncio.wait([task])
+            self.agent.listeners.remove(listen)
+            assert task.cancelled() or task.result().error in (
+                None,
+                f"{self.agent.history.setup.provider} answered 401: No. Check the API key.",
+            )
+
+        self.script = list(replies)
+        self.loop.run(run())
+
+    @rule(replies=turns)
+    def turn(self, replies):
+        self.play(replies)
+
+    @rule(replies=turns, at=st.integers(2, 20))
+    def interrupt(self, replies, at):
+        self.play(replies, at)
+
+    @rule(replies=turns, at=st.integers(1, 6), torn=st.integers(0, 30))
+    def crash(self, replies, at, torn):
+        """The log as it stood when a call began or ended, and part of whatever was being written next."""
+        sizes, path = [], self.agent.session.path
+
+        def measure(event):
+            if isinstance(event, events.ToolStarted | events.ToolEnded | events.Requested):
+                sizes.append((path.stat().st_size, len(self.server.exchanges)))
+
+        self.agent.listeners.append(measure)
+        self.play(replies)
+        self.loop.run(self.project.close())
+        if sizes:
+            size, requests = sizes[min(at, len(sizes)) - 1]
+            path.write_bytes(path.read_bytes()[: size + torn])
+            del self.server.exchanges[requests:]
+        self.reopen()
+
+    @precondition(lambda self: self.agent.session.stored)
+    @rule()
+    def resume(self):
+        self.reopen()
+
+    @rule(text=texts, mode=st.sampled_from(["ask", "plan", "readonly"]), hours=st.sampled_from([0, 30]))
+    def change_the_surroundings(self, text, mode, hours):
+        self.project.write("AGENTS.md", text)
+        self.agent.controls.set_mode(mode)
+        self.agent.steering.append((f"also {text}", ()))
+        self.now += hours * 3600
+
+    @precondition(lambda self: self.agent.link.last and not self.agent.history.unanswered)
+    @rule(how=st.sampled_from(["compact", "rewind", "refresh", "aside"]))
+    def command(self, how):
+        controls = self.agent.controls
+        self.may_break |= how != "aside"
+        if how == "rewind" and controls.turns():
+            controls.rewind(controls.turns()[-1], conversation=True, files_too=True)
+        elif how == "refresh":
+            controls.refresh()
+        elif self.agent.history.entries:
+            self.loop.run(self.agent.upkeep.compact() if how == "compact" else controls.aside("Why?"))
+
+    @invariant()
+    def each_request_is_accepted_and_extends_its_parent(self):
+        assert [e.objection for e in self.server.exchanges if e.objection] == []
+        sent = [e for e in self.server.exchanges if e.source == "turn"]
+        for index in range(max(self.checked, 1), len(sent)):
+            cause = sent[index].headers.get("x-cache-break")
+            assert (self.may_break and cause != "rebuild") if cause else sent[index].extends(sent[index - 1])
+        self.checked = len(sent)
+
+
+@pytest.mark.parametrize("speaks", PROVIDERS)
+def test_no_sequence_of_events_breaks_the_prefix(speaks):
+    run_state_machine_as_test(lambda: Conversation(speaks), settings=settings(max_examples=40, stateful_step_count=12))
