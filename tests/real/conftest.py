@@ -19,13 +19,16 @@ class Local(Project):
         self.use("llamacpp", "granite")
         self.set(body={"temperature": 0}, max_output=100)
 
-    def ask(self, prompt, *flags):
-        """The events of one turn of the real command, which must succeed. A CPU may take minutes over it."""
-        command = [*COMMAND, "--json", "--max-steps", "6", *flags, "-p", prompt]
-        done = subprocess.run(command, cwd=self.root, env=self.env, input="", capture_output=True, text=True)
+    def output(self, *args):
+        """What the real command prints. It must succeed, but a CPU may take minutes over it."""
+        done = subprocess.run([*COMMAND, *args], cwd=self.root, env=self.env, input="", capture_output=True, text=True)
         print(done.stdout)
         assert done.returncode == 0, done.stderr
-        return [json.loads(line) for line in done.stdout.splitlines()]
+        return done.stdout
+
+    def ask(self, prompt, *flags):
+        """The events of one turn."""
+        return list(map(json.loads, self.output("--json", "--max-steps=6", *flags, "-p", prompt).splitlines()))
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """The real command against a real engine. Every count here is the server's own."""
 
+import json
 from itertools import pairwise
 
 import pytest
@@ -51,6 +52,7 @@ def test_a_tool_call_and_a_second_process_each_reuse_the_whole_last_request(loca
 @pytest.mark.long
 def test_a_session_goes_on_after_the_engine_refuses_a_prompt_that_its_window_cannot_hold(local, url):
     project = local(url)  # which still believes in the profile's far larger window
+    project.set(body={"temperature": 0, "tool_choice": "none"})
     filler = " ".join(f"Crate {number} holds pears." for number in range(60))
 
     events = project.ask(f"{filler} Reply with OK.")
@@ -64,3 +66,14 @@ def test_a_session_goes_on_after_the_engine_refuses_a_prompt_that_its_window_can
     turns = [request for request in of_type("request", events + after) if request["source"] == "turn"]
     assert any(request["broke"] for request in turns)
     assert turns[-1]["usage"]["read"] >= turns[-2]["usage"]["prompt"]
+
+
+@pytest.mark.long
+def test_bench_live_predicts_the_engines_reads_to_within_a_point(local, url):
+    result = json.loads(local(url).output("bench", "live", "--small", "--turns=3", "--repeat=1", "--json"))
+
+    requests = result["repeats"][0]["requests"]
+    assert "/apply-template" in result["predictor"]
+    assert [request["predicted_prompt"] for request in requests] == [request["usage"]["prompt"] for request in requests]
+    assert result["hit_rate"]["median"] > 0.5
+    assert result["error"] < 0.01

@@ -1,0 +1,91 @@
+"""The transport of a live run: it predicts, keeps to the budget, sends and records."""
+
+import json
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from keepwarm.bench.live.results import Request
+from keepwarm.bench.predict.base import Prediction, Predictor, Unpredictable
+from keepwarm.dialects.base import Completion, OnDelta
+from keepwarm.errors import KeepwarmError
+from keepwarm.prompt.usage import Usage
+from keepwarm.providers import prices
+from keepwarm.providers.endpoint import Endpoint
+from keepwarm.providers.transport import Http, OnRetry
+from keepwarm.wire.blocks import Json, compact
+from keepwarm.wire.tokens import estimate
+
+
+class Meter:
+    def __init__(
+        self, predictor: Predictor, budget: float, tell: Callable[[str], None], show: Callable[[Request], None]
+    ) -> None:
+        self.requests: list[Request] = []
+        self.question = 0
+        self.spent = 0.0  # what the provider did not count is taken to be uncached
+        self.answering = True  # the last request was answered
+        self._predictor, self._budget, self._tell, self._show = predictor, budget, tell, show
+        self._http = Http()
+        self._replied: float | None = None
+
+    async def send(
+        self,
+        endpoint: Endpoint,
+        body: bytes,
+        headers: dict[str, str],
+        on_delta: OnDelta,
+        on_retry: OnRetry,
+        retries: int,
+    ) -> Completion:
+        self.answering = False
+        predicted = await self._predicted(json.loads(body))
+        size = predicted.prompt if predicted else estimate(body.decode())
+        if self.spent + (_cost(endpoint, Usage(size, 0, size, 0)) or 0) > self._budget:
+            raise KeepwarmError(f"The next request could pass the budget of ${self._budget:g}. Raise --budget.")
+        idle = None if self._replied is None else round(time.monotonic() - self._replied, 2)
+        completion = await self._http.send(endpoint, body, headers, on_delta, on_retry, retries)
+        self._replied, self.answering = time.monotonic(), True
+        if predicted:
+            self._predictor.answered(completion)
+        usage = completion.usage
+        cost = _cost(endpoint, usage)
+        self.spent += (_cost(endpoint, _filled_in(completion, size)) or 0) if cost is None else cost
+        prompt, read = (predicted.prompt, predicted.read) if predicted else (None, None)
+        source = headers["x-cache-source"]
+        request = Request(self.question, source, prompt, read, usage, _adds_up(completion), idle, cost)
+        self.requests.append(request)
+        self._show(request)
+        return completion
+
+    async def close(self) -> None:
+        await self._http.close()
+        await self._predictor.close()
+
+    async def _predicted(self, body: Json) -> Prediction | None:
+        try:
+            return await self._predictor.predict(body)
+        except Unpredictable as error:  # no reason to throw away a repeat that has been paid for
+            self._tell(f"This request has no prediction. {error}")
+            return None
+
+
+def _cost(endpoint: Endpoint, usage: Usage) -> float | None:
+    return prices.cost(endpoint.profile, endpoint.setup.model, usage, long=False, at=time.time())
+
+
+def _filled_in(completion: Completion, size: int) -> Usage:
+    usage = completion.usage
+    output = usage.output or estimate(compact(msgspec.to_builtins(completion.parts)))
+    return Usage(usage.prompt or size, usage.read or 0, usage.written, output)
+
+
+def _adds_up(completion: Completion) -> bool | None:
+    """Most providers count no misses. All that can be wrong then is that the hits exceed the prompt."""
+    usage, missed = completion.usage, (completion.reported or {}).get("prompt_cache_miss_tokens")
+    if usage.prompt is None or usage.read is None:
+        return None
+    if isinstance(missed, int):
+        return usage.read + missed == usage.prompt
+    return usage.read + (usage.written or 0) <= usage.prompt

@@ -1,0 +1,26 @@
+"""What a run prints on stderr as it goes."""
+
+import sys
+
+from keepwarm.agent.bill import count, percent
+from keepwarm.bench.live.results import Request
+from keepwarm.display import safe
+
+_COLUMNS = "{:>8} {:>9} {:>10} {:>10} {:>10} {:>8} {:>8}"
+
+
+def tell(message: str) -> None:
+    print(safe(message), file=sys.stderr)
+
+
+def heading(number: int, of: int) -> None:
+    tell(f"\nRepeat {number} of {of}")
+    tell(_COLUMNS.format("question", "prompt", "predicted", "reported", "hit rate", "idle s", "adds up"))
+
+
+def row(request: Request) -> None:
+    usage, idle = request.usage, "-" if request.idle is None else f"{request.idle:.1f}"
+    counts = map(count, (usage.prompt, request.predicted_read, usage.read))
+    adds_up = {True: "yes", False: "NO", None: "-"}[request.adds_up]
+    line = _COLUMNS.format(request.question, *counts, percent(usage.hit_rate), idle, adds_up)
+    tell(line + "  miss" * request.missed)

@@ -1,0 +1,110 @@
+"""One repeat: a new read-only session that asks the tour's questions in a copy of its files."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from keepwarm.agent import events
+from keepwarm.agent.options import Options
+from keepwarm.agent.system import STATIC
+from keepwarm.assembly import assemble
+from keepwarm.bench.live.meter import Meter
+from keepwarm.bench.live.results import Repeat
+from keepwarm.bench.workloads import tour
+from keepwarm.config.folders import Folders
+from keepwarm.config.load import Config, Layer
+from keepwarm.errors import KeepwarmError
+from keepwarm.prompt.usage import Price, Usage
+from keepwarm.tools.read import Read
+from keepwarm.wire.tokens import estimate
+
+_HEAD = 2_000  # tokens, with the repository map
+
+
+class Workload(Struct, frozen=True):
+    name: str
+    steps: int  # at most, for one question
+    reply: int  # the tokens that one is likely to take
+    lines: int | None = None  # kept of each file
+    wording: str = "{question}"
+    settings: Layer = {}
+
+    def files(self) -> dict[str, str]:
+        return {name: "".join(text.splitlines(True)[: self.lines]) for name, text in tour.sources().items()}
+
+    def likely_cost(self, turns: int, price: Price) -> tuple[float, float]:
+        """Dollars for one repeat, with a working cache and with none, if each question takes a read and an answer."""
+        unread, cached, uncached = self.files(), 0.0, 0.0
+        held, prompt = 0, _HEAD
+        for question in tour.QUESTIONS[:turns]:
+            for new in (question.text, "".join(unread.pop(name, "") for name in question.files)):
+                prompt += estimate(new)
+                cached += price.cost(Usage(prompt, held, prompt - held, self.reply)) or 0
+                uncached += price.cost(Usage(prompt, 0, prompt, self.reply)) or 0
+                held, prompt = prompt, prompt + self.reply
+        return cached, uncached
+
+
+WHOLE = Workload("tour", steps=8, reply=400)
+SMALL = Workload(
+    "small tour",
+    steps=3,
+    reply=50,
+    lines=20,
+    # A model that is small enough for a CPU must be told how to read.
+    wording='Call read with {{"path": "{file}"}}, then answer in one sentence. {question}',
+    settings={"max_output": 100, "context.map_tokens": 0},
+)
+
+
+def confined(config: Config, workload: Workload, folder: Path) -> Config:
+    """The user's provider and settings, but none of their files, sessions, hooks, rules, skills or servers."""
+
+    def cleared(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
+        return tuple({k: v for k, v in layer.items() if not k.startswith(("hooks", "permissions"))} for layer in layers)
+
+    root, home = folder.resolve() / "tour", folder / "home"
+    root.mkdir()
+    for name, text in workload.files().items():
+        (root / name).write_bytes(text.encode())
+    ours = {"mode": "readonly", "cache.ttl": "5m", "permissions.sandbox": False}
+    files, given = (*cleared(config.files), workload.settings), (*cleared(config.given), ours)
+    folders = Folders(home, home, home, home / "cache")
+    return replace(config, root=root, folders=folders, trusted=False, files=files, given=given, untrusted=())
+
+
+def new_label() -> str:
+    return f"[{os.urandom(4).hex()}]"
+
+
+async def repeat(
+    config: Config, workload: Workload, meter: Meter, label: str, turns: int, pause: float, tell: Callable[[str], None]
+) -> Repeat:
+    """Sessions with different labels share no prefix, whether a provider renders the tools or the system text first."""
+    read = Read()
+    read.description = f"{label} {read.description}"
+    agent = assemble(
+        config, Options(max_steps=workload.steps, tools=(read,), static=f"{label} {STATIC}", transport=meter)
+    )
+
+    def listen(event: events.Event) -> None:
+        if isinstance(event, events.Retrying | events.BreakDeclared):
+            tell(event.message)
+
+    agent.listeners.append(listen)
+    first, unanswered = len(meter.requests), 0
+    try:
+        for meter.question, question in enumerate(tour.QUESTIONS[:turns], 1):
+            await asyncio.sleep(pause if meter.question > 1 else 0)
+            before = len(meter.requests)
+            ended = await agent.turn(workload.wording.format(question=question.text, file=question.files[0]))
+            if ended.error and not (meter.answering and len(meter.requests) > before):
+                raise KeepwarmError(ended.error)
+            unanswered += bool(ended.error)  # a limit on steps or output: the cache is measured all the same
+    finally:
+        await agent.close()
+    return Repeat(meter.requests[first:], unanswered)

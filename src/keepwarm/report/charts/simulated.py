@@ -1,0 +1,81 @@
+"""The charts of `bench ablate`."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import TYPE_CHECKING, Annotated
+
+from msgspec import Meta, Struct
+
+from keepwarm.agent.bill import dollars
+from keepwarm.display import safe
+from keepwarm.report.charts.canvas import Canvas, bars, frame, line, stack
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+OURS, REPLAY = "as-built", "replay-"
+
+
+class Request(Struct, frozen=True):
+    prompt: int
+    read: int
+    cost_usd: float
+
+
+class Variant(Struct, frozen=True):
+    name: str
+    workload: str
+    prompt_tokens: int
+    reusable_share: float
+    cost_usd: float
+    requests: list[Request]
+
+
+class Ablation(Struct, frozen=True):
+    variants: Annotated[list[Variant], Meta(min_length=1)]
+    model: str = "the model"
+    cache: str = "provider's"
+
+    @property
+    def caption(self) -> str:
+        return f"Simulated: a scripted model, the {self.cache} cache, list prices of {self.model}."
+
+
+def draw(result: Ablation, canvas: Canvas) -> None:
+    variants = result.variants
+    for axes, rows in _panels(canvas, "reusable-share", "Reusable share of the prompt, by variant", variants):
+        shares = {row.name: row.reusable_share for row in rows}
+        bars(axes, shares, [f"{share:.1%}" for share in shares.values()], "share of all prompt tokens", OURS)
+    for axes, rows in _panels(canvas, "cost", "Cost of a session, by variant", variants):
+        costs = {row.name: row.cost_usd for row in rows}
+        bars(axes, costs, [_against_ours(name, costs) for name in costs], f"US dollars, and change from {OURS}", OURS)
+    replays = [row for row in variants if row.name.startswith(REPLAY)]
+    for axes, rows in _panels(canvas, "replay-policy", "Prompt tokens, by which reasoning is sent back", replays):
+        tokens = {row.name.removeprefix(REPLAY): row.prompt_tokens for row in rows}
+        labels = [f"{row.prompt_tokens:,}\n{dollars(row.cost_usd)}" for row in rows]
+        bars(axes, tokens, labels, "prompt tokens and cost of a session")
+    designs = [row for row in variants if row not in replays]
+    order = list(dict.fromkeys(row.name for row in designs))
+    for axes, rows in _panels(canvas, "cumulative-cost", "Cost so far, by variant", designs):
+        for row in rows:
+            line(axes, order.index(row.name), row.name, list(accumulate(r.cost_usd for r in row.requests)))
+        frame(axes, "request", "US dollars", "${x:.2f}")
+        axes.set_ylim(bottom=0)
+    for name in (OURS, "small-window"):
+        title = f"Cached and fresh tokens in each request, {name}"
+        for axes, (row, *_) in _panels(canvas, f"tokens-{name}", title, [v for v in variants if v.name == name]):
+            stack(axes, [request.prompt for request in row.requests], [request.read for request in row.requests])
+
+
+def _panels(canvas: Canvas, name: str, title: str, variants: list[Variant]) -> Iterator[tuple["Axes", list[Variant]]]:
+    """A panel for each workload, and no chart if there is nothing to show."""
+    if workloads := list(dict.fromkeys(row.workload for row in variants)):
+        with canvas.chart(name, f"{title} (simulated)", len(workloads)) as panels:
+            for axes, workload in zip(panels, workloads, strict=True):
+                axes.set_title(safe(workload))
+                yield axes, [row for row in variants if row.workload == workload]
+
+
+def _against_ours(name: str, costs: dict[str, float]) -> str:
+    change = f" ({costs[name] / costs[OURS] - 1:+.0%})" if costs.get(OURS) and name != OURS else ""
+    return dollars(costs[name]) + change
