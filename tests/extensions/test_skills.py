@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from harness import added, breaks
+from harness import added, breaks, numbered
 from keepwarm.agent.events import Notice
 from keepwarm.bench.server import Call
 from keepwarm.extensions.listing import BUDGET, MOST_LISTED
@@ -107,6 +107,26 @@ async def test_a_loaded_skill_and_a_late_listing_outlive_a_compaction(project, s
     assert "Still in force" in text
     assert (text.count("Tag it, then push the tag."), text.count("Skill release: Ships")) == (1, 1)
     assert breaks(server) == ["compact"]
+
+
+async def test_the_mode_a_new_rule_a_found_tool_and_a_skill_outlive_a_fold_and_a_compaction(project, server, dialect):
+    add(project, "release")
+    project.write("AGENTS.md", "Use tabs.")
+    agent = project.agent({"mode": "plan", "context.policy": "keep"})
+    server.will([Call("find_tools", {"query": "subagent"}), load("release")])
+    await agent.turn("Look")
+    project.write("AGENTS.md", "Use spaces.")
+    server.will(*[Call("read", {"path": str(project.write(f"{n}.txt", numbered(200, n)))}) for n in range(16)])
+    await agent.turn("Read them")
+    agent.upkeep.fold(agent.upkeep.foldable(), "as asked")
+    await agent.turn("Folded")
+    folded = server.exchanges[-1]
+    assert await agent.upkeep.compact()
+    await agent.turn("Compacted")
+
+    for known in ("Plan mode is on", "Use spaces.", "read_only refuses its changes", "Tag it, then push"):
+        assert (folded.text.count(known), server.exchanges[-1].text.count(known)) == (1, 1)
+    assert breaks(server) == ["fold", "compact"]
 
 
 async def test_who_may_invoke_a_skill(project, server):
