@@ -55,6 +55,8 @@ class Endpoint(Server):
             if self.log and exchange.body:
                 usage = RENDERINGS[exchange.dialect].counts(exchange.usage) if exchange.status == 200 else None
                 record = {"time": time.time(), "request": exchange.body, "usage": usage}
+                record |= {"path": exchange.path.partition("?")[0], "status": exchange.status}
+                record |= {"source": exchange.source, "break": exchange.headers.get("x-cache-break")}
                 self.log.write(f"{json.dumps(record)}\n".encode())
                 self.log.flush()
 

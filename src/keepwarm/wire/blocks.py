@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -26,6 +25,10 @@ _TEXT_PARTS = ("text", "input_text", "output_text")
 _IMAGE_PARTS = ("image", "image_url", "input_image")
 _MESSAGES_PARTS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "image")
 _NESTED = ("tools", "function", "system", "messages", "input", "content", "output", "tool_calls")
+_GENERATION = 16 << 20  # characters
+
+_Fields = tuple[Kind, str, str, str, str, str]  # then the role if it opens a turn, name, call id, signature, text
+_Measure = tuple[str, bytes, int]  # text, digest, tokens
 
 
 class MalformedRequest(KeepwarmError):
@@ -119,13 +122,32 @@ def _string(value: object) -> str:
     return value if isinstance(value, str) else "" if value is None else compact(value)
 
 
-@lru_cache(maxsize=1 << 15)
-def _measure(kind: Kind, turn: str, text: str, name: str, call_id: str, signature: str) -> tuple[str, bytes, int]:
-    """Text, digest and tokens. Requests repeat their history, so each text is counted and kept in memory once."""
-    fields = "\0".join((kind, turn, name, call_id, signature, text))
-    digest = hashlib.blake2b(fields.encode(errors="surrogatepass"), digest_size=16).digest()
+class _Measures:
+    """Requests repeat their history, so each text is counted and kept in memory once, up to a size in all."""
+
+    def __init__(self) -> None:
+        self._recent: dict[_Fields, _Measure] = {}
+        self._older: dict[_Fields, _Measure] = {}
+        self._size = 0
+
+    def __call__(self, fields: _Fields) -> _Measure:
+        measure = self._recent.get(fields)
+        if measure is None:
+            if self._size > _GENERATION:
+                self._older, self._recent, self._size = self._recent, {}, 0
+            measure = self._recent[fields] = self._older.get(fields) or _measured(fields)
+            self._size += sum(map(len, fields)) + 400  # with what an entry takes besides
+        return measure
+
+
+def _measured(fields: _Fields) -> _Measure:
+    kind, turn, name, _, signature, text = fields
+    digest = hashlib.blake2b("\0".join(fields).encode(errors="surrogatepass"), digest_size=16).digest()
     tokens = IMAGE_TOKENS if kind == "image" else estimate(text or signature) + estimate(name)
     return text, digest, tokens + (TURN_TOKENS if turn else 0)
+
+
+_measure = _Measures()
 
 
 class _Reader:
@@ -249,7 +271,7 @@ class _Reader:
         call_id: str = "",
         signature: str = "",
     ) -> None:
-        text, digest, tokens = _measure(kind, self.role if self.opens else "", text, name, call_id, signature)
+        text, digest, tokens = _measure((kind, self.role if self.opens else "", name, call_id, signature, text))
         place = (self.section, self.role, kind, path, text, self.message, self.opens)
         self.blocks.append(Block(*place, name, call_id, signature, "", "", digest, tokens))
         self.opens = False

@@ -1,0 +1,77 @@
+"""A request body, prepared for comparison with others."""
+
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+from keepwarm.wire.blocks import Block, Dialect, Json, blocks, dialect_of
+
+# The settings that some provider makes part of its cache key, by the section from which they reset the cache.
+SETTINGS = {
+    "": (
+        *("reasoning_effort", "reasoning.effort", "reasoning.max_tokens", "output_config.effort"),
+        *("thinking", "enable_thinking", "thinking_budget", "chat_template_kwargs"),
+        *("verbosity", "text.verbosity", "text.format", "response_format", "output_config.format"),
+        *("prompt_cache_key", "user_id", "cache_salt", "service_tier"),
+    ),
+    "system": ("speed",),
+    "messages": ("tool_choice", "parallel_tool_calls"),
+}
+_DEFAULTS = {"tool_choice": ("auto", {"type": "auto"}), "parallel_tool_calls": (True,)}
+
+
+class Prompt:
+    """Raises MalformedRequest. The `talk` is what follows the tools and the system text."""
+
+    def __init__(self, body: Json, dialect: Dialect | None = None) -> None:
+        self.body, self.dialect = body, dialect or dialect_of(body)
+        self.model = str(body.get("model") or "")
+        self.blocks = blocks(body, self.dialect)
+        self.tools, self.system, self.talk = (
+            [block for block in self.blocks if block.section == section] for section in ("tools", "system", "messages")
+        )
+        self.settings = {path: self.setting(path) for paths in SETTINGS.values() for path in paths}
+        self.head = (self.model, _fingerprint(self.tools), _fingerprint(self.system), hash(repr(self.settings)))
+        # prefixes[n] stands for the first n blocks of the talk.
+        self.prefixes = list(accumulate((b.digest for b in self.talk), lambda *both: hash(both), initial=0))
+        self.tokens = size(self.blocks)
+        spoken = [block.role == "assistant" for block in self.talk]
+        self.replies = [index for index, said in enumerate(spoken) if said and not (index and spoken[index - 1])]
+
+    @property
+    def stem(self) -> int:
+        """The length of the talk before the last reply: what the request that drew that reply held."""
+        return self.replies[-1] if self.replies else 0
+
+    @property
+    def opens_turn(self) -> bool:
+        return not any(block.kind == "result" for block in self.talk[self.stem :])
+
+    @cached_property
+    def texts(self) -> frozenset[str]:
+        return frozenset(block.text for block in self.talk)
+
+    @cached_property
+    def markers(self) -> list[int]:
+        """The blocks that carry `cache_control`."""
+        return [index for index, block in enumerate(self.blocks) if block.marker == "cache_control"]
+
+    def setting(self, path: str) -> Any:
+        value: Any = self.body
+        for key in path.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if isinstance(value, dict):
+            value = dict(sorted(value.items()))  # the order of a setting's own keys is not rendered
+        return None if value in _DEFAULTS.get(path, ()) else value
+
+    def tokens_to(self, length: int) -> int:
+        """Estimated tokens of the head and that many blocks of the talk."""
+        return self.tokens - size(self.talk[length:])
+
+
+def size(some: list[Block]) -> int:
+    return sum(block.tokens for block in some)
+
+
+def _fingerprint(some: list[Block]) -> int:
+    return hash(tuple(block.digest for block in some))
