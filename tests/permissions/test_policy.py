@@ -6,6 +6,7 @@ from keepwarm.permissions.rules import check_rule, permits
 
 GUARDED = [
     *(".env", "innocent.txt", "deploy/server.key", ".git/config", "vendor/lib/.git/config", ".GIT/hooks/pre-commit"),
+    ".claude/settings.local.json",
     *(".keepwarm/config.toml", ".mcp.json", "../outside/notes.txt", "out/notes.txt", "out/new/file", "out/../x"),
     *("../project-two/file", "../home/.keepwarm-home/config.toml"),
 ]

@@ -124,3 +124,16 @@ async def test_gemini_gets_its_signatures_back_and_a_stand_in_for_foreign_calls(
         "skip_thought_signature_validator",
         "abc",
     ]
+
+
+@pytest.mark.parametrize(
+    ("model", "window", "bound"),
+    [
+        ("claude-sonnet-4-5", 200_000, False),
+        ("claude-haiku-4-5-20251001", 200_000, False),
+        ("claude-opus-5-6", 10**6, True),
+    ],
+)
+def test_patterns_tell_generations_apart(model, window, bound):
+    found = profile("anthropic", model, {})
+    assert (found.window, found.bound_reasoning) == (window, bound)

@@ -53,7 +53,7 @@ def test_even_root_has_no_capabilities(root):
     assert run(root, "grep CapEff /proc/self/status").stdout.split() == ["CapEff:", "0" * 16]
 
 
-@pytest.mark.parametrize("name", [".git/config", ".keepwarm/config.toml", ".mcp.json"])
+@pytest.mark.parametrize("name", [".git/config", ".keepwarm/config.toml", ".claude/settings.json", ".mcp.json"])
 def test_settings_can_be_neither_made_nor_changed(root, name):
     attempt = f"mv {name.split('/')[0]} moved; mkdir -p $(dirname {name}); echo changed > {name}"
     assert run(root, attempt).returncode != 0

@@ -37,7 +37,7 @@ class Runner:
         self.approve, self.set_mode, self.save_rules = approve, set_mode, save_rules
         self.entered: set[Path] = set()  # folders that calls have touched
         self.asking = asyncio.Lock()  # one question at a time
-        self.refused = False  # the user said no, and gave the model nothing to go on with
+        self.refused = False  # the turn is to end with this step, as the user or a hook said no
         self._running: dict[str, _Running] = {}
 
     async def run(self, calls: Sequence[Call]) -> list[Result]:
@@ -149,7 +149,7 @@ class _Running:
     async def _run(self, given: Json) -> Output:
         runner, self._arguments = self._runner, given
         if runner.refused:
-            raise ToolError("Not run: the user refused an earlier call.")
+            raise ToolError("Not run: the turn was stopped at an earlier call.")
         tool = await runner.toolbox.get(self.name)
         args = tool.parse(given)
         access = tool.access(args, self.place)
@@ -214,7 +214,9 @@ class _Running:
         if self._runner.approve is None:
             return None
         async with self._runner.asking:
-            return await self._runner.approve(Question(kind, self.id, self.name, self._arguments, reason))
+            answer = await self._runner.approve(Question(kind, self.id, self.name, self._arguments, reason))
+        self._runner.refused |= answer.stop and not answer.allow
+        return answer
 
     async def earlier(self) -> None:
         await self.its_turn.wait()

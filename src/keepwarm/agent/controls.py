@@ -168,7 +168,6 @@ class Controls:
             )
         if conversation:
             history.rewind(history.parent(to.id))
-            agent.link.rent = 0
             agent.notes.forget()
             agent.place.cwd = Path(history.told("cwd") or agent.place.root)
             agent.runner.entered = facts.entered(agent.place.root, history)
@@ -205,7 +204,6 @@ class Controls:
             changed |= fold.without_reasoning(history.entries)
         in_band = tuple(e.id for e in history.entries if isinstance(e, Note) and e.native and rewrite.setup)
         history.rewrite(replace(rewrite, replaced=tuple(changed.values()), dropped=rewrite.dropped + in_band))
-        agent.link.rent = 0
         if quote := self.quote():
             price = f"about {quote.tokens:,} tokens ({dollars(quote.cost)}, predicted)"
             message = f"{what}, so the next request starts cold: {price}."

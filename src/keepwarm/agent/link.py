@@ -36,7 +36,6 @@ class Link:
         self.last = next((e for e in reversed(own) if not e.side), None)  # the parent of the next request
         self.warmed = own[-1].time if own else None  # a cache's lifetime runs from the start of a request
         self.long = bool(self.last and self.last.long)
-        self.rent = self.last.rent if self.last and not session.history.declared_since(self.last.known) else 0.0
 
     def resume(self) -> bool:
         """False if the last request of an earlier process would now be encoded differently."""
@@ -187,7 +186,6 @@ class Link:
             known=self.session.history.next_id - 1,
             hash=request.hash,
             estimate=history.tokens,
-            rent=self.rent,
         )
 
     def _retrying(self, attempt: int, wait: float, reason: str) -> None:

@@ -73,20 +73,17 @@ class Upkeep:
         link, plan = self._link, self.foldable()
         if plan is None:
             return
-        price = link.endpoint.ratios
         cold = link.expired or (link.last and self._history.declared_since(link.last.known) == "reconfigure")
-        pays = link.rent * price.reading >= plan.rewritten * (price.writing(link.long) - price.reading)
-        if (cold or (pays and link.rent)) and not (self._bound and _turn_holds_reasoning(self._history)):
+        if (cold or plan.pays(link.endpoint.ratios, link.long)) and not (
+            self._bound and _turn_holds_reasoning(self._history)
+        ):
             self.fold(
                 plan, "while the cache is cold anyway" if cold else "as their rent has reached the price", bool(cold)
             )
-        else:
-            link.rent += plan.saved
 
     def fold(self, plan: fold.Fold, why: str, free: bool = False) -> None:
         link = self._link
         self._history.rewrite(plan.rewrite)
-        link.rent = 0
         price = prices.price_of(link.endpoint.profile, link.endpoint.setup.model)
         cost, saving = link.premium(0 if free else plan.rewritten), plan.saved * price.reading / 1e6 if price else None
         money = f"{dollars(cost)} once, then {dollars(saving)} less on each request" if price else "cost unknown"
@@ -122,7 +119,6 @@ class Upkeep:
         if rewrite is None:
             return False
         history.rewrite(rewrite)
-        link.rent = 0
         cost = link.premium(link.in_use - history.head.tokens * link.scale)
         sizes = f"about {before:,} tokens to {link.in_use:,}"
         self._emit(

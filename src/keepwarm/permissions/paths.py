@@ -48,7 +48,8 @@ class Paths:
         names = {name for spelling in spellings for name in spelling.lower().split("/")}
         if any(map(is_secret, spellings)):
             return SECRET
-        if self._is_protected(real) or names & {".keepwarm", ".mcp.json"}:
+        hooks = any(s.lower().endswith((".claude/settings.json", ".claude/settings.local.json")) for s in spellings)
+        if self._is_protected(real) or hooks or names & {".keepwarm", ".mcp.json"}:
             return SETTINGS
         if ".git" in names:
             return GIT

@@ -3,8 +3,10 @@
 It never touches the user's words, the model's prose, notes, lasting results, or text that a later result points at.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import accumulate
 
 import msgspec
 from msgspec.structs import replace
@@ -12,10 +14,12 @@ from msgspec.structs import replace
 from keepwarm.prompt.entries import Call, Entry, Reply, Result, Thought, Value
 from keepwarm.prompt.history import History, Rewrite
 from keepwarm.prompt.tokens import estimate
+from keepwarm.prompt.usage import Price
 
-_BULKY = 100  # characters in one argument
+_BULKY = 40  # characters in one argument
+_NAMING = dict.fromkeys(("path", "command", "name", "url", "pattern"), 160)  # these say what the call was
 _LEAST_GAIN = 8  # tokens that a stub must save to be worth the detail that it hides
-_ROOMY = 100_000  # a window that has room for the rails in full
+_ROOMY = 60_000  # the smallest window that has room for the rails in full
 
 
 class Rails(Value, frozen=True):
@@ -38,6 +42,11 @@ class Fold(Value, frozen=True):
     results: int
     saved: int  # tokens that leave the context
     rewritten: int  # tokens that stay, but are paid for again
+    rent: int  # tokens read so far that a fold would have saved
+
+    def pays(self, price: Price, long: bool) -> bool:
+        """Waiting until the rent has reached the price costs at most twice the best that foresight could do."""
+        return self.rent > 0 and self.rent * price.reading >= self.rewritten * (price.writing(long) - price.reading)
 
 
 def plan(history: History, rails: Rails, scale: float = 1, *, bound: bool = False) -> Fold | None:
@@ -52,6 +61,7 @@ def plan(history: History, rails: Rails, scale: float = 1, *, bound: bool = Fals
     if not changed:
         return None
     first = next(i for i in range(settled, edge) if entries[i].id in changed)
+    rent = _rent(entries[first:], changed, rails.spared_tokens / scale, rails.spared_steps)
     if bound:
         changed |= without_reasoning(changed.get(entry.id, entry) for entry in entries[first:])
     after = [changed.get(entry.id, entry) for entry in entries]
@@ -62,6 +72,7 @@ def plan(history: History, rails: Rails, scale: float = 1, *, bound: bool = Fals
         results=sum(isinstance(entry, Result) for entry in changed.values()),
         saved=round(scale * sum(e.tokens - changed[e.id].tokens for e in entries[first:] if e.id in changed)),
         rewritten=round(scale * sum(entry.tokens for entry in after[surviving:])),
+        rent=round(scale * rent),
     )
 
 
@@ -75,6 +86,18 @@ def spared_from(entries: Sequence[Entry], tokens: float, steps: int) -> int:
             if tokens <= 0 and steps <= 0:
                 return index
     return 0
+
+
+def _rent(entries: Sequence[Entry], changed: dict[int, Entry], tokens: float, steps: int) -> int:
+    """Add up, over the past requests, what lay outside the spared part of each and could have been folded."""
+    sizes = [0, *accumulate(entry.tokens for entry in entries)]
+    gains = [0, *accumulate(entry.tokens - changed.get(entry.id, entry).tokens for entry in entries)]
+    replies = [index for index, entry in enumerate(entries) if isinstance(entry, Reply)]  # each followed a request
+    return sum(
+        gains[min(replies[step - steps], max(bisect_right(sizes, sizes[end] - tokens) - 1, 0))]
+        for step, end in enumerate(replies)
+        if step >= steps
+    )
 
 
 def stubs(entries: Sequence[Entry], results: Iterable[Result]) -> dict[int, Entry]:
@@ -126,7 +149,7 @@ def _short_arguments(arguments: str, ref: int) -> str | None:
     if len(arguments) < _BULKY:
         return None
     given = msgspec.json.decode(arguments)
-    short = {key: value for key, value in given.items() if len(str(value)) < _BULKY}
+    short = {key: value for key, value in given.items() if len(str(value)) < _NAMING.get(key, _BULKY)}
     if len(short) == len(given):
         return None
     if not short:

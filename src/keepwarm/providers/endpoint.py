@@ -24,7 +24,7 @@ _OURS = ("model", "messages", "input", "system", "instructions", "tools", "strea
 
 
 class NoProvider(ConfigError):
-    """Nothing says which provider to use."""
+    """Nothing says which provider to use, or its key is missing."""
 
 
 class Endpoint(Struct, frozen=True):
@@ -115,7 +115,7 @@ def _provider_with_key(env: Mapping[str, str]) -> str:
 def _key(provider: str, found: Profile, settings: Settings, env: Mapping[str, str]) -> str:
     key = (settings.api_key or next(filter(None, map(env.get, found.key_variables)), "")).strip()
     if not key and found.key_variables and not found.self_hosted:
-        raise ConfigError(
+        raise NoProvider(
             f"No API key for {provider}. Export {found.key_variables[0]} or KEEPWARM_API_KEY, "
             "or choose another provider with --provider."
         )

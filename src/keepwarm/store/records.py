@@ -63,7 +63,6 @@ class Exchange(Value, frozen=True, tag="request", kw_only=True):
     known: int = 0  # the newest node at the time
     hash: str = ""
     estimate: int = 0  # our own count of its prompt, to calibrate the next
-    rent: float = 0  # foldable tokens read since the last fold, added up
 
 
 Record = Header | Change | Choice | Exchange

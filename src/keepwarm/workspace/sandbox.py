@@ -19,7 +19,7 @@ _ISOLATE = (
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
 )
 # Whatever is written here would later run, or be obeyed, outside the sandbox.
-_READ_ONLY = (".git", ".keepwarm", ".mcp.json")
+_READ_ONLY = (".git", ".keepwarm", ".claude", ".mcp.json")
 # A read-only mount does not stop a connection to a socket.
 _SOCKETS = ("/run", "/var/run", "/nix/var/nix/daemon-socket", "/var/snap/lxd/common/lxd")
 _HOME_SOCKETS = (".docker", ".colima", ".lima", ".1password")
