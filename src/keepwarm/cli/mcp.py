@@ -1,0 +1,108 @@
+"""`keepwarm mcp`: editing the lists of servers. It starts none."""
+
+import argparse
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+import msgspec
+
+from keepwarm.config.folders import Folders
+from keepwarm.config.trust import granted
+from keepwarm.display import safe
+from keepwarm.errors import ConfigError, nearest
+from keepwarm.extensions.mcp import config
+from keepwarm.extensions.mcp.extension import files
+from keepwarm.prompt.admit import clean
+from keepwarm.prompt.entries import Json
+from keepwarm.store.private import replace_file
+from keepwarm.workspace.files import save
+
+_EXAMPLES = """options come before the name:
+  keepwarm mcp add time uvx mcp-server-time
+  keepwarm mcp add --project --env 'TOKEN=${MY_TOKEN}' files npx -y some-server
+  keepwarm mcp add --header 'Authorization: Bearer ${MY_TOKEN}' docs https://example.com/mcp"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True)
+    add = actions.add_parser(
+        "add", help="add a server", epilog=_EXAMPLES, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add.add_argument("--env", action="append", default=[], metavar="NAME=VALUE", help="for a command; may be repeated")
+    add.add_argument("--header", action="append", default=[], metavar="'NAME: VALUE'", help="for a URL; likewise")
+    actions.add_parser("list", help="list your servers and this project's")
+    remove = actions.add_parser("remove", help="remove a server")
+    for action in add, remove:
+        action.add_argument("--project", action="store_true", help="in this project's .mcp.json, not in your own list")
+        action.add_argument("name")
+    add.add_argument("target", nargs=argparse.REMAINDER, metavar="COMMAND_OR_URL", help="with the command's arguments")
+
+
+def run(args: argparse.Namespace) -> int:
+    folders, root = Folders.of(os.environ), Path.cwd().resolve()
+    user, project = files(folders, root)
+    if args.action == "list":
+        return _list(user, project, granted(folders, root).trusted)
+    path = project if args.project else user
+    document = config.document(path)
+    entries = document[config.KEY]
+    if args.action == "add":
+        if args.name in entries:
+            raise ConfigError(f"{path} already has a server {args.name!r}. Remove it first, or choose another name.")
+        entries[args.name] = _entry(args)
+    elif args.name in entries:
+        del entries[args.name]
+    else:
+        other = "Without --project it is removed from your own list." if args.project else "--project tries .mcp.json."
+        raise ConfigError(f"{path} has no server {args.name!r}.{nearest(args.name, entries)} {other}")
+    data = (json.dumps(clean(document), indent=2, ensure_ascii=False) + "\n").encode()
+    if args.project or path.exists():
+        save(path, data, folders.data / "backups")
+    else:
+        replace_file(path, data)  # It may come to hold tokens, so it begins private.
+    done = f"Added {args.name} to" if args.action == "add" else f"Removed {args.name} from"
+    print(safe(f"{done} {path}. In a running session, /mcp reload takes it up."))
+    return 0
+
+
+def _entry(args: argparse.Namespace) -> Json:
+    if not args.name or config.plain(args.name) != args.name or "__" in args.name:
+        raise ConfigError(f"{args.name!r} cannot name a server. Use letters, digits, '-' and single '_'.")
+    first, *rest = (args.target[1:] if args.target[:1] == ["--"] else args.target) or [""]
+    remote = bool(re.match(r"https?://", first))
+    if not first or first.startswith("-") or (remote and rest):
+        raise ConfigError(f"Give a command or a URL after the name; {_EXAMPLES}")
+    if args.env if remote else args.header:
+        raise ConfigError("--env is for a command, and --header for a URL.")
+    spec = (
+        config.Spec(type="http", url=first, headers=_pairs(args.header, ":", "--header"))
+        if remote
+        else config.Spec(command=first, args=rest, env={**_pairs(args.env, "=", "--env")})
+    )
+    entry: Json = msgspec.to_builtins(spec)
+    return entry
+
+
+def _pairs(given: list[str], between: str, flag: str) -> dict[str, str]:
+    pairs = [item.partition(between) for item in given]
+    if not all(name.strip() and found for name, found, _ in pairs):
+        raise ConfigError(f"{flag} takes a name and a value, with {between!r} between them.")
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _list(user: Path, project: Path, trusted: bool) -> int:
+    lines, problems = [], []
+    for path, scope in (user, "user"), (project, "project" if trusted else "project, not trusted"):
+        specs, wrong = config.servers(path)
+        problems += wrong
+        lines += [f"{name} ({scope}{', disabled' * spec.disabled}): {spec.target}" for name, spec in specs.items()]
+    for problem in problems:
+        print(f"keepwarm: {safe(problem)}", file=sys.stderr)
+    if lines:
+        print(safe("\n".join(lines)))
+    elif not problems:
+        print("No MCP servers. `keepwarm mcp add --help` shows how to add one.", file=sys.stderr)
+    return 2 if problems else 0

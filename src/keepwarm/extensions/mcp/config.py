@@ -1,0 +1,104 @@
+"""The `mcpServers` files: the user's mcp.json and a project's .mcp.json."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, field
+
+from keepwarm.errors import ConfigError, ToolError
+from keepwarm.prompt.admit import clean
+from keepwarm.prompt.entries import Json
+from keepwarm.workspace import text
+
+KEY = "mcpServers"
+_TYPES = ("", "stdio", "http", "streamable-http", "streamable_http", "streamableHttp", "sse")
+
+
+class Spec(Struct, frozen=True, omit_defaults=True):
+    """One server's entry. Fields that only other programs know are ignored."""
+
+    type: str = ""
+    command: str = ""
+    args: list[str] = field(default_factory=list)
+    env: dict[str, str | int | float | bool] = field(default_factory=dict)
+    cwd: str = ""
+    url: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    disabled: bool = False
+
+    @classmethod
+    def parse(cls, entry: object) -> "Spec":
+        try:
+            spec = msgspec.convert(clean(entry), cls)
+        except msgspec.ValidationError as error:
+            raise ConfigError(f"its entry is malformed: {error}") from None
+        if spec.type not in _TYPES:
+            raise ConfigError(f"its type {spec.type!r} is unknown; use stdio, http or sse")
+        if bool(spec.command) == bool(spec.url):
+            raise ConfigError('its entry needs either a "command" or a "url"')
+        return spec
+
+    @property
+    def target(self) -> str:
+        """What it runs or contacts, with any variables unexpanded."""
+        return self.url or shlex.join([self.command, *self.args])
+
+    def expanded(self, env: Mapping[str, str]) -> "Spec":
+        """With each `${VAR}` and `${VAR:-default}` filled in."""
+
+        def value(found: re.Match[str]) -> str:
+            name, default = found.groups()
+            if name not in env and default is None:
+                raise ConfigError(f"it uses ${{{name}}}, which is not set. Export it, or write ${{{name}:-default}}")
+            return env.get(name) or default or ""
+
+        def fill(given: object) -> str:
+            written = given if isinstance(given, str) else json.dumps(given)
+            return re.sub(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}", value, written)
+
+        return Spec(
+            self.type,
+            fill(self.command),
+            [fill(argument) for argument in self.args],
+            {name: fill(given) for name, given in self.env.items()},
+            fill(self.cwd),
+            fill(self.url),
+            {name: fill(given).strip() for name, given in self.headers.items()},
+        )
+
+
+def document(path: Path) -> Json:
+    """The whole file, with its table of servers. A folder of that name counts as no file."""
+    written = text.load(path, str(path)).text if os.path.isfile(path) else ""
+    try:
+        found = json.loads(written) if written.strip() else {}
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} is not valid JSON: {error}. JSON allows no comments or trailing commas.") from None
+    if not isinstance(found, dict) or not isinstance(found.get(KEY, None if found else {}), dict):
+        raise ConfigError(f'{path} has no table of servers. Its form is {{"{KEY}": {{"NAME": {{"command": ...}}}}}}.')
+    return found or {KEY: {}}
+
+
+def servers(path: Path) -> tuple[dict[str, Spec], list[str]]:
+    """The entries that are sound, and what is wrong with the rest."""
+    try:
+        entries = document(path)[KEY]
+    except (ConfigError, ToolError) as error:
+        return {}, [f"MCP servers were left out. {error}"]
+    specs, problems = {}, []
+    for name, entry in entries.items():
+        try:
+            specs[clean(name)] = Spec.parse(entry)
+        except ConfigError as error:
+            problems.append(f"MCP server {clean(name)} in {path} was left out: {error}.")
+    return specs, problems
+
+
+def plain(name: str) -> str:
+    """A server's or a tool's name as part of a tool name, and so of a permission rule."""
+    return re.sub(r"[^\w.-]", "_", name)

@@ -1,0 +1,185 @@
+"""One server's life: started in the background, listed, called, and started again if it stops."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from keepwarm.errors import KeepwarmError, ToolError
+from keepwarm.extensions.mcp.catalogue import Catalogue
+from keepwarm.extensions.mcp.child import Child
+from keepwarm.extensions.mcp.config import Spec, plain
+from keepwarm.prompt.admit import clean
+from keepwarm.prompt.entries import Json
+from keepwarm.tools.base import Context
+from keepwarm.workspace.text import clip
+
+if TYPE_CHECKING:
+    from keepwarm.agent.agent import Agent
+    from keepwarm.extensions.mcp.connection import Connection
+
+_START_LIMIT, _CALL_LIMIT = ("MCP_TIMEOUT", 30.0), ("MCP_TOOL_TIMEOUT", 300.0)  # variable in ms, default in seconds
+_HEAD_START = 0.3  # seconds that the first request has to itself: an import holds the interpreter, even in a thread
+_BETWEEN_LISTINGS = 0.05
+
+
+class Server:
+    def __init__(self, name: str, spec: Spec, agent: "Agent", among: int, report: Callable[[str], None]) -> None:
+        self.name, self.spec, self.prefix = name, spec, f"mcp__{plain(name)}__"
+        self.log = agent.session.folder / f"mcp-{plain(name)[:50]}.log"
+        self.catalogue: Catalogue | None = None  # outlasts the connection, so that a restart changes nothing
+        self.failure = ""
+        self._agent, self._among, self._report = agent, among, report
+        self._connection: Connection | None = None
+        self._wanted, self._settled, self._stale = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._restarting = asyncio.Lock()
+        self._reported: set[str] = set()
+        self._secrets: list[str] = []
+        self._task = asyncio.create_task(self._run())
+
+    @property
+    def state(self) -> str:
+        if self.failure:
+            return f"{'stopped' if self.catalogue else 'failed'}: {self.failure}"
+        count = len(self.catalogue.tools) if self.catalogue else 0
+        return f"ready, {count:,} tool{'s' * (count != 1)}" if self._connection else "starting"
+
+    async def settled(self) -> None:
+        """Wait until its tools are known and current, or it has failed."""
+        self._wanted.set()
+        await self._settled.wait()
+
+    def withdraw(self) -> None:
+        """Take its tools out of the session."""
+        for name in self.catalogue.tools if self.catalogue else ():
+            self._agent.toolbox.tools.pop(name, None)
+
+    async def close(self) -> None:
+        if not (self.failure or self._task.cancelling()):  # Otherwise it is already winding down.
+            self._task.cancel()
+        await asyncio.wait([self._task])
+        self._connection = None
+        self._settled.set()
+
+    async def _call(self, tool: str, arguments: Json, context: Context, again: bool = True) -> Json:
+        connection, limit = await self._connected(), self._seconds(*_CALL_LIMIT)
+        clock, running = asyncio.get_running_loop().time, self._task
+        unsure = "The call may have had all, part or none of its effect."
+
+        def progressed(text: str) -> None:
+            with suppress(RuntimeError):  # The call has ended meanwhile.
+                deadline.reschedule(clock() + limit)
+                context.progress(text + "\n")
+
+        try:
+            async with asyncio.timeout(limit) as deadline:
+                result = await connection.call(tool, arguments, progressed)
+        except TimeoutError:
+            self._report(f"MCP server {self.name} did not answer a call to {tool} within {limit:g} s.")
+            raise ToolError(f"MCP server {self.name} did not answer within {limit:g} s. {unsure}") from None
+        except ConnectionError:
+            await asyncio.wait([running], timeout=2)
+            self._fail("the connection closed")
+            running.cancel()
+            raise ToolError(
+                f"MCP server {self.name} stopped: {self.failure}. {unsure} The next call starts it again."
+            ) from None
+        except KeepwarmError as error:
+            if connection.expired and again:  # It was not run, so it is safe to repeat.
+                return await self._call(tool, arguments, context, again=False)
+            raise ToolError(f"MCP server {self.name} failed the call: {error}") from None
+        await self.settled()  # A change that the call made to the tools is told with its result.
+        return result
+
+    async def _connected(self) -> "Connection":
+        async with self._restarting:
+            if self.failure or (self._connection and self._connection.expired):
+                await self.close()
+                self._settled.clear()
+                self.failure, self._task = "", asyncio.create_task(self._run())
+        await self.settled()
+        if self._connection is None:
+            raise ToolError(f"Not run: MCP server {self.name} is not available: {self.failure}.")
+        return self._connection
+
+    async def _run(self) -> None:
+        agent = self._agent
+        try:
+            spec = self.spec.expanded(agent.config.env)
+            self._secrets = [given for given in (spec.url, *spec.headers.values()) if len(given) >= 8]
+            if spec.url:
+                await self._serve(spec, None)
+                return
+            async with Child.running(spec, agent.place.root, agent.place.env, self.log) as child:
+                try:
+                    async with asyncio.TaskGroup() as group:
+                        group.create_task(child.listen(self._noise))
+                        group.create_task(self._serve(spec, child))
+                except Exception as error:
+                    self._fail(_reason(error))  # At once: ending the process takes a moment.
+        except Exception as error:  # Whatever a server does, the session goes on.
+            self._fail(_reason(error))
+
+    async def _serve(self, spec: Spec, child: Child | None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_HEAD_START):  # Unlike `wait_for`, this never swallows a cancellation.
+                await self._wanted.wait()
+        sdk = await asyncio.to_thread(import_module, "keepwarm.extensions.mcp.connection")
+        connection: Connection = sdk.Connection(spec, child, self._changed)
+        limit = self._seconds(*_START_LIMIT)
+        try:
+            async with asyncio.timeout(limit) as deadline, connection.open():
+                while True:
+                    self._stale.clear()
+                    await self._list(connection)
+                    deadline.reschedule(None)
+                    self._connection = connection
+                    self._settled.set()
+                    await self._stale.wait()
+                    self._settled.clear()
+                    await asyncio.sleep(_BETWEEN_LISTINGS)
+                    deadline.reschedule(asyncio.get_running_loop().time() + limit)
+        except TimeoutError:
+            raise KeepwarmError(f"it did not answer within {limit:g} s ({_START_LIMIT[0]} sets that, in ms)") from None
+
+    async def _list(self, connection: "Connection") -> None:
+        from keepwarm.extensions.mcp.tool import McpTool
+
+        listed, problems = await connection.tools()
+        if problems:
+            more = f", and {len(problems) - 5:,} more" * (len(problems) > 5)
+            self._once("tools", f"MCP server {self.name}: tools left out: {'; '.join(problems[:5])}{more}.")
+        tools = (McpTool(self.prefix, one, self._call) for one in listed)
+        self.withdraw()
+        self.catalogue = Catalogue(self.name, self.prefix, tools, connection.instructions, self._among)
+        self._agent.toolbox.tools.update(self.catalogue.tools)
+
+    def _changed(self) -> None:
+        self._stale.set()
+        self._settled.clear()
+
+    def _noise(self, line: str) -> None:
+        self._once("noise", f"MCP server {self.name} prints text that is not MCP, which is ignored: {line}")
+
+    def _once(self, kind: str, message: str) -> None:
+        if kind not in self._reported:
+            self._reported.add(kind)
+            self._report(message)
+
+    def _fail(self, why: str) -> None:
+        if not self.failure:
+            self.failure, self._connection = clip(clean(why, self._secrets), 400).rstrip("."), None
+            log = f" Its log is {self.log}" if self.log.exists() and self.log.stat().st_size else ""
+            self._report(f"MCP server {self.name} {self.state}.{log}")
+        self._settled.set()
+
+    def _seconds(self, variable: str, default: float) -> float:
+        given = self._agent.config.env.get(variable, "").strip()
+        return int(given) / 1000 if given.isdecimal() and int(given) else default
+
+
+def _reason(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return " ".join(str(error).split()) or type(error).__name__
