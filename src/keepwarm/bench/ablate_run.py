@@ -92,7 +92,7 @@ async def play(trial: Trial, cache: str, workload: str, name: str, folder: Path)
         for done, turn in enumerate(turns):
             await variant.before_turn(agent, done)
             clock.now += turn.pause
-            actor.begin(turn)
+            actor.begin(turn.part)
             if error := (await agent.turn(turn.text)).error:
                 raise KeepwarmError(f"{name} could not finish turn {done + 1} of {workload}: {error}")
     finally:

@@ -109,7 +109,7 @@ def _script(names: Sequence[str], listable: bool) -> list[_Step]:
 
 def _short(name: str) -> str:
     base = safe(Path(name).name)
-    return base if len(base) <= 22 else f"{base[:12]}...{base[-7:]}"
+    return base if len(base) <= 20 else f"{base[:10]}...{base[-7:]}"
 
 
 async def _play(root: Path, home: Path, steps: Sequence[_Step]) -> tuple[list[Event], Price]:

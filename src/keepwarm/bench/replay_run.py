@@ -15,6 +15,7 @@ from keepwarm.assembly import assemble
 from keepwarm.bench.caches import simulator
 from keepwarm.bench.caches.base import Cache, Prompt, size
 from keepwarm.bench.offline import NOWHERE, Clock, isolated, simulator_for
+from keepwarm.bench.replay_reads import Reads
 from keepwarm.bench.workloads.acting import SUMMARY_WORDS, prose
 from keepwarm.config.load import Config, Layer
 from keepwarm.dialects import DIALECTS
@@ -100,8 +101,9 @@ class _Meter:
         items = json.loads(msgspec.json.encode(DIALECTS[dialect].replied(reply, endpoint.setup)))
         said, metered = blocks({history_key(dialect): items}, dialect), cache.read(prompt)
         cache.store(prompt, said)
-        counts = [round(n * self._scale) for n in (metered.prompt, metered.read, metered.written, size(said))]
-        return Completion(reply.parts, Usage(*counts[:3], output=counts[3] if output is None else output))
+        counts = metered.prompt, metered.read, metered.written, size(said)
+        usage = Usage(*(round(count * self._scale) for count in counts))
+        return Completion(reply.parts, usage if output is None else replace(usage, output=output))
 
     async def close(self) -> None:
         pass
@@ -113,6 +115,7 @@ class _Player:
         self._meter = _Meter(scenario, scale, self._clock)
         self._recorded_setup = first = recorded.header.setup
         self._ids = {0: 0}  # each recorded node, and the node that stands for it here
+        self._reads = Reads(recorded)
         self._swapped = bool(scenario.provider or scenario.model)
         provider = scenario.provider or first.provider
         chosen = {"provider": provider, "model": scenario.model, "effort": ""} if self._swapped else _choice(first)
@@ -170,16 +173,16 @@ class _Player:
             case Reply():
                 history.reply(self._parts(change), self.agent.link.endpoint.profile.replay)
             case Result():
-                history.result(self._legible(change))
+                history.result(self._reads.decided(change, history, self._ids))
             case Rewind():
                 history.rewind(self._ids[change.to])
-                self.agent.link.rent = 0
             case Rewrite():
                 await self._rewrite(change)
 
     async def _rewrite(self, rewrite: Rewrite) -> None:
         """Repeat what the user asked for. What the window or the fold rule caused is decided anew."""
         agent, entries = self.agent, self.agent.history.entries
+        self._reads.lost(rewrite)
         if rewrite.cause == "compact" and rewrite.summary and rewrite.summary.topic:
             self._meter.summary = rewrite.summary.text.partition("\n\n")[2]
             if entries and isinstance(entries[-1], Reply):  # between turns, so by the user's command
@@ -190,16 +193,6 @@ class _Player:
             self._recorded_setup = rewrite.setup
             if not self._swapped:
                 agent.controls.choose(NOWHERE | _choice(rewrite.setup))
-
-    def _legible(self, result: Result) -> Result:
-        """A pointer to text that the replay has folded becomes the text, as the read would have returned it."""
-        needs = tuple(self._ids[need] for need in result.needs)
-        held = {entry.id for entry in self.agent.history.entries if isinstance(entry, Result) and not entry.folded}
-        if held.issuperset(needs):
-            return replace(result, needs=needs)
-        whole = self._recorded.spilled(result.spill)
-        text = whole.read_text(encoding="utf-8", errors="replace") if whole.is_file() else result.text
-        return replace(result, text=text, needs=())
 
     @property
     def _foreign(self) -> bool:

@@ -91,12 +91,10 @@ class ThreeZone(Variant):
         return (self._read,)
 
     def rewrite(self, body: bytes) -> bytes:
-        files = [f"[{name}]\n{(self.root / name).read_text(encoding='utf-8')}" for name in self._read.opened]
-        if not files:
-            return body
-        # After the last marker, so that it is never charged as a cache write.
-        zone = compact({"role": "user", "content": "\n".join(["Current files:", *files])})
-        return b"%b,%b]}" % (body.removesuffix(b"]}"), zone.encode())
+        # After the last marker, so that the files are never charged as a cache write.
+        files = (f"[{name}]\n{(self.root / name).read_text(encoding='utf-8')}" for name in self._read.opened)
+        zone = "".join("," + compact({"role": "user", "content": file}) for file in files)
+        return body.removesuffix(b"]}") + zone.encode() + b"]}"
 
 
 class NoFold(Variant):
@@ -144,4 +142,4 @@ class ReplayAlways(Variant):
     settings: ClassVar[Layer] = {"reasoning.replay": "always"}
 
 
-VARIANTS = {kind.name: kind for kind in (Variant, *Variant.__subclasses__())}
+VARIANTS = {Variant.name: Variant} | {kind.name: kind for kind in Variant.__subclasses__()}

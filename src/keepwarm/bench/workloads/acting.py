@@ -24,8 +24,8 @@ class Actor:
         self.request: Exchange  # the one being answered
         self._steps: Iterator[Say] = iter(())
 
-    def begin(self, turn: "Turn") -> None:
-        self._steps = turn.part(self)
+    def begin(self, part: Callable[["Actor"], Iterator[Say]]) -> None:
+        self._steps = part(self)
 
     def __call__(self, exchange: Exchange) -> Say:
         if exchange.source != "turn":

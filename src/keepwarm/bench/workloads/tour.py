@@ -40,7 +40,7 @@ QUESTIONS: tuple[Question, ...] = (
 
 
 def sources() -> dict[str, str]:
-    """The frozen files by name. They never follow the modules that they were copied from, so figures stay comparable."""
+    """The frozen files by name. They do not follow their originals, so that figures stay comparable."""
     frozen = sorted(files(__package__).joinpath("sources").iterdir(), key=lambda file: file.name)
     return {
         file.name.removesuffix(".frozen"): file.read_text("utf-8") for file in frozen if file.name.endswith(".frozen")

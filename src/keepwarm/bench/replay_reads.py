@@ -1,0 +1,44 @@
+"""Whether a recorded read gives text or a pointer in a replay, which may have folded other things."""
+
+from msgspec.structs import replace
+
+from keepwarm.prompt.entries import Result
+from keepwarm.prompt.history import History, Rewrite
+from keepwarm.store.session import Session
+
+_POINTER = "[lines unchanged: you have them above]\n[Repeat this call to get the full text.]"
+
+
+class Reads:
+    """The files are not at hand, so only a read that repeats an earlier one exactly can become a pointer."""
+
+    def __init__(self, recorded: Session) -> None:
+        self._recorded = recorded
+        self._sent: dict[tuple[str, str], int] = {}  # path and text -> the replay's last result that had them whole
+        self._origin: dict[tuple[str, str], int] = {}  # and the recording's
+        self._lost: set[int] = set()
+
+    def lost(self, rewrite: Rewrite) -> None:
+        """Take note of what the recording folded or dropped."""
+        self._lost.update(rewrite.dropped, (entry.id for entry in rewrite.replaced))
+
+    def decided(self, result: Result, history: History, ids: dict[int, int]) -> Result:
+        """The result as it enters `history`. `ids` maps the recording's nodes to the replay's."""
+        if not result.seen or result.seen.edited or result.seen.wrote:
+            return result
+        held = {entry.id for entry in history.entries if isinstance(entry, Result) and not entry.folded}
+        needs = tuple(ids[need] for need in result.needs)
+        if needs and held.issuperset(needs):
+            return replace(result, needs=needs)
+        key = result.seen.path, self._whole(result)
+        insisted = not needs and self._origin.get(key) not in self._lost
+        if not needs:
+            self._origin[key] = result.id
+        if self._sent.get(key) in held and not insisted:
+            return replace(result, text=_POINTER, needs=(self._sent[key],))
+        self._sent[key] = history.next_id
+        return replace(result, text=key[1], needs=())
+
+    def _whole(self, result: Result) -> str:
+        path = self._recorded.spilled(result.spill)
+        return path.read_text(encoding="utf-8", errors="replace") if result.needs and path.is_file() else result.text

@@ -1,0 +1,123 @@
+import json
+import signal
+import threading
+
+import pytest
+
+from harness import wait_for
+from keepwarm.bench.server import Call, Fail
+from keepwarm.bench.tasks import figures
+from keepwarm.bench.tasks.attempt import Run, passes
+from keepwarm.bench.tasks.catalogue import tasks
+
+TASKS = tasks()
+
+
+def bench(project, *arguments):
+    done = project.run("bench", "tasks", "--json", *arguments)
+    return done, json.loads(done.stdout or "null")
+
+
+def fixing(name):
+    return [Call("edit", {"path": f"{name}.py", "old": old, "new": new}) for old, new in TASKS[name].change.fix]
+
+
+def test_a_solver_passes_every_task_and_the_long_ones_fold_away_what_it_needs(project):
+    done, result = bench(project, "--scripted", "pass")
+
+    assert done.returncode == 0 and result["label"] == "simulated" and project.server.exchanges == []
+    assert len(result["runs"]) == 2 * len(TASKS) >= 24 and all(run["passed"] for run in result["runs"])
+    long = [(run["policy"], run["folds"] > 0, run["recalls"] > 0) for run in result["runs"] if run["long"]]
+    assert sorted(long) == [("keep", False, False)] * 3 + [("thrifty", True, True)] * 3
+
+
+def test_a_solver_that_only_claims_to_be_done_fails_every_task(project):
+    _, result = bench(project, "--scripted", "fail")
+
+    assert len(result["runs"]) == 2 * len(TASKS) and not any(run["passed"] for run in result["runs"])
+    assert all(row["success"]["mean"] == 0 < row["success"]["high"] for row in result["summary"])
+
+
+@pytest.mark.parametrize("source", ["raise SystemExit(0)", "import os; os._exit(0)", "def page(:", None])
+async def test_a_module_that_exits_is_broken_or_is_gone_does_not_pass(project, source):
+    if source:
+        project.write("paging.py", source)
+    assert not await passes(TASKS["paging"].change, project.root)
+
+
+def test_nothing_is_sent_until_the_cost_and_the_commands_are_accepted(project):
+    done, _ = bench(project)
+
+    assert done.returncode == 2 and project.server.exchanges == []
+    assert "Likely cost: $" in done.stderr and "commands" in done.stderr and "--yes" in done.stderr
+
+
+def test_a_model_is_judged_by_tests_that_it_cannot_see_and_its_commands_get_no_key(project):
+    project.server.will(fixing("paging"), Call("shell", {"command": "env; grep -r raises .."}), "Done.", "Done too.")
+
+    done, result = bench(project, "--yes", "--task", "paging")
+
+    assert done.returncode == 0 and result["label"] == "measured"
+    assert [(run["policy"], run["passed"], run["calls"]) for run in result["runs"]] == [
+        ("thrifty", True, 3),
+        ("keep", False, 1),
+    ]
+    first, second, third, _ = project.server.exchanges
+    assert second.extends(first) and third.extends(second)
+    assert "PATH=" in third.text and "page_count(n, 5)" not in third.text and "KEEPWARM_API_KEY" not in third.text
+    assert project.logs == [] and list(project.root.iterdir()) == []
+
+
+def test_the_budget_stops_it_and_an_unfinished_run_is_not_counted_as_failed(project):
+    project.server.will("Done.", Call("search", {}))
+    project.set(providers={"deepseek": {"price": {"input": 0, "output": 1e6}}})  # a dollar a token
+
+    done, result = bench(project, "--yes", "--budget", "7")
+
+    assert done.returncode == 1 and "budget of $7" in done.stderr
+    assert len(result["runs"]) == 1 and len(project.server.exchanges) == 2
+
+
+def test_a_providers_refusal_ends_the_trial_but_a_model_that_never_stops_only_fails(project):
+    project.server.will(*(Call("search", {"glob": f"*{n}"}) for n in range(25)), Fail(401, "Bad key"))
+
+    done, result = bench(project, "--yes")
+
+    assert done.returncode == 1 and "Bad key" in result["stopped"]
+    assert [(run["passed"], len(run["errors"])) for run in result["runs"]] == [(False, 1)]
+
+
+def test_an_interrupt_keeps_the_finished_runs(project):
+    released = threading.Event()
+    project.server.will(fixing("paging"), "Done.", lambda exchange: released.wait(30) and "Too late.")
+    process = project.spawn("bench", "tasks", "--yes", "--out", "result.json")
+    wait_for(lambda: len(project.server.exchanges) == 3)
+
+    process.send_signal(signal.SIGINT)
+    page, _ = process.communicate()
+    released.set()
+
+    assert process.returncode == 130 and "short thrifty" in page and "says nothing about folding" in page
+    assert [run["passed"] for run in json.loads((project.root / "result.json").read_text())["runs"]] == [True]
+    assert project.run("bench", "tasks", "--yes", "--out", "result.json").returncode == 2
+
+
+def test_wilsons_interval_matches_the_textbook():
+    for (passed, runs), bounds in {(8, 10): (0.4902, 0.9433), (0, 20): (0, 0.1611)}.items():
+        found = figures.share(passed, runs)
+        assert (found.low, found.high) == pytest.approx(bounds, abs=1e-4)
+
+
+def test_the_interval_of_a_mean_is_near_two_standard_errors():
+    found = figures.mean([0, 10] * 50)
+    assert (found.low, found.mean, found.high) == pytest.approx((4.02, 5, 5.98), abs=0.15)
+
+
+@pytest.mark.parametrize(("lost", "said"), [(5, "(p = 0.06).\nThat shows no difference"), (6, "Folding cost")])
+def test_the_verdict_needs_six_lost_pairs_to_blame_folding(lost, said):
+    runs = [
+        Run("shipping", True, policy, repeat, policy == "keep", 0.1, 9, 1, int(policy == "thrifty"), 0, ())
+        for repeat in range(lost)
+        for policy in figures.POLICIES
+    ]
+    assert said in figures.verdict(runs)
