@@ -65,4 +65,4 @@ def _show(question: Question, screen: Screen, transcript: Transcript) -> str:
     reason = " ".join(question.reason.removeprefix("This needs approval: ").split())
     if len(reason) > 300:
         reason = reason[:300] + "…"
-    return f"{title}{above} Asked because {reason}" if reason else title + above
+    return f"{title}{above}\nAsked because {reason}" if reason else title + above

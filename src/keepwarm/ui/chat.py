@@ -11,13 +11,14 @@ from rich.text import Text
 
 from keepwarm.agent import events
 from keepwarm.agent.agent import Agent
+from keepwarm.agent.start import has_sandbox
 from keepwarm.display import safe
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt.entries import Image
 from keepwarm.tools.base import Answer, Question
 from keepwarm.ui import approvals, commands
 from keepwarm.ui.attachments import attached
-from keepwarm.ui.commands import cold, model, shell
+from keepwarm.ui.commands import cold, shell
 from keepwarm.ui.completion import Completions
 from keepwarm.ui.draft import Pastes
 from keepwarm.ui.keys import Twice
@@ -40,7 +41,7 @@ class Chat:
         self.leaving = Twice()
         self.suggestion = ""
         self.doing = "Working"
-        self.said_no_sandbox = False
+        self._said_no_sandbox = False
         self._work: asyncio.Task[None] | None = None
         self._suggesting: asyncio.Task[None] | None = None
         self._beside: set[asyncio.Task[None]] = set()
@@ -122,6 +123,12 @@ class Chat:
         elif self.agent.settings.terminal.suggestions and not self._waiting:
             self._suggesting = self.beside(self._suggest())
 
+    def mention_sandbox(self) -> None:
+        wanted = self.agent.place.policy.mode == "accept-edits" and self.agent.settings.permissions.sandbox
+        if wanted and not self._said_no_sandbox and not has_sandbox():
+            self._said_no_sandbox = True
+            self.screen.say("There is no sandbox here (it needs Linux and bubblewrap), so commands still ask.", "dim")
+
     async def _handle(self, typed: str, command: commands.Command | None) -> None:
         self.transcript.user(typed)
         if command:
@@ -162,17 +169,9 @@ class Chat:
         self.screen.app.invalidate()
 
     def _succeeded(self, task: asyncio.Task[None]) -> bool:
-        error = None if task.cancelled() else task.exception()
-        if isinstance(error, KeepwarmError | OSError):
-            self.screen.complain(str(error))
-        elif error:
-            self.report_fault(error)
+        if error := None if task.cancelled() else task.exception():
+            self.screen.report(error)
         return not (error or task.cancelled())
-
-    def report_fault(self, error: BaseException) -> None:
-        from traceback import format_exception
-
-        self.screen.complain(f"This is a fault in Keepwarm. Please report it:\n{''.join(format_exception(error))}")
 
     def _take_steering(self) -> list[str]:
         typed, self._steering = self._steering, []
@@ -189,7 +188,7 @@ class Chat:
         if isinstance(event, events.Steered) and self._steering:
             self.transcript.user(self._steering.pop(0))
         elif isinstance(event, events.ModeChanged):
-            model.mention_sandbox(self)
+            self.mention_sandbox()
 
     async def _suggest(self) -> None:
         with suppress(KeepwarmError):  # nobody asked for this request, so its failure is no news

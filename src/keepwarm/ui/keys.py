@@ -1,8 +1,10 @@
 """What each key does. Editing keys are prompt_toolkit's own, as in Emacs and bash."""
 
 import time
+from itertools import islice
 from typing import TYPE_CHECKING
 
+from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_completions, is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
@@ -66,10 +68,13 @@ def dialog_keys(screen: Screen) -> KeyBindings:
             screen.dialog.move(screen.typed, -1 if event.key_sequence[0].key == Keys.Up else 1)
 
     @keys.add(ESC, filter=is_open & ~is_searching & ~has_completions)
-    @keys.add("c-c", filter=is_open & ~is_searching & Condition(lambda: screen.in_field or not screen.typed))
+    @keys.add("c-c", filter=is_open & ~is_searching)
     def cancel(event: KeyPressEvent) -> None:
         assert screen.dialog
-        screen.dialog.answer.set_result(None)
+        if event.key_sequence[0].key != ESC and screen.typed and not screen.in_field:
+            screen.draft.reset(append_to_history=True)
+        else:
+            screen.dialog.answer.set_result(None)
 
     return keys
 
@@ -122,7 +127,7 @@ def chat_keys(chat: "Chat") -> KeyBindings:
     @keys.add("c-c", filter=drafting)
     @keys.add("<sigint>", filter=drafting)
     def stop(event: KeyPressEvent) -> None:
-        if draft.text and (screen.dialog or not chat.busy):
+        if draft.text and not chat.busy:
             draft.reset(append_to_history=True)
         elif chat.leaving.press():
             chat.quit()
@@ -136,6 +141,12 @@ def chat_keys(chat: "Chat") -> KeyBindings:
     @keys.add("tab", filter=drafting & empty & Condition(lambda: bool(chat.suggestion)))
     def take_suggestion(event: KeyPressEvent) -> None:
         draft.insert_text(chat.suggestion)
+
+    @keys.add("tab", filter=drafting & ~empty & ~has_completions)
+    def complete_at_once(event: KeyPressEvent) -> None:
+        """A quick typist gets here before the menu does."""
+        for completion in islice(draft.completer.get_completions(draft.document, CompleteEvent()), 1):
+            draft.apply_completion(completion)
 
     @keys.add("s-tab", filter=drafting & no_dialog & ~has_completions)
     def next_mode(event: KeyPressEvent) -> None:

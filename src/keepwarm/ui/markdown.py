@@ -160,7 +160,9 @@ def inline(source: str) -> Text:
         return plain(source)
     text, styles, links = Text(), [], []
     for token in _parser().parseInline(source)[0].children or ():
-        if token.nesting > 0:
+        if token.markup == "__":  # far more often part of a name than emphasis
+            text.append("__")
+        elif token.nesting > 0:
             styles.append(_STYLES[token.tag])
             links.append(str(token.attrs.get("href", "")))
         elif token.nesting < 0:

@@ -64,7 +64,7 @@ class Menu:
     def rows(self, typed: str, width: int, most: int) -> list[Text]:
         shown, current = self._shown(typed), self.current(typed)
         top = max(min(shown.index(current) - most // 2, len(shown) - most), 0) if current is not None else 0
-        rows = hanging(plain(self.title, "bold"), width)
+        rows = _heading(self.title, width)
         for index in shown[top : top + most]:
             choice, chosen = self.choices[index], index == current
             style = f"bold {ACCENT}" if chosen else "dim" * (current is None)
@@ -102,7 +102,13 @@ class Entry:
         self.answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
 
     def rows(self, typed: str, width: int, most: int) -> list[Text]:
-        return hanging(plain(self.title, "bold"), width)
+        return _heading(self.title, width)
 
     def hint(self, typed: str) -> str:
         return "Enter to go on · Esc to cancel"
+
+
+def _heading(title: str, width: int) -> list[Text]:
+    """A title's further lines explain its first."""
+    first, end, rest = title.partition("\n")
+    return hanging(plain(first, "bold") + plain(end + rest, "dim"), width)

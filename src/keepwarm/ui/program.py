@@ -55,7 +55,7 @@ class Program:
         screen, chat, loop = self._screen, self._chat, asyncio.get_running_loop()
         for number in (signal.SIGHUP, signal.SIGTERM):
             loop.add_signal_handler(number, chat.quit)
-        loop.set_exception_handler(lambda _, about: chat.report_fault(about.get("exception") or Warning(about)))
+        loop.set_exception_handler(lambda _, about: screen.report(about.get("exception") or Warning(about)))
         screen.print(plain("Keepwarm", f"bold {ACCENT}") + plain(f" {__version__}  {self._where()}", "dim"))
         # Without questions to ask, the session is open before the first key is read.
         opening = asyncio.create_task(self._begin())

@@ -1,10 +1,12 @@
 """The screen: a scrollback that is only added to, and below it what is live, a dialog, the input and the meter."""
 
 import asyncio
+import io
 import os
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from traceback import format_exception
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
@@ -22,6 +24,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from keepwarm.errors import KeepwarmError
 from keepwarm.ui.device import Display, Keyboard
 from keepwarm.ui.menu import Choice, Entry, Menu
 from keepwarm.ui.rows import ACCENT, clipped, hanging, plain
@@ -48,7 +51,7 @@ class Screen:
         assert isinstance(display, Display)
         self._display = display
         self._console = Console(
-            force_terminal=True, color_system="standard", markup=False, highlight=False, emoji=False
+            file=io.StringIO(), force_terminal=True, color_system="standard", markup=False, highlight=False, emoji=False
         )
         self._unwritten: list[str] = []
         self._after_gap = True
@@ -99,6 +102,12 @@ class Screen:
 
     def complain(self, text: str) -> None:
         self.say(text, "red", "✗ ")
+
+    def report(self, error: BaseException) -> None:
+        if isinstance(error, KeepwarmError | OSError):
+            self.complain(str(error))
+        else:
+            self.complain(f"This is a fault in Keepwarm. Please report it:\n{''.join(format_exception(error))}")
 
     def ring(self) -> None:
         self._display.bell()

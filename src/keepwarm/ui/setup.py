@@ -39,7 +39,7 @@ async def choose_provider(screen: Screen, config: Config) -> bool:
     if found.self_hosted:
         questions = {"base_url": ("The server's address", settings.base_url or found.base_url)}
     else:
-        questions = {"api_key": (f"Your {provider} API key (or leave, and export {found.key_variables[0]})", "")}
+        questions = {"api_key": (f"Your {provider} API key\nOr leave, and export {found.key_variables[0]}.", "")}
     for key, (title, default) in (questions | {"model": ("Model", settings.model or found.model)}).items():
         while not values.get(key):
             if (answer := await screen.enter(title, default, hidden=key == "api_key")) is None:

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from keepwarm.agent.start import has_sandbox
 from keepwarm.agent.system import READ_ONLY_TOOLS
 from keepwarm.config.load import Layer
 from keepwarm.errors import KeepwarmError, nearest
@@ -26,7 +25,7 @@ _NEXT: dict[Mode, Mode] = {"ask": "accept-edits", "accept-edits": "plan"}
 async def model(chat: "Chat", given: str) -> None:
     setup, providers = chat.agent.link.endpoint.setup, built_in() | chat.agent.settings.providers
     if not given:
-        title = f"Now {setup.provider} {setup.model}. Give a model, a provider, or both. Providers: "
+        title = f"Now {setup.provider} {setup.model}. Give a model, a provider, or both.\nProviders: "
         given = await chat.screen.enter(title + ", ".join(providers)) or ""
     match given.split():
         case []:
@@ -101,10 +100,3 @@ async def _set_mode(chat: "Chat", wanted: Mode) -> bool:
     if not chat.agent.busy:
         chat.agent.controls.settle()
     return True
-
-
-def mention_sandbox(chat: "Chat") -> None:
-    wanted = chat.agent.place.policy.mode == "accept-edits" and chat.agent.settings.permissions.sandbox
-    if wanted and not chat.said_no_sandbox and not has_sandbox():
-        chat.said_no_sandbox = True
-        chat.screen.say("There is no sandbox here (it needs Linux and bubblewrap), so commands still ask.", "dim")

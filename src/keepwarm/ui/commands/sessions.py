@@ -1,6 +1,7 @@
 """/new, /resume and /fork, and showing where a session left off."""
 
 import asyncio
+import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -26,11 +27,9 @@ _MOST_LISTED = 100
 
 
 async def take_up(chat: "Chat", *, recap: bool = True) -> None:
-    from keepwarm.ui.commands.model import mention_sandbox
-
     if recap and chat.agent.controls.turns():
         _recap(chat)
-    mention_sandbox(chat)
+    chat.mention_sandbox()
     chat.doing = "Starting"
     await chat.agent.start()
 
@@ -48,6 +47,8 @@ async def fork(chat: "Chat", _: str) -> None:
     copy = old.fork()
     copy.save()
     copy.close()
+    with suppress(FileNotFoundError):  # so that the copy can take back earlier edits too
+        shutil.copytree(old.folder / "checkpoints", copy.folder / "checkpoints")
     await _switch(chat, _like(chat.agent, chat.reopen(copy.id)), recap=False)
     chat.screen.say(f"Now in {copy.id}, a copy that shares the cache. /resume {old.id} goes back.", "dim")
 
