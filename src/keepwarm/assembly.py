@@ -73,7 +73,7 @@ def assemble(config: Config, options: Options, session: Session | None = None) -
         else {}
     )
     settings = config.settings(resumed)
-    extensions = [kind(config, settings) for kind in _EXTENSIONS]
+    extensions = [*(kind(config, settings) for kind in _EXTENSIONS), *options.extensions]
     toolbox = Toolbox([*built_in(), *(tool for extension in extensions for tool in extension.tools()), *options.tools])
     session = session or start.new_session(config, settings, toolbox, extensions, options)
     return Agent(config, settings, session, toolbox, extensions, options)

@@ -24,6 +24,7 @@ class Options(Struct, frozen=True):
     max_steps: int | None = None  # in one turn
     approve: Approve | None = None  # without it, whatever would be asked is refused
     tools: tuple[Tool[Any], ...] = ()  # added to the built-in ones, or in the place of one with the same name
+    extensions: tuple["Extension", ...] = ()  # a front end's own, after the usual ones
     static: str | None = None  # in place of Keepwarm's own system text
     session_text: str | None = None  # in place of the session's context
     source: Source = "turn"
