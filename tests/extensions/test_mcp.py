@@ -172,7 +172,7 @@ async def test_each_bad_server_is_reported_by_name_and_the_rest_work(project, se
     configure(
         project,
         absent={"command": "no-such-program"},
-        crashes={"command": "sh", "args": ["-c", "echo 'no licence' >&2; exit 3"]},
+        crashes={"command": "sh", "args": ["-c", "echo no licence: $KEY >&2; exit 3"], "env": {"KEY": "0123456789"}},
         floods={"command": "yes"},
         hangs=entry(gate=f"{tmp_path}/never"),
         malformed={"command": ["a", "b"]},
@@ -186,7 +186,7 @@ async def test_each_bad_server_is_reported_by_name_and_the_rest_work(project, se
 
     for expected in (
         "absent failed: no-such-program: No such file",
-        "crashes failed: it exited with status 3 (no licence)",
+        "crashes failed: it exited with status 3 (no licence: [key withheld])",
         "floods failed: it floods",
         "hangs failed: it did not answer within 2.5 s",
         "malformed in",
@@ -322,7 +322,8 @@ apps = {"/mcp": mcp.streamable_http_app(), "": mcp.sse_app()}
 
 async def guarded(scope, receive, send):
     refused = scope["type"] == "http" and (b"authorization", b"Bearer opensesame") not in scope["headers"]
-    await (Response(status_code=401) if refused else apps.get(scope.get("path", "/mcp"), apps[""]))(scope, receive, send)
+    app = Response(status_code=401) if refused else apps.get(scope.get("path", "/mcp"), apps[""])
+    await app(scope, receive, send)
 
 uvicorn.Server(uvicorn.Config(guarded, log_level="critical")).run([socket.socket(fileno=int(sys.argv[1]))])
 """

@@ -48,6 +48,13 @@ class Spec(Struct, frozen=True, omit_defaults=True):
         """What it runs or contacts, with any variables unexpanded."""
         return self.url or shlex.join([self.command, *self.args])
 
+    @property
+    def secrets(self) -> list[str]:
+        """What a message about a failure must not quote."""
+        keys = (str(value) for name, value in self.env.items() if re.search("(?i)key|token|secret|password", name))
+        headers = (value.rpartition(" ")[2] for value in self.headers.values())
+        return [value for value in (self.url.partition("?")[2], *headers, *keys) if len(value) >= 8]
+
     def expanded(self, env: Mapping[str, str]) -> "Spec":
         """With each `${VAR}` and `${VAR:-default}` filled in."""
 
@@ -63,11 +70,11 @@ class Spec(Struct, frozen=True, omit_defaults=True):
 
         return Spec(
             self.type,
-            fill(self.command),
+            fill(self.command).strip(),
             [fill(argument) for argument in self.args],
             {name: fill(given) for name, given in self.env.items()},
             fill(self.cwd),
-            fill(self.url),
+            fill(self.url).strip(),
             {name: fill(given).strip() for name, given in self.headers.items()},
         )
 

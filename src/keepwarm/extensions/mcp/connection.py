@@ -82,7 +82,7 @@ class Connection:
         except ConnectionClosedError:
             raise ConnectionError from None
         except MCPError as error:
-            self.expired = isinstance(error, SessionNotFoundError)
+            self.expired |= isinstance(error, SessionNotFoundError)
             raise KeepwarmError(self._refusal() if self._status >= 400 else str(error)) from None
         except (ValueError, RuntimeError) as error:
             raise KeepwarmError(f"its answer is malformed: {' '.join(str(error).split()[:40])}") from None

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _START_LIMIT, _CALL_LIMIT = ("MCP_TIMEOUT", 30.0), ("MCP_TOOL_TIMEOUT", 300.0)  # variable in ms, default in seconds
 _HEAD_START = 0.3  # seconds that the first request has to itself: an import holds the interpreter, even in a thread
 _BETWEEN_LISTINGS = 0.05
+_CLOSED = "the connection closed"
 
 
 class Server:
@@ -80,11 +81,11 @@ class Server:
             raise ToolError(f"MCP server {self.name} did not answer within {limit:g} s. {unsure}") from None
         except ConnectionError:
             await asyncio.wait([running], timeout=2)
-            self._fail("the connection closed")
-            running.cancel()
-            raise ToolError(
-                f"MCP server {self.name} stopped: {self.failure}. {unsure} The next call starts it again."
-            ) from None
+            if self._connection is connection:  # Its task has not noticed, and no other call has started it again.
+                self._fail(_CLOSED)
+                running.cancel()
+            why = self.failure or _CLOSED
+            raise ToolError(f"MCP server {self.name} stopped: {why}. {unsure} The next call starts it again.") from None
         except KeepwarmError as error:
             if connection.expired and again:  # It was not run, so it is safe to repeat.
                 return await self._call(tool, arguments, context, again=False)
@@ -107,7 +108,7 @@ class Server:
         agent = self._agent
         try:
             spec = self.spec.expanded(agent.config.env)
-            self._secrets = [given for given in (spec.url, *spec.headers.values()) if len(given) >= 8]
+            self._secrets = spec.secrets
             if spec.url:
                 await self._serve(spec, None)
                 return

@@ -1,0 +1,118 @@
+"""One session in an editor: its turns, and the questions that they raise."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from acp import Client, RequestError, schema
+
+from keepwarm.acp import content
+from keepwarm.acp.updates import Updates, said
+from keepwarm.agent.agent import Agent
+from keepwarm.agent.events import Event
+from keepwarm.agent.options import Approve
+from keepwarm.errors import KeepwarmError
+from keepwarm.tools.base import Answer, Question
+
+_REFUSAL = Answer(False, stop=True)  # The user says what to do instead in their next message.
+_ANSWERS = {"once": Answer(True), "always": Answer(True, always=True)}
+
+
+class EditorSession:
+    def __init__(self, client: Client, open_agent: Callable[[Approve], Agent]) -> None:
+        self.agent = open_agent(self._approve)
+        self._client, self._updates = client, Updates(self.agent)
+        self._outbox: asyncio.Queue[Any] = asyncio.Queue()  # One sender keeps the updates in order.
+        self._sender: asyncio.Task[None] | None = None
+        self._turn: asyncio.Task[Any] | None = None
+        self.agent.listeners.append(self._heard)
+
+    async def start(self, *, replay: bool) -> None:
+        for update in self._updates.replayed() if replay else ():
+            self._outbox.put_nowait(update)
+        await self.agent.start()
+        commands = [schema.AvailableCommand(name=name, description=c.about) for name, c in self.agent.commands.items()]
+        self._outbox.put_nowait(schema.AvailableCommandsUpdate(available_commands=commands))
+        self._sender = asyncio.create_task(self._send(wait=0 if replay else 0.1))
+        if replay:
+            await self._outbox.join()
+
+    async def prompt(self, blocks: Sequence[Any]) -> schema.StopReason:
+        if self._turn:
+            raise KeepwarmError("A turn is already running in this session. Wait for it, or cancel it.")
+        text, images = content.message(blocks)
+        name, _, rest = text.strip().partition(" ")
+        command = self.agent.commands.get(name[1:]) if name.startswith("/") else None
+        if command and not command.prompts:
+            self._outbox.put_nowait(said(command.run(rest)))
+            await self._outbox.join()
+            return "end_turn"
+        self._turn = turn = asyncio.create_task(self.agent.turn(text, images))
+        try:
+            await asyncio.wait([turn])
+        finally:
+            await self._interrupt()
+            self._turn = None
+        await self._outbox.join()
+        if turn.cancelled():
+            return "cancelled"
+        if error := turn.result().error:
+            raise KeepwarmError(error)
+        return "end_turn"
+
+    def cancel(self) -> None:
+        if self._turn and not self._turn.cancelling():
+            self._turn.cancel()
+
+    async def close(self) -> None:
+        await self._interrupt()
+        await self.agent.close()
+        if self._sender:
+            await self._outbox.join()
+            self._sender.cancel()
+
+    async def _interrupt(self) -> None:
+        self.cancel()
+        if self._turn:
+            await asyncio.wait([self._turn])
+
+    def _heard(self, event: Event) -> None:
+        for update in self._updates.of(event):
+            self._outbox.put_nowait(update)
+
+    async def _send(self, wait: float) -> None:
+        await asyncio.sleep(wait)  # An editor drops the updates of a session whose id it has not been given yet.
+        while True:
+            update = await self._outbox.get()
+            try:
+                with suppress(ConnectionError):  # The editor has gone, and the server is about to end.
+                    await self._client.session_update(session_id=self.agent.session.id, update=update)
+            except ValueError as error:  # such as a path that is not Unicode; the turn must not wait for ever
+                logging.getLogger("keepwarm").warning("An update could not be sent to the editor: %s", error)
+            self._outbox.task_done()
+
+    async def _approve(self, question: Question) -> Answer:
+        await self._outbox.join()
+        try:
+            response = await self._client.request_permission(
+                session_id=self.agent.session.id, tool_call=self._updates.asked(question), options=_options(question)
+            )
+        except (RequestError, ConnectionError):
+            return _REFUSAL
+        if isinstance(response.outcome, schema.AllowedOutcome):
+            return _ANSWERS.get(response.outcome.option_id, _REFUSAL)
+        self.cancel()
+        return _REFUSAL
+
+
+def _options(question: Question) -> list[schema.PermissionOption]:
+    once, always, reject = "Allow", question.rules and f"Always allow {', '.join(question.rules)}", "Reject"
+    if question.kind == "plan":
+        once, always, reject = "Accept, and ask before changes", "Accept, and accept edits", "Keep planning"
+    return [
+        schema.PermissionOption(option_id="once", name=once, kind="allow_once"),
+        *([schema.PermissionOption(option_id="always", name=always, kind="allow_always")] if always else []),
+        schema.PermissionOption(option_id="reject", name=reject, kind="reject_once"),
+    ]

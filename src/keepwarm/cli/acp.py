@@ -1,0 +1,32 @@
+"""`keepwarm acp`: an editor starts this, and talks to it over stdin and stdout."""
+
+import argparse
+import asyncio
+import os
+import stat
+from importlib.util import find_spec
+
+from keepwarm.agent.options import Options
+from keepwarm.errors import ConfigError
+
+_SETTINGS = "provider", "model", "effort"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    for key in _SETTINGS:
+        parser.add_argument(f"--{key}", help="as for keepwarm itself")
+    parser.add_argument("--trust", action="store_true", help="trust every project that the editor opens")
+
+
+def run(args: argparse.Namespace) -> int:
+    if find_spec("acp") is None:
+        raise ConfigError('Editor support is not installed. Run pip install ".[acp]" in Keepwarm\'s source folder.')
+    if not all(stat.S_IFMT(os.fstat(descriptor).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK) for descriptor in (0, 1)):
+        raise ConfigError(
+            "This command is for an editor to start, with pipes for stdin and stdout. See docs/editors.md."
+        )
+    from keepwarm.acp.server import Server
+
+    flags = {key: value for key in _SETTINGS if (value := getattr(args, key))}
+    asyncio.run(Server(os.environ, flags, Options("editor"), args.trust).serve())
+    return 0
