@@ -143,7 +143,8 @@ def test_no_cache_counts_is_unmeasured_never_zero_and_the_budget_still_holds(liv
 
     assert status == 0
     assert "hit rate unmeasured" in out
-    assert "%" not in out + err
+    assert "%" not in out
+    assert err.count("unmeasured") == 2
     assert (result["hit_rate"], result["error"]) == (None, None)
     assert "budget" in result["stopped"]
 
@@ -157,6 +158,23 @@ def test_hits_and_misses_that_do_not_make_the_prompt_are_pointed_out(live, serve
 
     assert [request["adds_up"] for request in requests(result)] == [True, False]
     assert any("do not add up to the prompt in 1 of 2" in line for line in result["verdict"])
+
+
+def test_a_pause_between_questions_shows_as_idle_time(live):
+    first, _, after_pause, _ = requests(live("--json", "--pause=0.3")[1])
+
+    assert first["idle"] is None
+    assert after_pause["idle"] >= 0.3
+
+
+def test_a_request_that_cannot_be_rendered_is_still_measured(live, project):
+    project.set(body={"reasoning_effort": "unheard of"})
+
+    status, result, err = live("--json", "--predictor=deepseek")
+
+    assert (status, result["error"]) == (0, None)
+    assert result["hit_rate"]["median"] > 0.5
+    assert "This request has no prediction" in err
 
 
 def test_a_cache_that_keeps_nothing_gets_a_bad_verdict(live, server):
@@ -244,7 +262,7 @@ def test_a_number_out_of_range_names_the_range(live, capsys, flag):
 def verdict(*reads, idle=1.0):
     """For repeats of one request each, of 1,000 tokens, of which 900 were predicted to be read."""
     repeats = [Repeat([Request(1, "turn", 1000, 900, Usage(1000, read), True, idle, None)]) for read in reads]
-    run = {"provider": "p", "model": "m", "workload": "tour", "replay": "tool", "pin": "", "predictor": ""}
+    run = {"provider": "p", "model": "m", "host": "h", "workload": "tour", "replay": "tool", "pin": "", "predictor": ""}
     return " ".join(judged(Result(**run, turns=1, warm=False, repeats=repeats)).verdict)
 
 

@@ -63,7 +63,7 @@ def test_live_runs_are_drawn_each_alone_and_side_by_side(results, tmp_path):
 
     alone = {f"live-{run}-{name}" for run in (1, 2) for name in ("prediction", "tokens", "band", "cumulative-cost")}
     assert {path.stem for path in tmp_path.iterdir()} == alone | {"live-session-length", "live-replay-policy"}
-    assert all("Measured on deepseek/" in words(path) for path in tmp_path.iterdir())
+    assert all("Measured on deepseek/deepseek-v4-pro at 127.0.0.1" in words(path) for path in tmp_path.iterdir())
     assert "run 2, replay always" in words(tmp_path / "live-replay-policy.svg")
     median = json.loads((results / "always.json").read_text())["hit_rate"]["median"]
     assert f"ends at {median:.1%}" in words(tmp_path / "live-session-length.svg")

@@ -84,7 +84,7 @@ async def _until_signalled(experiment: Experiment) -> Result:
 
 
 def _summary(result: Result) -> str:
-    lines = [f"\nMeasured on {result.provider}/{result.model}. Predicted from {result.predictor}."]
+    lines = [f"\nMeasured on {result.target}. Predicted from {result.predictor}."]
     for number, repeat in enumerate(result.repeats, 1):
         usage = repeat.usage()
         size = f"{len(repeat.requests)} requests, {count(usage.prompt)} prompt tokens"

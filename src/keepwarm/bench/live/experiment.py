@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import replace
@@ -53,6 +54,7 @@ class Experiment:
         result = Result(
             provider=setup.provider,
             model=setup.model,
+            host=urlsplit(self._endpoint.url).hostname or "",
             workload=self._workload.name,
             turns=args.turns,
             replay=profile.replay,

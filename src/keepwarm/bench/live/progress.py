@@ -6,7 +6,7 @@ from keepwarm.agent.bill import count, percent
 from keepwarm.bench.live.results import Request
 from keepwarm.display import safe
 
-_COLUMNS = "{:>8} {:>9} {:>10} {:>10} {:>10} {:>8} {:>8}"
+_COLUMNS = "{:>8} {:>9} {:>10} {:>10} {:>10} {:>10} {:>7} {:>8}"
 
 
 def tell(message: str) -> None:
@@ -15,12 +15,14 @@ def tell(message: str) -> None:
 
 def heading(number: int, of: int) -> None:
     tell(f"\nRepeat {number} of {of}")
-    tell(_COLUMNS.format("question", "prompt", "predicted", "reported", "hit rate", "idle s", "adds up"))
+    tell(f"{'cache read':>40} {'hit rate':>21}")
+    tell(_COLUMNS.format("question", "prompt", "predicted", "reported", "predicted", "reported", "idle s", "adds up"))
 
 
 def row(request: Request) -> None:
     usage, idle = request.usage, "-" if request.idle is None else f"{request.idle:.1f}"
     counts = map(count, (usage.prompt, request.predicted_read, usage.read))
+    expected = "-" if request.predicted_rate is None else percent(request.predicted_rate)
     adds_up = {True: "yes", False: "NO", None: "-"}[request.adds_up]
-    line = _COLUMNS.format(request.question, *counts, percent(usage.hit_rate), idle, adds_up)
+    line = _COLUMNS.format(request.question, *counts, expected, percent(usage.hit_rate), idle, adds_up)
     tell(line + "  miss" * request.missed)

@@ -67,6 +67,7 @@ class Result(Struct, frozen=True, kw_only=True):
 
     provider: str
     model: str
+    host: str  # base_url may lead anywhere, even to a simulator
     workload: str
     turns: int
     replay: str
@@ -79,6 +80,10 @@ class Result(Struct, frozen=True, kw_only=True):
     hit_rate: Band | None = None  # over the repeats
     error: float | None = None  # mean absolute error of the predicted hit rate, over the requests
     verdict: list[str] = []
+
+    @property
+    def target(self) -> str:
+        return f"{self.provider}/{self.model} at {self.host}"
 
     @property
     def requests(self) -> list[Request]:

@@ -50,7 +50,7 @@ class DeepSeekEncoder:
 
         try:
             request = recipe.ChatCompletionRequest(body | {"model": self._model}).convert(recipe.ConversionOptions())
-        except recipe.ConversionError as error:
+        except (recipe.ConversionError, ValueError) as error:
             raise Unpredictable(f"DeepSeek's encoder refused the request: {error}") from None
         text = self._encoding.render_conversation(request.conversation).prompt
         return Rendered(text, self._tokenizer.encode(text))

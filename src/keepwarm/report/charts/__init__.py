@@ -62,7 +62,7 @@ def _measured(results: list[Result], folder: Path) -> list[Path]:
         measured.draw(result, canvas)
         written += canvas.written
     if results:
-        models = dict.fromkeys(f"{result.provider}/{result.model} ({result.workload})" for result in results)
+        models = dict.fromkeys(f"{result.target} ({result.workload})" for result in results)
         canvas = Canvas(folder, "live", f"Measured on {', '.join(models)}.")
         measured.compare(results, canvas)
         written += canvas.written

@@ -46,7 +46,9 @@ class Canvas:
         with style.context(["default", _STYLE]):
             figure = Figure(figsize=(9, height), layout="constrained")
             figure.suptitle(title, x=0.01, ha="left", weight="bold")
-            figure.supxlabel(safe(self._caption), x=0.01, ha="left", size="small", color="#555555", wrap=True)
+            figure.supxlabel(
+                safe(self._caption), x=0.01, ha="left", ma="left", size="small", color="#555555", wrap=True
+            )
             yield list(figure.subplots(1, panels, squeeze=False)[0])
             keys = {
                 label: handle
@@ -80,10 +82,10 @@ def bars(axes: "Axes", values: Mapping[str, float], labels: Sequence[str], unit:
 
 
 def stack(axes: "Axes", prompts: Sequence[int], reads: Sequence[int]) -> None:
-    """A bar for each request: what it read from the cache, and the rest."""
-    numbers, width = range(1, len(prompts) + 1), 0.8 if len(prompts) < 60 else 1
-    axes.bar(numbers, reads, width, color=BLUE, label="cached")
-    axes.bar(numbers, [p - r for p, r in zip(prompts, reads, strict=True)], width, reads, color=ORANGE, label="fresh")
+    """A step for each request: what it read from the cache, and the rest."""
+    edges = [number + 0.5 for number in range(len(prompts) + 1)]
+    axes.stairs(prompts, edges, fill=True, color=ORANGE, label="fresh")
+    axes.stairs(reads, edges, fill=True, color=BLUE, label="cached")
     frame(axes, "request", "prompt tokens", "{x:,.0f}")
 
 

@@ -11,7 +11,7 @@ from keepwarm.report.charts.canvas import BLUE, GREY, ORANGE, Canvas, bars, fram
 
 def caption(result: Result) -> str:
     run = f"{len(result.repeats)} x {result.turns} questions of the {result.workload}, replay {result.replay}"
-    return f"Measured on {result.provider}/{result.model}: {run}. Predicted from {result.predictor}."
+    return f"Measured on {result.target}: {run}.\nPredicted from {result.predictor}."
 
 
 def counted(result: Result) -> list[Repeat]:

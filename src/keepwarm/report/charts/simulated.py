@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import accumulate
+from statistics import median
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta, Struct
@@ -59,8 +60,11 @@ def draw(result: Ablation, canvas: Canvas) -> None:
     for axes, rows in _panels(canvas, "cumulative-cost", "Cost so far, by variant", designs):
         for row in rows:
             line(axes, order.index(row.name), row.name, list(accumulate(r.cost_usd for r in row.requests)))
-        frame(axes, "request", "US dollars", "${x:.2f}")
-        axes.set_ylim(bottom=0)
+        # One ruinous variant would flatten all the others.
+        totals = [row.cost_usd for row in rows]
+        top = max(cost for cost in totals if cost <= 3 * median(totals))
+        frame(axes, "request", "US dollars" + " (dearer lines leave the top)" * (top < max(totals)), "${x:.2f}")
+        axes.set_ylim(0, top * 1.1 or None)
     for name in (OURS, "small-window"):
         title = f"Cached and fresh tokens in each request, {name}"
         for axes, (row, *_) in _panels(canvas, f"tokens-{name}", title, [v for v in variants if v.name == name]):
@@ -77,5 +81,5 @@ def _panels(canvas: Canvas, name: str, title: str, variants: list[Variant]) -> I
 
 
 def _against_ours(name: str, costs: dict[str, float]) -> str:
-    change = f" ({costs[name] / costs[OURS] - 1:+.0%})" if costs.get(OURS) and name != OURS else ""
+    change = f" ({costs[name] / costs[OURS] - 1:+z.0%})" if costs.get(OURS) and name != OURS else ""
     return dollars(costs[name]) + change
