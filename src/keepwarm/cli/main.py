@@ -99,7 +99,7 @@ def main(argv: list[str]) -> int:
 
 
 def run() -> None:
-    gc.set_threshold(50_000)  # start-up makes many objects and no garbage
+    gc.set_threshold(200_000)  # start-up makes many objects and no garbage
     sys.exit(main(sys.argv[1:]))
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import ssl
 from collections.abc import Callable
 from contextlib import aclosing
 from typing import Any, Protocol
@@ -39,7 +40,7 @@ class Transport(Protocol):
 
 class Http:
     def __init__(self) -> None:
-        self._client: httpx2.AsyncClient | None = None
+        self._clients: dict[bool, httpx2.AsyncClient] = {}
         self._reached = False
         self._router_tokens: dict[str, str] = {}  # by the session that each was given to
 
@@ -67,26 +68,30 @@ class Http:
                 await asyncio.sleep(wait)
 
     async def close(self) -> None:
-        if self._client:
-            await self._client.aclose()
-            self._client = None
+        while self._clients:
+            await self._clients.popitem()[1].aclose()
 
-    def _connect(self) -> httpx2.AsyncClient:
-        if self._client is None:
+    def _client(self, url: str) -> httpx2.AsyncClient:
+        secure = url.lower().startswith("https:")
+        if secure not in self._clients:
+            # Loading certificates is a large part of start-up. Plain HTTP gets a context that trusts nobody.
+            verify = secure or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            limits = httpx2.Limits(keepalive_expiry=300)  # the default would close it during any slow tool
             try:
-                limits = httpx2.Limits(keepalive_expiry=300)  # the default would close it during any slow tool
-                self._client = httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=20), limits=limits)
+                self._clients[secure] = httpx2.AsyncClient(
+                    verify=verify, timeout=httpx2.Timeout(None, connect=20), limits=limits
+                )
             except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
-                raise ConfigError(
-                    f"The proxy or CA variables (HTTPS_PROXY, SSL_CERT_FILE) cannot be used: {error}"
-                ) from None
-        return self._client
+                raise ConfigError(f"HTTPS_PROXY, SSL_CERT_FILE or a related variable cannot be used: {error}") from None
+        return self._clients[secure]
 
     async def _attempt(self, endpoint: Endpoint, body: bytes, headers: dict[str, str], decoder: Decoder) -> Completion:
         who, idle = endpoint.setup.provider, endpoint.profile.idle_timeout
         session = endpoint.headers.get("x-session-id", "")
         token = {"x-session-token": self._router_tokens[session]} if session in self._router_tokens else {}
-        request = self._connect().stream("POST", endpoint.url, content=body, headers=endpoint.headers | token | headers)
+        request = self._client(endpoint.url).stream(
+            "POST", endpoint.url, content=body, headers=endpoint.headers | token | headers
+        )
         try:
             async with asyncio.timeout(idle) as deadline, request as response:
                 self._reached = True
