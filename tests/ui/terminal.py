@@ -85,7 +85,7 @@ class Terminal:
         self.type(f"\x1b[200~{text}\x1b[201~")
 
     def until(self, condition, what="a condition"):
-        deadline = time.monotonic() + float(os.environ.get("UI_WAIT", 60))
+        deadline = time.monotonic() + 60
         while not condition():
             assert time.monotonic() < deadline, f"gave up waiting for {what}:\n{self.text}"
             self._read()

@@ -21,7 +21,7 @@ def test_an_edit_is_shown_as_a_diff_and_made_once_approved(project, server, star
     calc = project.write("calc.py", CALC)
     server.will(Say("The sign is **wrong**.", [EDIT], reasoning="Look at the operator."), "Fixed.")
     terminal = start("fix add", ready=False)
-    terminal.sees("Look at the operator. The sign is wrong.", "2 - return a - b 2 + return a + b", "Change this file?")
+    terminal.sees("Look at the operator. The sign is wrong.", "2 - return a - b 2 + return a + b", "Change calc.py?")
     assert calc.read_text() == CALC and b"\a" in terminal.raw
     terminal.answer()
     terminal.sees("Fixed.", "2 model calls")
@@ -71,7 +71,7 @@ def test_keys_typed_ahead_do_not_answer_a_question(project, server, start, held)
     terminal.type("y")
     terminal.holds("y")
     held.release()
-    terminal.sees("Change this file?", "first send or clear")
+    terminal.sees("Change calc.py?", "first send or clear")
     terminal.type(ENTER + ENTER + "2" + ENTER)
     terminal.sees(ANSWERABLE)
     assert calc.read_text() == CALC
@@ -198,3 +198,14 @@ def test_a_suggestion_stays_out_of_the_history_and_tab_takes_it(project, server,
     first, suggestion, second = server.exchanges[:3]
     assert suggestion.extends(first) and second.extends(first)
     assert second.blocks[-1].text == "run the tests" and "most likely" not in json.dumps(second.body)
+
+
+def test_a_subagent_asks_through_the_same_question_and_its_cost_is_counted(project, server, start):
+    calc = project.write("calc.py", CALC)
+    server.will(deferred("subagent", task="Mend add"), "All mended.")
+    server.will(EDIT, "I mended it.", source="subagent")
+    terminal = start("delegate", ready=False)
+    terminal.sees("2 + return a + b", "Change calc.py?")
+    terminal.answer()
+    terminal.sees("● subagent Mend add", "I mended it.", "All mended.", "4 model calls")
+    assert "a + b" in calc.read_text()

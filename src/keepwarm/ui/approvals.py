@@ -1,11 +1,14 @@
 """Asking the user about a call or a plan."""
 
+from textwrap import shorten
+
 import msgspec
 
 from keepwarm.tools.base import Answer, Question
 from keepwarm.ui import calls
 from keepwarm.ui.diffs import Line, diff, short_path, tally
 from keepwarm.ui.menu import Choice
+from keepwarm.ui.rows import one_line
 from keepwarm.ui.screen import Screen
 from keepwarm.ui.transcript import Transcript
 
@@ -49,7 +52,7 @@ def _show(question: Question, screen: Screen, transcript: Transcript) -> str:
     if change := question.change:
         lines, path = diff(change.before or "", change.after), short_path(change.path, transcript.root)
         transcript.preview(question.call, name, f"{path}  {tally(lines)}", lines, _MOST_LINES)
-        title, height = f"{'Create' if change.before is None else 'Change'} this file?", len(lines)
+        title, height = f"{'Create' if change.before is None else 'Change'} {one_line(path)}?", len(lines)
     else:
         rest = {key: value for key, value in arguments.items() if (name, key) != ("shell", "command")}
         lines = [Line(line, "bold", "  " if index else "$ ") for index, line in enumerate(about.split("\n"))]
@@ -62,7 +65,6 @@ def _show(question: Question, screen: Screen, transcript: Transcript) -> str:
         screen.print(*rows)
         title, height = "Run this command?" if name == "shell" else "Allow this call?", len(rows)
     above = " Its beginning is further up." * (height > screen.height - 12)
-    reason = " ".join(question.reason.removeprefix("This needs approval: ").split())
-    if len(reason) > 300:
-        reason = reason[:300] + "…"
-    return f"{title}{above}\nAsked because {reason}" if reason else title + above
+    reason = shorten(question.reason.removeprefix("This needs approval: ")[:1_000], 300, placeholder=" …")
+    obvious = not reason or (change and reason.startswith("it changes"))
+    return title + above + f"\nAsked because {reason}" * (not obvious)

@@ -5,12 +5,23 @@ from pathlib import Path
 import msgspec
 from rich.text import Text
 
-from keepwarm.prompt.entries import Json
+from keepwarm.errors import ToolError
+from keepwarm.prompt.entries import Call, Json
+from keepwarm.tools.toolbox import Toolbox
 from keepwarm.ui.diffs import Line, short_path
 from keepwarm.ui.rows import ACCENT, clipped, counted, hanging, plain
 
-_SUBJECTS = ("command", "path", "url", "query", "ref", "name", "description", "task", "prompt")
+_SUBJECTS = ("command", "path", "url", "query", "ref", "name", "description", "task", "prompt", "code")
 _INDENT = "  "
+
+
+def unwrapped(call: Call, toolbox: Toolbox) -> tuple[str, Json]:
+    """The name and arguments of a stored call, as they were shown when it ran."""
+    arguments = msgspec.json.decode(call.arguments)
+    try:
+        return toolbox.unwrap(call.name, arguments)
+    except ToolError:
+        return call.name, arguments
 
 
 def subject(name: str, arguments: Json, root: Path) -> str:
@@ -78,5 +89,5 @@ def in_short(lines: list[Line], width: int, head: int, tail: int = 0) -> tuple[l
     )
     if hidden <= 1 and all(len(line.text) <= longest for line in lines):
         return first, False
-    what = counted(hidden, "more line" if head else "line") if hidden > 1 else "cut"
+    what = counted(hidden, "more line") if hidden > 1 else "cut"
     return [*first, clipped(plain(f"{_INDENT}… {what} (Ctrl-O shows all)", "dim"), width), *last], True

@@ -28,7 +28,8 @@ class Menu:
         self.title, self.choices, self.picker = title, choices, picker
         self.answer: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
         self._selected = selected
-        self._armed, self._quiet_since = picker, time.monotonic()
+        self._armed = picker
+        self._quiet_since: float | None = None  # counted from the first frame, however late that comes
 
     @property
     def waiting(self) -> bool:
@@ -36,13 +37,14 @@ class Menu:
 
     def disturb(self) -> None:
         """The user is busy with something else."""
-        self._armed, self._quiet_since = self.picker, time.monotonic()
+        self._armed, self._quiet_since = self.picker, None
 
     def key_pressed(self) -> None:
-        self._quiet_since = time.monotonic()
+        self._quiet_since = None
 
     def arm(self, typed: str) -> None:
         """Begin to take an answer if it is time to. Called before a frame, so the user sees it first."""
+        self._quiet_since = self._quiet_since or time.monotonic()
         self._armed = self._armed or (not typed and time.monotonic() - self._quiet_since >= _QUIET)
 
     def current(self, typed: str) -> int | None:
@@ -72,7 +74,7 @@ class Menu:
             text = plain(choice.label, style) + plain(f"  {choice.detail}", "dim")
             rows += [clipped(number + text, width)] if self.picker else hanging(text, width, number)
         if len(shown) > most or not shown:
-            rows.append(plain(f"  {len(shown)} in all" if shown else "  Nothing matches.", "dim"))
+            rows.append(plain(f"  … {len(shown) - most} more" if shown else "  Nothing matches.", "dim"))
         return rows
 
     def hint(self, typed: str) -> str:

@@ -23,7 +23,7 @@ class Meter:
         if (now := (len(agent.session.exchanges), agent.history.next_id, agent.upkeep.window)) != self._as_of:
             self._as_of, self._figures = now, self._added_up()
         mode, model = agent.place.policy.mode, f"{agent.link.endpoint.setup.model} {agent.settings.effort}".strip()
-        rows = [plain(mode, _MODES[mode])]
+        rows = [plain(mode, _MODES[mode]) + plain(" --yes" * agent.options.yes, "red")]
         for part in (plain(model, "dim"), *self._figures, *self._warmth()):
             if rows[-1].cell_len + 3 + part.cell_len <= width:
                 rows[-1] += plain(" · ", "dim") + part

@@ -57,7 +57,7 @@ class Program:
             loop.add_signal_handler(number, chat.quit)
         loop.set_exception_handler(lambda _, about: screen.report(about.get("exception") or Warning(about)))
         screen.print(plain("Keepwarm", f"bold {ACCENT}") + plain(f" {__version__}  {self._where()}", "dim"))
-        # Without questions to ask, the session is open before the first key is read.
+        # This goes first, so that without questions to ask the session is open before a key is read.
         opening = asyncio.create_task(self._begin())
         opening.add_done_callback(lambda task: None if self._open else chat.quit())
         drawing = asyncio.create_task(screen.app.run_async(set_exception_handler=False))

@@ -11,7 +11,7 @@ from traceback import format_exception
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition
+from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.formatted_text import ANSI
 from prompt_toolkit.history import History
 from prompt_toolkit.layout import AnyContainer, CompletionsMenu, ConditionalContainer, Dimension, HSplit, Layout, Window
@@ -44,6 +44,7 @@ class Screen:
         self.live: Callable[[], list[Text]] = list
         self.meter: Callable[[int], list[Text]] = lambda width: []
         self.placeholder: Callable[[], str] = str
+        self.last: Text | Table = Text()  # the newest in the scrollback
         self.dialog: Menu | Entry | None = None
         self.draft = Buffer(history=history, complete_while_typing=True)
         self.field = Buffer(multiline=False)  # for dialogs, so that the draft is kept and a key enters no history
@@ -54,7 +55,6 @@ class Screen:
             file=io.StringIO(), force_terminal=True, color_system="standard", markup=False, highlight=False, emoji=False
         )
         self._unwritten: list[str] = []
-        self._after_gap = True
         self._one_dialog = asyncio.Lock()
         self.app: Application[None] = Application(
             self._layout(),
@@ -88,11 +88,11 @@ class Screen:
     def print(self, *rows: Text | Table) -> None:
         if rows:
             self._unwritten.append(self._ansi(rows))
-            self._after_gap = isinstance(rows[-1], Text) and not rows[-1]
+            self.last = rows[-1]
             self.app.invalidate()
 
     def gap(self) -> None:
-        if not self._after_gap:
+        if self.last:
             self.print(Text())
 
     def say(self, text: str, style: str = "", mark: str = "") -> None:
@@ -197,7 +197,8 @@ class Screen:
 
     def _layout(self) -> Layout:
         search = SearchToolbar(backward_search_prompt="search history: ", ignore_case=True)
-        hint = AfterInput(lambda: "" if self.draft.text or self.dialog else self.placeholder(), "class:placeholder")
+        unused = Condition(lambda: not (self.draft.text or self.dialog)) & ~is_searching
+        hint = ConditionalProcessor(AfterInput(lambda: self.placeholder(), "class:placeholder"), unused)
         draft = BufferControl(self.draft, [hint], search_buffer_control=search.control, preview_search=True)
         hidden = Condition(lambda: isinstance(self.dialog, Entry) and self.dialog.hidden)
         field = BufferControl(self.field, [ConditionalProcessor(PasswordProcessor("•"), hidden)])

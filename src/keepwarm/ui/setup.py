@@ -30,7 +30,7 @@ async def choose_provider(screen: Screen, config: Config) -> bool:
     settings, saved, path = config.settings(), config.files[0], config.folders.config / "config.toml"
     if saved.get("provider") not in (None, settings.provider):
         return False
-    screen.say("Keepwarm needs a model to work with. (`keepwarm demo` shows it at work without one.)")
+    screen.say("First, a model to work with. To look around without one, run `keepwarm demo`.")
     provider = settings.provider or await _provider(screen)
     if not provider:
         return False

@@ -1,6 +1,7 @@
 """The conversation on the screen: an agent's events, as they come."""
 
 import time
+from collections import deque
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -18,7 +19,8 @@ from keepwarm.ui.screen import Screen
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _LIVE_LINES, _DIFF_LINES, _MESSAGE_LINES = 5, 30, 20
 _MOST_EXPANDABLE = 20
-_SHOWN = {"read": (0, 0), "recall": (0, 0), "find_tools": (0, 0), "shell": (2, 4), "todo": (50, 0), "!": (20, 20)}
+_QUIET = ("read", "recall", "find_tools")  # what they return is for the model; a row says that they ran
+_SHOWN = {"shell": (2, 4), "todo": (50, 0), "!": (20, 20)}
 
 
 class _Call(Struct):
@@ -36,7 +38,8 @@ class Transcript:
         self._stream: Stream | None = None
         self._reasoning = False
         self._running: dict[str, _Call] = {}
-        self._shortened: list[tuple[str, str, list[Line]]] = []
+        self._shortened: deque[tuple[str, str, list[Line]]] = deque(maxlen=_MOST_EXPANDABLE)
+        self._quiet_row = Text()
         self._price = ""  # of the request whose first call has not been shown yet
 
     def take(self, event: events.Event) -> None:
@@ -100,9 +103,10 @@ class Transcript:
     def end_call(self, call_id: str, name: str, text: str, error: bool) -> None:
         call = self._running.pop(call_id, None) or _Call(name, "")
         lines, shown = calls.result(name, text, error), _SHOWN.get(name, (4, 0))
-        shown = (4, 0) if error and not any(shown) else shown
-        if call.previewed and len(self._running) == 0:
-            self._screen.gap()
+        if name in _QUIET and not error:
+            self._quiet(name, call.about, lines)
+            return
+        if call.previewed and not self._running:
             self._body(name, call.about, lines, shown)
             return
         for change in call.changes:
@@ -133,7 +137,8 @@ class Transcript:
     def live(self) -> list[Text]:
         rows, width = self._stream.pending() if self._stream else [], self._screen.width
         for call in self._running.values():
-            rows += [Text(), calls.heading(plain("○", ACCENT), call.name, call.about, width)]
+            if not call.previewed:
+                rows += [Text(), calls.heading(plain("○", ACCENT), call.name, call.about, width)]
             newest = calls.result("shell", call.output, False)[-_LIVE_LINES:] if call.output else []
             rows += [clipped(plain(f"  {line.text}", "dim"), width) for line in newest]
         return rows
@@ -142,7 +147,16 @@ class Transcript:
         rows, shortened = calls.in_short(lines, self._screen.width, *shown)
         self._screen.print(*rows)
         if shortened:
-            self._shortened = [*self._shortened[1 - _MOST_EXPANDABLE :], (name, about, lines)]
+            self._shortened.append((name, about, lines))
+
+    def _quiet(self, name: str, about: str, lines: list[Line]) -> None:
+        """One row, directly under another of its kind."""
+        if self._screen.last is not self._quiet_row:
+            self._screen.gap()
+        self._quiet_row = calls.heading(plain("●", "green"), name, about, self._screen.width, self._price)
+        self._screen.print(self._quiet_row)
+        self._price = ""
+        self._shortened.append((name, about, lines))
 
     def _streaming(self, reasoning: bool) -> Stream:
         if self._stream is None or reasoning != self._reasoning:

@@ -22,7 +22,7 @@ _KEYS = {
     "Ctrl-O": "show all of the last shortened output",
     "↑, Ctrl-R": "earlier inputs, and a search of them",
     "Ctrl-G": "write the message in $EDITOR",
-    "Ctrl-C, Ctrl-D": "interrupt or clear, twice to quit; quit",
+    "Ctrl-C": "interrupt, or clear the input; twice, quit (so does Ctrl-D)",
     "@path": "attach a file; an image needs only its path",
     "!command": "run it yourself; the model sees the output",
 }

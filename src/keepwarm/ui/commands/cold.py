@@ -24,7 +24,7 @@ async def agreed(chat: "Chat", what: str, quote: Quote | None, action: str) -> b
     compacting = "later requests carry less" if agent.link.expired else "the summary is read from the warm cache"
     choices = [
         Choice(action, words=("y", "yes")),
-        Choice("Compact first", compacting),
+        Choice("Compact first".ljust(25), compacting),
         Choice("Start a new session first", f"about {head:,} tokens, {anew}"),
         Choice("Cancel", words=("n", "no")),
     ]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from keepwarm.agent.bill import dollars
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt.entries import Note, Reply, Result, User
+from keepwarm.ui.calls import unwrapped
 from keepwarm.ui.commands import cold
 from keepwarm.ui.menu import Choice
 from keepwarm.ui.rows import ACCENT, plain, table
@@ -23,7 +24,11 @@ async def show(chat: "Chat", _: str) -> None:
     )
     for entry in agent.history.entries:
         if isinstance(entry, Result):
-            kind = "folded results" if entry.folded else f"results of {agent.history.call_of(entry).name}"
+            kind = (
+                "folded results"
+                if entry.folded
+                else f"results of {unwrapped(agent.history.call_of(entry), agent.toolbox)[0]}"
+            )
         else:
             kind = _KINDS[type(entry)]
         sizes[kind] += entry.tokens

@@ -34,7 +34,7 @@ async def cost(chat: "Chat", _: str) -> None:
     else:
         saved = bill.uncached_cost - bill.cost
         outcome = f"saved {dollars(saved)}" if saved >= 0 else f"has so far cost {dollars(-saved)} more to fill"
-        screen.say(f"Without the cache: {dollars(bill.uncached_cost)}. It {outcome}. Counts are the provider's.", "dim")
+        screen.say(f"The cache {outcome}: without it, the same tokens would cost {dollars(bill.uncached_cost)}.", "dim")
     if bill.interrupted:
         screen.say(f"Left out: {counted(bill.interrupted, 'interrupted request')}, with no counts.", "dim")
 

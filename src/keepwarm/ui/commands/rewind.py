@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt.entries import Call, User
 from keepwarm.store.checkpoints import Restored
@@ -56,8 +54,7 @@ def _report(chat: "Chat", restored: Restored, lasting: list[Call]) -> None:
     if lasting:
         lines.append(f"Not undone, if they changed anything: {counted(len(lasting), 'call')}")
     for call in lasting[-_MOST_NAMED:]:
-        lines.append(
-            f"  {call.name} {one_line(calls.subject(call.name, msgspec.json.decode(call.arguments), root), 100)}"
-        )
+        name, arguments = calls.unwrapped(call, chat.agent.toolbox)
+        lines.append(f"  {name} {one_line(calls.subject(name, arguments, root), 100)}")
     if lines:
         chat.screen.say("\n".join(lines))

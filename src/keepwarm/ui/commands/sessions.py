@@ -7,15 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from keepwarm.agent.agent import Agent
 from keepwarm.agent.bill import Bill, dollars
-from keepwarm.errors import KeepwarmError, ToolError
+from keepwarm.errors import KeepwarmError
 from keepwarm.prompt.entries import Reply, Result, User
 from keepwarm.store import catalogue
 from keepwarm.store.session import Session
 from keepwarm.ui.attachments import as_typed
+from keepwarm.ui.calls import unwrapped
 from keepwarm.ui.menu import Choice
 from keepwarm.ui.rows import counted, one_line
 
@@ -111,8 +110,6 @@ def _recap(chat: "Chat") -> None:
                 transcript.markdown(step.text)
                 continue
             call = agent.history.call_of(step)
-            name, arguments = call.name, msgspec.json.decode(call.arguments)
-            with suppress(ToolError):
-                name, arguments = agent.toolbox.unwrap(name, arguments)
+            name, arguments = unwrapped(call, agent.toolbox)
             transcript.start_call(call.id, name, arguments)
             transcript.end_call(call.id, name, step.text, step.error)
