@@ -193,3 +193,13 @@ def test_init_memory_and_export(project, server, start):
     terminal.do("/export AGENTS.md")
     assert "## You\n\nformat it" in (project.root / "talk.md").read_text()
     assert "exists already" in terminal.text and (project.root / "AGENTS.md").read_text() == "Run make.\n"
+
+
+def test_a_memory_file_from_another_editor_keeps_its_form(project, start):
+    project.data.mkdir()
+    memory = project.data / "memory.md"
+    memory.write_bytes("\ufeff- café\r\n".encode("utf-16-le"))
+    terminal = start()
+    terminal.do("/memory tea")
+    assert "• café • tea" in terminal.words
+    assert memory.read_bytes() == "\ufeff- café\r\n- tea\r\n".encode("utf-16-le")

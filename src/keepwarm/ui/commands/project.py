@@ -11,7 +11,7 @@ from keepwarm.store.private import open_for_append, replace_file
 from keepwarm.ui.commands import cold
 from keepwarm.ui.diffs import diff, short_path, tally
 from keepwarm.ui.editor import edit_file
-from keepwarm.workspace import files, text
+from keepwarm.workspace import edits, files, text
 
 if TYPE_CHECKING:
     from keepwarm.ui.chat import Chat
@@ -73,9 +73,10 @@ async def memory(chat: "Chat", given: str) -> None:
         open(open_for_append(path), "ab").close()
     if given == "edit":
         await edit_file(path)
-    held = text.load(path, str(path)).text.rstrip("\n") if path.exists() else ""
+    file = text.load(path, str(path)) if path.exists() else None
+    held = file.text.rstrip("\n") if file else ""
     if given not in ("", "edit"):
         held = f"{held}\n- {given}".lstrip("\n")
-        files.save(path, f"{held}\n".encode(), chat.agent.session.folder / "backups")
+        files.save(path, edits.rewrite(file, str(path), f"{held}\n").data, chat.agent.session.folder / "backups")
     chat.transcript.markdown(held or "Nothing is remembered yet.")
     chat.screen.say(f"/memory TEXT adds a line, and /memory edit opens {path}.", "dim")
