@@ -77,7 +77,8 @@ def serve(args: argparse.Namespace) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, lambda *_: stop.set()))
         print(f"Simulating the {args.cache} cache at {endpoint.url} (add /v1 for OpenAI clients).", flush=True)
-        stop.wait()
+        while not stop.is_set():  # a signal that lands on another thread is handled only when this one wakes
+            time.sleep(0.05)
     print(f"Simulated total of {endpoint.requests} requests, {endpoint.failed} failed: {_counts(endpoint.total)}")
 
 

@@ -77,6 +77,6 @@ def _kept(old: Prompt, passed: list[Block], within: int) -> int:
 
 
 def carried(old: Prompt, new: Prompt) -> int:
-    """Estimated tokens of `new` that stand for something in `old`, as opposed to what it adds."""
+    """Estimated tokens of `new` that stand for something in `old`, as opposed to what it adds. A summary does."""
     known = (index + 1 for index in reversed(range(new.stem, len(new.talk))) if new.talk[index].text in old.texts)
     return min(new.tokens_to(next(known, new.stem) if new.replies else len(old.talk)), old.tokens)

@@ -110,9 +110,11 @@ class Examiner:
             return None
         if change := next((c for c in changes if self._counts(new.model, c)), None):
             return replace(change.miss(), tokens=lost, detail="the cache had expired as well" if stale else "")
-        if not unchanged.fell_short(owed, read, parent.cached, rates(new.model)):
-            return None
         miss = unchanged.explained(parent, new, read, idle)
+        # A cache with markers does not round, so there a small loss counts too, if it has an explanation.
+        evident = parent.marker is not None and parent.cached and lost > _ROUNDING and miss.cause != "provider"
+        if not (evident or unchanged.fell_short(owed, read, parent.cached, rates(new.model))):
+            return None
         return replace(changes[0].miss() if changes and miss.cause == "provider" else miss, tokens=lost)
 
     def _counts(self, model: str, change: Difference) -> bool:

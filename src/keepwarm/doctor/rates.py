@@ -12,12 +12,14 @@ from keepwarm.providers.profile import Profile, built_in, profile
 
 _SYSTEM_FIRST = ("deepseek", "gemini")  # their templates put the tools after the system text
 _IMPLICIT_TOO = ("qwen",)  # these take markers, but also cache a request that has none
+_UNREAD_TAIL = {"gemini": 2050}  # tokens at the end of a prompt that are always computed
 
 
 class Rates:
     def __init__(self, provider: str, model: str, rules: Profile) -> None:
         self.provider, self.model, self.profile = provider, model, rules
         self.system_first = provider in _SYSTEM_FIRST
+        self.least_read = rules.least_cached + _UNREAD_TAIL.get(provider, 0)
         self.takes_markers = rules.markers in ("two", "four")
         self.needs_markers = self.takes_markers and provider not in _IMPLICIT_TOO
 

@@ -85,14 +85,20 @@ class _Reading:
         counted, prompt = parent.usage.prompt or parent.estimate, usage.prompt or exchange.estimate
         owed = min(counted, prompt)
         if cause == "rewind":  # what follows the point that it went back to is new
-            owed = min(owed, exchange.predicted or 0)
+            owed = min(owed, self._sent_before(exchange) if own_step else exchange.predicted or 0)
         if own_step:
             old, new = self._rebuilt(parent), self._rebuilt(exchange)
             owed = min(owed, owed_tokens(counted, old.tokens, carried(old, new), prompt) or 0)
             if change := next(differences(old, new), None):
                 miss = replace(change.miss(), cause="declared", culprit="declared", detail=cause)
         read = (exchange.predicted or 0) if usage.read is None else usage.read
-        return replace(miss, tokens=max(owed - read, 0), measured=usage.read is not None)
+        return replace(miss, tokens=owed - read, measured=usage.read is not None) if owed > read else None
+
+    def _sent_before(self, exchange: Exchange) -> int:
+        """The prompt of the latest request on the way to this one."""
+        branch = {change.id for change in self._session.history.at(exchange.leaf).branch}
+        earlier = [e for e in self._session.exchanges if e.known < exchange.known and not (e.side or e.agent)]
+        return next((e.usage.prompt or e.estimate for e in reversed(earlier) if e.leaf in branch), 0)
 
     def _extend_run(self, exchange: Exchange) -> None:
         if exchange.broke:

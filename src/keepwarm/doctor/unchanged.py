@@ -22,7 +22,7 @@ def lifetime(prompt: Prompt) -> float | None:
 
 def fell_short(owed: int, read: int, cached: bool, model: Rates) -> bool:
     """Whether more went unread than the smallest cacheable prefix and rounding can explain."""
-    lost, least = owed - read, model.profile.least_cached
+    lost, least = owed - read, model.least_read
     if read == 0:
         return lost >= least or (cached and lost > 0)
     return lost >= least and (lost > _COARSEST or 4 * lost >= owed)

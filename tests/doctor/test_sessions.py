@@ -1,0 +1,89 @@
+"""The doctor on Keepwarm's own sessions."""
+
+import json
+
+import pytest
+from doctor.logs import diagnosis
+
+from harness import numbered
+from keepwarm.agent.bill import Bill
+from keepwarm.bench.caches import simulator
+from keepwarm.bench.replies import RENDERINGS
+from keepwarm.bench.server import Call
+from keepwarm.doctor import summary
+from keepwarm.doctor.case import Case
+from keepwarm.doctor.files import examine_file
+
+
+def examined(path):
+    examine_file(path, case := Case())
+    return json.loads(summary.as_json(case))
+
+
+async def reading(project, server, files=2, **options):
+    agent = project.agent(**options)
+    for number in range(files):
+        project.write(f"{number}.txt", numbered(200, f"file {number}"))
+        server.will(Call("read", {"path": f"{number}.txt"}), "Read.")
+        await agent.turn(f"Read {number}.txt")
+    return agent
+
+
+async def test_with_no_argument_it_takes_the_latest_session_and_its_totals_are_the_servers(project, server):
+    assert "no session yet" in project.run("doctor").stderr
+    agent = await reading(project, server)
+    await agent.controls.aside("Why?")
+    result = json.loads(project.run("doctor", "--json", "--check").stdout)
+    assert (result["requests"], result["chains"], result["misses"]) == (5, 1, [])
+    for key in ("prompt", "read", "output"):
+        assert result["usage"][key] == sum(getattr(exchange.usage, key) for exchange in server.exchanges)
+    assert result["cost_usd"] == pytest.approx(Bill.of(agent.session.exchanges).cost)
+    assert "5 requests" in project.run("doctor", agent.session.id[:6]).stdout
+
+
+async def test_a_session_and_a_log_of_its_requests_get_the_same_diagnosis(project, server, dialect):
+    agent = await reading(project, server)
+    project.write("AGENTS.md", "Use tabs.")
+    agent.controls.refresh()
+    await agent.turn("Go on.")
+    lines = [
+        {"request": e.body, "usage": RENDERINGS[dialect].counts(e.usage), "break": e.headers.get("x-cache-break")}
+        for e in server.exchanges
+    ]
+    ours, logged = examined(agent.session.path), diagnosis(lines)
+    keys = "request", "cause", "detail", "path", "offset", "tokens", "before", "after"
+    (miss,), (expected,) = ours["misses"], logged["misses"]
+    assert [miss[key] for key in keys] == [expected[key] for key in keys]
+    assert (miss["request"], miss["cause"], miss["detail"]) == (4, "declared", "reconfigure")
+    assert ours["tenants"][:2] == logged["tenants"][:2]
+
+
+async def test_a_pause_is_expiry_and_a_fork_does_not_pay_for_its_parent(project, server):
+    project.speak("messages")
+    now = [1_798_200_000.0]
+    server.clock = lambda: now[0]
+    agent = await reading(project, server, clock=server.clock)
+    fork = agent.session.fork()
+    now[0] += 1200
+    await agent.turn("I am back.")
+    (miss,) = examined(agent.session.path)["misses"]
+    assert (miss["cause"], miss["tokens"]) == ("expiry", server.exchanges[-2].usage.prompt)
+    assert miss["cost_usd"] == pytest.approx(miss["tokens"] * 3.45 / 1e6)
+    fork.save()
+    fork.close()
+    assert examined(fork.path)["requests"] == 0
+
+
+async def test_markers_that_were_turned_off_are_named(project, server):
+    server.cache = simulator("anthropic")
+    project.use("gateway", "claude-sonnet-4-5")
+    project.set(cache_markers="none")
+    agent = await reading(project, server)
+    assert {miss["cause"] for miss in examined(agent.session.path)["misses"]} == {"markers"}
+
+
+async def test_a_rewind_that_the_cache_serves_pays_nothing_again(project, server):
+    agent = await reading(project, server)
+    agent.controls.rewind(agent.controls.turns()[-1], conversation=True, files_too=False)
+    await agent.turn("Do something else.")
+    assert examined(agent.session.path)["misses"] == []
