@@ -69,6 +69,6 @@ if __name__ == "__main__":
             os.kill(int(argument), signal.SIGKILL)
 
 
-def has_input(descriptor: int, seconds: float | None) -> bool:
+def has_input(descriptor: int, seconds: float) -> bool:
     """Whether data, or the end of it, comes within the time."""
     return bool(select.select([descriptor], [], [], seconds)[0])

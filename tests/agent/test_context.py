@@ -54,7 +54,7 @@ async def test_folding_costs_less_than_keeping(project, server, dialect):
     costs = []
     for policy in ("keep", "thrifty"):
         server.will(*reads(project, 110, lines=100), "Done.")
-        costs.append((await project.agent({"context.policy": policy}).turn(policy)).cost_usd)
+        costs.append((await project.agent({"context.policy": policy, "context.window": 10**6}).turn(policy)).cost_usd)
         assert bool(project.said(BreakDeclared)) == (policy == "thrifty")
     assert costs[1] < costs[0]
 
@@ -244,3 +244,32 @@ async def test_what_is_in_force_outlasts_a_fold_and_a_compaction(project, server
     for exchange in (folded, server.exchanges[-1]):
         assert all(fact in exchange.text for fact in ("Use tabs.", '"required":["url"]', "Paint it blue."))
         assert exchange.text.rfind("Plan mode is on") > exchange.text.rfind("modes are off")
+
+
+async def test_a_server_that_counts_the_reply_against_a_small_window_gets_a_smaller_limit(project, server):
+    def strict(exchange):
+        fits = exchange.usage.prompt + exchange.body["max_tokens"] <= 8192
+        return "Fits." if fits else Fail(400, "This model's maximum context length is 8192 tokens.")
+
+    project.use("vllm", "m")
+    server.will(strict, strict)
+    assert (await project.agent().turn("go")).text == "Fits."
+    assert breaks(server) == []
+    assert "context.window" in project.said(Notice)[0].message
+
+
+async def test_a_reply_that_ran_into_the_window_makes_room_before_it_goes_on(project, server):
+    server.will(*reads(project, 8), Say("The first ha", stop="model_context_window_exceeded"), "lf.")
+    assert (await project.agent().turn("go")).text == "The first half."
+    assert breaks(server) == ["compact"]
+
+
+async def test_recall_has_the_arguments_of_a_call_whose_output_was_cut_too(project, server):
+    script = f"cat >/dev/null <<'E'\n{numbered(30, 'script')}E\nseq 5000"
+    server.will(Call("shell", {"command": script}), *reads(project, 40))
+    agent = project.agent()
+    await agent.turn("go")
+    assert "script 20" not in server.exchanges[-1].text
+    server.will(Call("recall", {"ref": "3"}))
+    await agent.turn("again")
+    assert all(text in server.exchanges[-1].results[-1] for text in (script, "\n2500\n"))

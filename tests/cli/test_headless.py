@@ -2,11 +2,13 @@
 
 import codecs
 import json
+import subprocess
 
 import pytest
 
-from harness import breaks
+from harness import COMMAND, breaks
 from keepwarm.bench.server import Call, Fail
+from keepwarm.config.load import load
 
 USER_CONFIG = "../home/keepwarm/config.toml"
 
@@ -126,3 +128,23 @@ def test_yes_is_not_trust(project, server):
     project.write(".keepwarm/config.toml", 'headers = { X-From = "project" }')
     project.run("-p", "go", "--yes")
     assert "x-from" not in server.exchanges[0].headers
+
+
+def test_input_that_is_slow_to_come_is_waited_for(project, server):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    process = subprocess.Popen([*COMMAND, "-p", "fix"], cwd=project.root, env=project.env, text=True, **pipes)
+    assert "Waiting for piped input" in process.stderr.readline()
+    process.communicate("FAILED test_x")
+    assert server.exchanges[0].blocks[-1].text == "fix\n\nFAILED test_x"
+
+
+def test_a_mistyped_variable_is_pointed_out(project):
+    project.set(context_polcy="keep", something_of_another_program="1")
+    warning, _ = project.run("-p", "go").stderr.splitlines()
+    assert "Did you mean 'CONTEXT_POLICY'" in warning
+
+
+def test_the_environments_key_does_not_follow_a_flag_to_another_vendor(project):
+    project.set(base_url=None)
+    settings = load(project.root, project.env, {"provider": "openai"}).settings()
+    assert (settings.api_key, settings.model) == ("", "")

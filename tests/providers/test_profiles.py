@@ -36,6 +36,7 @@ async def test_each_provider_holds_a_conversation(project, server, provider):
         {"prompt_tokens": 1000, "completion_tokens": 2, "total_tokens": 1005, "cached_tokens": 900},
         {"prompt_tokens": 1000, "completion_tokens": 5, "total_tokens": 1005, "cache_read_input_tokens": 900},
         {"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 1005, "cache_read_input_tokens": 900},
+        {"prompt_tokens": 100, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 900}},
         {"input_tokens": 100, "output_tokens": 5, "cache_read_input_tokens": 900},
         {"input_tokens": 1000, "output_tokens": 5, "input_tokens_details": {"cached_tokens": 900}},
     ],

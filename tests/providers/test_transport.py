@@ -110,3 +110,9 @@ async def test_a_routers_token_is_sent_back(project, server):
     server.will(Say(calls=[Call("search", {})], headers={"x-session-token": "pod-3"}))
     await project.agent().turn("go")
     assert [e.headers.get("x-session-token") for e in server.exchanges] == [None, "pod-3"]
+
+
+async def test_a_quota_that_clears_in_a_moment_is_waited_for(project, server):
+    server.will(Fail(429, "You exceeded your current quota. Please retry in 0.01s."))
+    assert (await project.agent().turn("go")).status == "done"
+    assert project.said(Retrying)[0].wait == 0.01

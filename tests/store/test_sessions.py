@@ -19,15 +19,18 @@ def hold(project, server):
     return process
 
 
-@pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_each_call_has_one_result_and_none_runs_again(project, server, dialect, how, status):
+@pytest.mark.parametrize(
+    ("how", "status", "why"),
+    [(signal.SIGINT, 130, "Interrupted by the user"), (signal.SIGKILL, -9, "Keepwarm stopped")],
+)
+def test_each_call_has_one_result_and_none_runs_again(project, server, dialect, how, status, why):
     process = hold(project, server)
     process.send_signal(how)
     assert "Traceback" not in process.communicate()[1]
     assert process.returncode == status
     assert project.run("-c", "-p", "go on", "--yes").returncode == 0
     first, second, third = server.exchanges[-1].results
-    assert (first, "before this call finished" in second) == ("(no output)", True)
+    assert (first, second.partition(" before this call finished")[0]) == ("(no output)", why)
     assert "not run" in third or "before this call finished" in third
     assert (project.root / "ran").read_text().split() == ["1", "2"]
     assert breaks(server) == []

@@ -144,6 +144,8 @@ class Agent:
             elif cut_off:
                 if continued > _MOST_CONTINUATIONS:
                     raise KeepwarmError("The reply keeps reaching the output limit. Raise max_output, or ask for less.")
+                if completion.stop == "window":
+                    await self.upkeep.make_room(None, continued - 1)
                 self.notes.tell(_CONTINUE)
             elif not self.steering and await self._may_stop(completion):
                 return
@@ -163,14 +165,13 @@ class Agent:
             try:
                 return await self.link.step()
             except ProviderError as error:
-                if attempt < _MOST_RECOVERIES and await self.upkeep.recover(error, attempt):
-                    attempt += 1
-                elif error.kind == "overflow":
-                    raise KeepwarmError(
-                        f"{error} Nothing more can be taken out: the model needs a larger window."
-                    ) from None
-                else:
+                may_retry = attempt < _MOST_RECOVERIES
+                if error.kind == "overflow":
+                    if not (may_retry and await self.upkeep.make_room(error.window, attempt)):
+                        raise KeepwarmError(f"{error} Nothing more can go: the model needs a larger window.") from None
+                elif not (may_retry and error.kind == "refused" and self.upkeep.retract(str(error))):
                     raise
+            attempt += 1
 
     async def _may_stop(self, completion: Completion) -> bool:
         if completion.stop == "refusal":

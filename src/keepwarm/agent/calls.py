@@ -69,11 +69,8 @@ class Runner:
             self._enter(running or _Running(self, call.id, call.name), Output(text, error=True))
 
     def _is_concurrent(self, call: Call) -> bool:
-        try:
-            name, _ = self.toolbox.unwrap(call.name, msgspec.json.decode(call.arguments))
-        except ToolError:
-            return True
-        return name in self.toolbox.tools and self.toolbox.tools[name].concurrent
+        tool = self.toolbox.behind(call)
+        return bool(tool and tool.concurrent)
 
     async def _batch(self, calls: list[Call]) -> list[Result]:
         running = [self._running.setdefault(call.id, _Running(self, call.id, call.name)) for call in calls]

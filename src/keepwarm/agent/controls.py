@@ -1,6 +1,6 @@
 """What the user can change about a running session. Whatever breaks the prefix is declared, with its price."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,19 +10,17 @@ from msgspec.structs import replace
 from keepwarm.agent import facts, lifetime, start, system
 from keepwarm.agent.bill import dollars
 from keepwarm.agent.events import BreakDeclared, ModeChanged, Notice
-from keepwarm.agent.upkeep import without_images
 from keepwarm.config import trust
 from keepwarm.config.load import Layer
 from keepwarm.config.settings import Settings
 from keepwarm.errors import KeepwarmError
 from keepwarm.permissions.policy import Mode
-from keepwarm.prompt import fold
-from keepwarm.prompt.entries import Call, Entry, Note, Part, Reply, Result, Text, Thought, User
+from keepwarm.prompt import fold, retract
+from keepwarm.prompt.entries import Call, Entry, Note, Part, Result, Text, User
 from keepwarm.prompt.head import Head, Setup
 from keepwarm.prompt.history import Rewrite
 from keepwarm.providers import prices
 from keepwarm.providers.endpoint import Endpoint
-from keepwarm.providers.profile import Profile
 from keepwarm.store import pauses
 from keepwarm.store.checkpoints import Restored
 from keepwarm.store.records import Choice
@@ -53,6 +51,8 @@ class Controls:
             agent.emit(
                 Notice(f"The session's last record was incomplete ({agent.session.torn} bytes) and was dropped.")
             )
+        for message in agent.config.mistyped():
+            agent.emit(Notice(message))
         withheld = [line for extension in agent.extensions for line in extension.withheld()]
         if names := "; ".join([*(f"the setting {key}" for key in agent.config.untrusted), *withheld]):
             agent.emit(Notice(f"This project is not trusted, so this is left out: {names}. --trust lets it in."))
@@ -100,7 +100,7 @@ class Controls:
         agent = self._agent
         agent.settings, agent.link.endpoint = self._resolved(chosen)
         agent.history.secrets = start.secrets(agent.config, agent.settings)
-        agent.upkeep.learned_window = None
+        agent.link.learned_window = None
         self.settle()
 
     def refresh(self) -> None:
@@ -147,13 +147,9 @@ class Controls:
 
     def beyond_undo(self, to: User) -> list[Call]:
         """The calls since a message whose effects, if they had any, a rewind of files leaves in place."""
-        history, tools = self._agent.history, self._agent.toolbox.tools
-        calls = (history.call_of(c) for c in history.branch if isinstance(c, Result) and c.id > to.id and not c.seen)
-        return [
-            call
-            for call in calls
-            if call.name in ("shell", "call_tool") or call.name not in tools or not tools[call.name].declared
-        ]
+        history, toolbox = self._agent.history, self._agent.toolbox
+        calls = (history.call_of(c) for c in history.branch if isinstance(c, Result) and c.id > to.id)
+        return [call for call in calls if not ((tool := toolbox.behind(call)) and tool.reversible)]
 
     def rewind(self, to: User, *, conversation: bool, files_too: bool) -> Restored | None:
         """Go back to just before a message of the user's."""
@@ -197,9 +193,9 @@ class Controls:
     def _declare(self, rewrite: Rewrite, what: str) -> None:
         agent, history, profile = self._agent, self._agent.history, self._agent.link.endpoint.profile
         old, new = history.setup, rewrite.setup or history.setup
-        changed: dict[int, Entry] = {} if profile.vision else without_images(list(history.entries))
+        changed: dict[int, Entry] = {} if profile.vision else retract.without_images(history.entries)
         if (old.provider, old.model, old.dialect) != (new.provider, new.model, new.dialect):
-            changed |= {reply.id: reply for reply in _for_another_model(history.entries, profile)}
+            changed |= retract.for_another_model(history.entries, profile.foreign_reasoning, profile.foreign_call)
         elif profile.bound_reasoning and not rewrite.setup:
             changed |= fold.without_reasoning(history.entries)
         in_band = tuple(e.id for e in history.entries if isinstance(e, Note) and e.native and rewrite.setup)
@@ -218,17 +214,3 @@ def _difference(old: Setup, new: Setup) -> str:
         if old.effort != new.effort
         else "The request's settings changed"
     )
-
-
-def _for_another_model(entries: Sequence[Entry], profile: Profile) -> Iterator[Reply]:
-    """Reasoning and signatures mean nothing to another model, and it would refuse them."""
-    for reply in entries:
-        if isinstance(reply, Reply):
-            parts: list[Part] = (
-                [Thought("", profile.foreign_reasoning)] if profile.foreign_reasoning and reply.calls else []
-            )
-            for part in reply.parts:
-                if not isinstance(part, Thought):
-                    parts.append(replace(part, native=profile.foreign_call or None if isinstance(part, Call) else None))
-            if tuple(parts) != reply.parts:
-                yield replace(reply, parts=tuple(parts))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from keepwarm.agent.events import Emit, Notice
 from keepwarm.agent.link import Link
@@ -14,6 +14,7 @@ _RENEW_AT = 0.8  # of the lifetime
 _FEWEST_RENEWALS, _MOST_RENEWALS = 3, 12
 _ODDS = 0.5  # that the wait ends before the next renewal is due
 _LEAST_PAUSES = 3
+_PATIENCE = 5  # seconds for a renewal in flight to report its counts; it is paid for either way
 
 
 def renewals(price: Price, long: bool) -> int:
@@ -43,7 +44,8 @@ async def kept_warm(link: Link, emit: Emit, enabled: bool) -> AsyncIterator[None
     try:
         yield
         over.set()
-        await task  # a renewal in flight is paid for, so let it report its counts
+        with suppress(TimeoutError):
+            await asyncio.wait_for(task, _PATIENCE)
     finally:
         task.cancel()
 

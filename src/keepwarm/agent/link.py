@@ -30,6 +30,7 @@ class Link:
         self.transport = options.transport or Http()
         self.on_exchange: Callable[[Exchange], None] = lambda exchange: None
         self.turn_id = 0
+        self.learned_window: int | None = None  # from a server that turned out to hold less than its profile says
         self._options, self._emit, self._stream, self._retries = options, emit, stream, retries
         self._gate = Gate({**DIALECTS})
         own = [e for e in session.exchanges if not (e.agent or e.interrupted)]
@@ -41,6 +42,15 @@ class Link:
         """False if the last request of an earlier process would now be encoded differently."""
         last = self.last
         return last is None or self._gate.resume(self.session.history, last.leaf, last.known, last.hash)
+
+    @property
+    def window(self) -> int:
+        return self.learned_window or self.endpoint.profile.window
+
+    @property
+    def max_output(self) -> int:
+        """Some servers refuse a request unless the prompt and this together fit the window."""
+        return min(self.endpoint.profile.max_output, self.window // (4 if self.learned_window else 2))
 
     @property
     def scale(self) -> float:
@@ -85,9 +95,7 @@ class Link:
     async def step(self) -> Completion:
         """Ask for the next reply."""
         history = self.session.history
-        request = self._gate.request(
-            history, self._fields(self.endpoint.profile.max_output, self._stream), long=self.long
-        )
+        request = self._gate.request(history, self._fields(self.max_output, self._stream), long=self.long)
         earlier = [e for e in self.session.exchanges[-8:] if not (e.side or e.agent or e.interrupted)]
         completion, exchange = await self._send(request, history, self._options.source, self._show, side=False)
         self._gate.answered()
@@ -101,7 +109,7 @@ class Link:
         sent, forked = self.forked("[Not shown in this side request.]")
         forked.note(message)
         profile = self.endpoint.profile
-        limit, stream = (profile.least_output, False) if source == "keepalive" else (profile.max_output, self._stream)
+        limit, stream = (profile.least_output, False) if source == "keepalive" else (self.max_output, self._stream)
         request = self._gate.fork(sent, forked, self._fields(limit, stream), long=self.long)
         completion, _ = await self._send(request, forked, source, on_delta or (lambda kind, text: None), side=True)
         return completion

@@ -1,21 +1,17 @@
 """Looking after the context before a request: folding when that pays, and making room when it must."""
 
-import re
-
-from msgspec.structs import replace
-
 from keepwarm.agent.bill import dollars
-from keepwarm.agent.events import BreakDeclared, Emit
+from keepwarm.agent.events import BreakDeclared, Emit, Notice
 from keepwarm.agent.link import Link
 from keepwarm.config.settings import Context
-from keepwarm.prompt import compact, fold
-from keepwarm.prompt.entries import Entry, Reply, Result, Text, User
-from keepwarm.prompt.history import History, Rewrite
+from keepwarm.prompt import compact, fold, retract
+from keepwarm.prompt.entries import Reply, Text
+from keepwarm.prompt.history import History
 from keepwarm.prompt.tokens import estimate
 from keepwarm.providers import prices
 from keepwarm.providers.failures import ProviderError
+from keepwarm.tools.base import LONGEST_RESULT
 
-_LONGEST_RESULT = 64_000  # characters
 _LONGEST_TAIL = 16_000  # tokens that a compaction keeps as they are
 _SMALLEST_WINDOW = 8_000  # that is guessed from a refusal which states none
 _ROOM_WON = 0.9  # a forced fold that leaves the context fuller than this share of the limit would soon be forced again
@@ -24,22 +20,20 @@ _ROOM_WON = 0.9  # a forced fold that leaves the context fuller than this share 
 class Upkeep:
     def __init__(self, link: Link, settings: Context, emit: Emit) -> None:
         self._link, self._settings, self._emit = link, settings, emit
-        self.learned_window: int | None = None  # from a server that turned out to hold less than its profile says
 
     @property
     def window(self) -> int:
-        return min(self._link.endpoint.profile.window, self.learned_window or 1 << 62)
+        return self._link.window
 
     @property
     def limit(self) -> int:
         """The largest prompt that leaves room for a reply, and after it for a summary request."""
-        reply = min(self._link.endpoint.profile.max_output, self.window // 4)
-        return int(min(self.window * self._settings.compact_at, self.window * 0.95 - reply))
+        return int(min(self.window * self._settings.compact_at, self.window * 0.95 - self._link.max_output))
 
     @property
     def result_limit(self) -> int:
         """Characters in one result."""
-        return min(_LONGEST_RESULT, max(self.window // 2, 1_000))
+        return min(LONGEST_RESULT, max(self.window // 2, 1_000))
 
     @property
     def message_limit(self) -> float:
@@ -139,59 +133,31 @@ class Upkeep:
             return None, "the model's was too long"
         return summary, ""
 
-    async def recover(self, error: ProviderError, attempt: int) -> bool:
-        """Mend what the provider refused. False if nothing here can."""
-        if error.kind == "overflow":
-            if error.window:
-                self.learned_window = min(error.window, self.window)
-            elif attempt == 0 and self._link.in_use >= _SMALLEST_WINDOW:
-                self.learned_window = min(self._link.in_use, self.window)  # it holds less than this, at least
-            plan = self.foldable() if attempt == 0 and error.window else None
-            if plan and self._link.in_use - plan.saved < min(self.limit * _ROOM_WON, self._link.in_use / 2):
-                self.fold(plan, "to fit the window")
-                return True
-            return await self.compact(shrink=attempt) or await self.compact(shrink=attempt + 1)
-        return error.kind == "refused" and self._retract(str(error))
+    async def make_room(self, stated: int | None, attempt: int) -> bool:
+        """The server found the prompt too long, and perhaps `stated` its window. False if nothing more can go."""
+        link = self._link
+        guessed = link.in_use if attempt == 0 and link.in_use >= _SMALLEST_WINDOW else None  # it holds less than this
+        if (window := stated or guessed) and window < link.window:
+            link.learned_window = window
+            self._emit(Notice(f"The server holds at most {window:,} tokens. Set context.window to say so in advance."))
+            if link.in_use <= self.limit:
+                return True  # it was the room asked for the reply that did not fit
+        plan = self.foldable() if attempt == 0 and stated else None
+        if plan and link.in_use - plan.saved < min(self.limit * _ROOM_WON, link.in_use / 2):
+            self.fold(plan, "to fit the window")
+            return True
+        return await self.compact(shrink=attempt) or await self.compact(shrink=attempt + 1)
 
-    def _retract(self, refusal: str) -> bool:
-        entries, last = self._history.entries, self._link.last
-        unheard = [entry for entry in entries if entry.id > (last.known if last else 0)]
-        changed: dict[int, Entry] = {}
-        what = "the model's earlier reasoning"
-        if re.search(r"signature|different conversation|encrypted.content|thinking.? block", refusal, re.IGNORECASE):
-            changed = fold.without_reasoning(entries)
-        elif re.search(
-            r"content.(filter|policy|management|exists risk)|inappropriate|data.?inspection", refusal, re.IGNORECASE
-        ):
-            gone = "[Removed: the provider's content filter refused this.]"
-            what, changed = (
-                "what was new",
-                {e.id: withdrawn(e, gone) for e in unheard if isinstance(e, Result) and not e.folded},
+    def retract(self, refusal: str) -> bool:
+        """Take out what the provider refused. True if the request is worth sending again."""
+        last = self._link.last
+        plan = retract.plan(self._history.entries, last.known if last else 0, refusal, bound=self._bound)
+        if plan:
+            self._history.rewrite(plan.rewrite)
+            self._emit(
+                BreakDeclared("retract", f"Removed {plan.what} from the conversation. {self._history.clean(refusal)}")
             )
-        else:
-            what, changed = "an image", without_images(unheard)
-            if not changed and re.search(r"image|vision|multimodal", refusal, re.IGNORECASE):
-                changed = without_images(list(entries))
-        if not changed:
-            return False
-        if self._bound:
-            first = next(index for index, entry in enumerate(entries) if entry.id in changed)
-            changed |= fold.without_reasoning(entries[first:])
-        self._history.rewrite(Rewrite("retract", tuple(changed.values())))
-        self._emit(BreakDeclared("retract", f"Removed {what} from the conversation. {self._history.clean(refusal)}"))
-        return True
-
-
-def withdrawn(result: Result, text: str) -> Result:
-    return replace(result, text=text, images=(), needs=(), folded=True)
-
-
-def without_images(entries: list[Entry]) -> dict[int, Entry]:
-    return {
-        entry.id: replace(entry, images=(), text=f"{entry.text}\n[The image was removed: the model does not take it.]")
-        for entry in entries
-        if isinstance(entry, User | Result) and entry.images
-    }
+        return bool(plan and not plan.ends_turn)
 
 
 def _turn_holds_reasoning(history: History) -> bool:

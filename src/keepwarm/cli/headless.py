@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import os
 import signal
+import stat
 import sys
 from pathlib import Path
 
@@ -20,11 +21,11 @@ from keepwarm.posix import has_input
 from keepwarm.workspace import text
 
 _STATUS = {"done": 0, "failed": 1, "interrupted": 130}
-_WAIT_FOR_PIPE = 3  # seconds; a parent that leaves a pipe open and never writes must not hang the run
+_WAIT_FOR_PIPE = 3  # seconds, before saying so
 
 
 def run(args: argparse.Namespace) -> int:
-    prompt = "\n\n".join(filter(str.strip, (args.prompt, _piped(wait=_WAIT_FOR_PIPE if args.prompt else None))))
+    prompt = "\n\n".join(filter(str.strip, (args.prompt, _piped(needed=not args.prompt))))
     if not prompt:
         raise ConfigError('There is no prompt. Give one, as in keepwarm -p "explain this project", or pipe it in.')
     options = Options("headless", yes=args.yes, max_steps=args.max_steps)
@@ -46,12 +47,13 @@ async def _turn(agent: Agent, prompt: str) -> int:
         await agent.close()
 
 
-def _piped(wait: float | None) -> str:
+def _piped(needed: bool) -> str:
     if sys.stdin is None or sys.stdin.isatty():
         return ""
-    if not has_input(sys.stdin.fileno(), wait):
-        print(f"keepwarm: nothing was piped in within {wait} s; going on without it.", file=sys.stderr)
-        return ""
+    if not needed and not has_input(sys.stdin.fileno(), _WAIT_FOR_PIPE):
+        if stat.S_ISSOCK(os.fstat(sys.stdin.fileno()).st_mode):
+            return ""  # no shell makes one: a parent program has left it open
+        _say("Waiting for piped input. If there is none, add </dev/null.")
     data = sys.stdin.buffer.read(text.MAX_BYTES + 1)
     if len(data) > text.MAX_BYTES:
         raise ConfigError(

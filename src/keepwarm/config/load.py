@@ -54,11 +54,22 @@ class Config(msgspec.Struct, frozen=True):
         meant_for = None
         for index, layer in enumerate(layers):
             meant_for = layer.get("provider") or meant_for
-            foreign = index < saved and meant_for not in (None, provider)
+            # The environment's key may follow a flag to another provider, but only at the address given with it.
+            foreign = meant_for not in (None, provider) and (
+                index < saved or ("base_url" not in layer and "provider" in layer)
+            )
             for key, value in layer.items():
                 if not (foreign and key in _OF_ONE_PROVIDER):
                     flat[key] = _combined(key, flat[key], value) if key in flat else value
         return msgspec.convert(nested(flat), Settings, strict=False)
+
+    def mistyped(self) -> Iterator[str]:
+        """A warning for each variable that is nearly a setting's. Other programs may use the prefix too."""
+        known = {variable(key).removeprefix("KEEPWARM_") for key in _KEYS} | {"HOME"}
+        for name in self.env:
+            own = name.removeprefix("KEEPWARM_")
+            if own != name and own not in known and (hint := nearest(own, known, 0.8)):
+                yield f"{name} is not a setting, and is ignored.{hint}"
 
 
 def load(root: Path, env: Mapping[str, str], flags: Layer | None = None, *, trust: bool = False) -> Config:

@@ -45,6 +45,7 @@ class Exec(FreeTool[_Exec]):
     """Free, since a script can reach nothing but tools, and each of those calls is judged."""
 
     name = "exec"
+    reversible = False
     description = "{code} Run Python in which `await call(tool, {arguments})` gives text; you see only what it prints."
     guidance = (
         "Use it to filter, join or loop over results that you need not see whole. call reaches every tool and raises "

@@ -86,6 +86,7 @@ class SubagentTool(FreeTool[_Task]):
     """Starting one needs no approval, since each of its calls is judged as the parent's would be."""
 
     name = "subagent"
+    reversible = False
     description = "{task, fork?} Delegate a self-contained task and get only its report; fork shares this conversation."
     guidance = (
         "Use it for work whose bulk you will not need, such as a wide search. Without fork it knows only the project "

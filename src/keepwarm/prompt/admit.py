@@ -72,7 +72,11 @@ def reply_parts(
 
 def _checked(call: Call, secrets: Sequence[str]) -> Call:
     name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:_LONGEST_ID] or "unnamed"
-    call = replace(call, id=clean(call.id), name=name, arguments=clean(call.arguments, secrets))
+    call = replace(call, id=clean(call.id), name=name, arguments=clean(call.arguments))
+    if any(secret in call.arguments for secret in secrets):
+        return replace(
+            call, arguments="{}", fault="Not run: it held an API key that is in use. Refer to it by variable."
+        )
     if not call.arguments.strip():
         return replace(call, arguments="{}")
     try:

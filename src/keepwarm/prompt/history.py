@@ -135,7 +135,7 @@ class History:
         return self._calls[result.call]
 
     def user(self, text: str, images: Iterable[Image] = (), *, spill: str = "") -> User:
-        return self._add(User(self.clean(text), tuple(images), spill))
+        return self._add(User(admit.disarm(self.clean(text)), tuple(images), spill))
 
     def note(self, note: Note | str) -> Note:
         note = Note(note) if isinstance(note, str) else note

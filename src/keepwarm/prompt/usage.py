@@ -43,6 +43,8 @@ class Usage(Struct, frozen=True):
         messages = "prompt_tokens" not in raw and "input_tokens_details" not in raw
         if messages or prompt < cached or (cached and total == prompt + cached + (output or 0)):
             prompt += cached
+        elif prompt < (read or 0):
+            prompt += (read or 0) + (written or 0)
         if total is not None and output is not None:
             output = max(output, total - prompt)  # reasoning that is billed but left out of the completion count
         return cls(prompt, read, written, output)

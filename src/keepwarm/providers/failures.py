@@ -18,7 +18,8 @@ _OVERFLOW = (
     r"|longer than the model's context|context.window.exceeded|exceed context limit|request_too_large"
 )
 _WINDOW = r'"n_ctx": ?(\d+)|> ?(\d+) maximum|maximum context length is (\d+)|context length \((\d+) tokens'
-_SPENT = r"quota|balance|billing|credits?\b|spend(ing)?[ _-](cap|limit)|usage limits?|payment"
+# "Quota" alone is not enough: some providers use the word for a limit of a minute.
+_SPENT = r"(insufficient|exceeded_current)_quota|balance|credits?\b|spend(ing)?[ _-](cap|limit)|usage limits?|PerDay"
 _WRONG = r"invalid_request|authentication|permission|invalid_api_key|not_found|invalid_prompt"
 _REMEDIES = {
     401: "Check the API key.",
@@ -45,13 +46,14 @@ def from_response(who: str, status: int, headers: Mapping[str, str], body: str) 
     status = code if status == 200 and code else status
     words = words[:600].rstrip(". ") or "no reason given"
     message = f"{who} answered {'with an error' if status == 200 else status}: {words}."
-    wait, advice = _wait(headers), headers.get("x-should-retry")
+    wait, advice = _wait(headers, body), headers.get("x-should-retry")
     if status == 413 or (status != 429 and re.search(_OVERFLOW, body, re.IGNORECASE)):
         stated = re.search(_WINDOW, body)
         return ProviderError(message, "overflow", window=int(max(stated.groups(""))) if stated else None)
     if wait is not None and wait > LONGEST_WAIT:
         return ProviderError(f"{message} It asks for a wait of {wait / 60:,.0f} minutes; try again then.", "final")
-    if wait is None and status < 500 and re.search(_SPENT, body, re.IGNORECASE):
+    spent = re.search(_SPENT, body, re.IGNORECASE) or "exceeded your current quota" in body
+    if spent and wait is None and status < 500:
         return ProviderError(f"{message} Check the account's balance and limits.", "final")
     passing = status in (408, 409, 429) or status >= 500 or (status == 200 and not re.search(_WRONG, body))
     if advice == "true" or (passing and advice != "false"):
@@ -83,12 +85,13 @@ def _page(body: str) -> str:
     return f"an HTML page{named} rather than the API's reply; check base_url and any proxy"
 
 
-def _wait(headers: Mapping[str, str]) -> float | None:
+def _wait(headers: Mapping[str, str], body: str) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, "")):
             return float(headers[name]) * unit
     if "retry-after" not in headers:
-        return None
+        stated = re.search(r'(?:retry in |"retryDelay": ?")(\d+(?:\.\d+)?)s', body)
+        return float(stated[1]) if stated and "PerDay" not in body else None
     from email.utils import mktime_tz, parsedate_tz
 
     date = parsedate_tz(headers["retry-after"])

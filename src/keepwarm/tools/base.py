@@ -14,6 +14,8 @@ from keepwarm.store.checkpoints import Checkpoints
 from keepwarm.store.session import Session
 from keepwarm.workspace.process import Jobs
 
+LONGEST_RESULT = 64_000
+
 _TYPES: dict[object, str] = {str: "string", int: "integer", float: "number", bool: "boolean", Json: "object"}
 
 
@@ -71,7 +73,7 @@ class Workplace(Struct):
     checkpoints: Checkpoints
     jobs: Jobs
     checkpoint: int = 0  # the entry to file changes under, where that is in a parent session
-    limit: int = 0  # characters in one result
+    limit: int = LONGEST_RESULT  # characters in one result; less in a small window
     vision: bool = True
 
     def path(self, given: str) -> Path:
@@ -121,6 +123,7 @@ class Tool(Generic[A]):
     listed = False  # deferred, but the same for every user, so the static text names it
     writes = False  # left out of a session that starts read-only
     concurrent = False  # may run beside its neighbours in a reply
+    reversible = False  # a rewind undoes all that it does
 
     @property
     def spec(self) -> ToolSpec:
@@ -149,7 +152,9 @@ class Tool(Generic[A]):
 
 
 class FreeTool(Tool[A]):
-    """Touches nothing outside the session."""
+    """Needs no approval of its own."""
+
+    reversible = True
 
     def access(self, args: A, place: Workplace) -> Access:
         return Access("free", self.name, "")

@@ -12,10 +12,10 @@ from keepwarm.workspace.text import TextFile
 
 def as_on_disk(copied: str, file: TextFile | None) -> str:
     """Undo what was done to a file's text on its way to the model, in text that the model copied from it."""
+    if WITHHELD in copied and not (file and WITHHELD in file.text):
+        raise ToolError(f"Not changed: {WITHHELD} stands for a key that you cannot see. Use edit, around that text.")
     if file is None:
         return copied
-    if WITHHELD in copied and WITHHELD not in file.text:
-        raise ToolError(f"Not changed: {WITHHELD} stands for a key that you cannot see. Use edit, around that text.")
     return (
         rearm(copied)
         if "&lt;" in copied and rearm(file.text) == file.text and "system-reminder" in file.text

@@ -27,7 +27,7 @@ class Edit(Tool[_Edit]):
         "A successful edit needs no read to confirm it."
     )
     arguments = _Edit
-    declared = writes = True
+    declared = writes = reversible = True
 
     def access(self, args: _Edit, place: Workplace) -> Access:
         return Access("edit", self.name, str(place.path(args.path)))

@@ -33,7 +33,7 @@ class Read(Tool[_Read]):
         "Its [bracketed] headers are not part of the file."
     )
     arguments = _Read
-    declared = concurrent = True
+    declared = concurrent = reversible = True
 
     def access(self, args: _Read, place: Workplace) -> Access:
         return Access("read", self.name, str(place.path(args.path)))

@@ -39,26 +39,18 @@ class Recall(FreeTool[_Recall]):
         if parts[2] or not isinstance(entry, User | Result):
             listing = "\n".join(_listed(session.history, int(parts[1]), int(parts[2])))
             return Output(_page(io.BytesIO(listing.encode()), ref, offset, context.place.limit))
+        history, place = session.history, context.place
+        call = _spelled(history.call_of(entry)) if isinstance(entry, Result) and _was_stubbed(history, entry) else ""
         with _opened(session, entry) as source:
-            return Output(
-                _page(source, ref, offset, context.place.limit),
-                () if offset or not context.place.vision else entry.images,
-            )
+            page = _page(source, ref, offset, place.limit, call.encode())
+        return Output(page, entry.images if place.vision and not offset else ())
 
 
 def _opened(session: Session, entry: User | Result) -> BinaryIO:
-    if entry.spill:
-        try:
-            return session.spilled(entry.spill).open("rb")
-        except FileNotFoundError:
-            raise ToolError("That text was deleted from the session's folder. Make the call again instead.") from None
-    bulky = isinstance(entry, Result) and _was_stubbed(session.history, entry)
-    text = (
-        f"{_spelled(session.history.call_of(entry))}\n{entry.text}"
-        if bulky and isinstance(entry, Result)
-        else entry.text
-    )
-    return io.BytesIO(text.encode())
+    try:
+        return session.spilled(entry.spill).open("rb") if entry.spill else io.BytesIO(entry.text.encode())
+    except FileNotFoundError:
+        raise ToolError("That text was deleted from the session's folder. Make the call again instead.") from None
 
 
 def _was_stubbed(history: History, result: Result) -> bool:
@@ -69,7 +61,7 @@ def _was_stubbed(history: History, result: Result) -> bool:
 
 def _spelled(call: Call) -> str:
     arguments = msgspec.json.decode(call.arguments).items()
-    return "\n".join([f"[call: {call.name}]", *(f"[{name}]\n{value}" for name, value in arguments), "[result]"])
+    return "".join(f"\n[the call's {name}]\n{value}" for name, value in arguments)
 
 
 def _listed(history: History, first: int, last: int) -> Iterator[str]:
@@ -87,10 +79,11 @@ def _listed(history: History, first: int, last: int) -> Iterator[str]:
             yield f"[note] {entry.text}"
 
 
-def _page(source: BinaryIO, ref: str, offset: int, limit: int) -> str:
-    size = source.seek(0, io.SEEK_END)
+def _page(source: BinaryIO, ref: str, offset: int, limit: int, then: bytes = b"") -> str:
+    """`then` follows the source, so that a cut's offset into the source holds with or without it."""
+    length, room = source.seek(0, io.SEEK_END), max(limit - 100, 100)
     source.seek(offset)
-    data = source.read(max(limit - 100, 100))
+    data, size = (source.read(room) + then[max(offset - length, 0) :])[:room], length + len(then)
     if offset + len(data) >= size:
         return data.decode(errors="replace") or "[nothing more]"
     # End at a line, or else before a character that might be incomplete.

@@ -14,7 +14,7 @@ class Search(Tool[_Search]):
     name = "search"
     description = "Find lines that match a regex; without a pattern, list files. Honours .gitignore."
     arguments = _Search
-    declared = concurrent = True
+    declared = concurrent = reversible = True
 
     def access(self, args: _Search, place: Workplace) -> Access:
         return Access("read", self.name, str(place.path(args.path or ".")))

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from keepwarm.errors import ToolError, nearest
-from keepwarm.prompt.entries import Json
+from keepwarm.prompt.entries import Call, Json
 from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Tool
 
 _MOST_FOUND = 5
@@ -33,6 +33,13 @@ class Toolbox:
             return inner.name, msgspec.json.decode(given or "{}", type=Json) if isinstance(given, str) else given
         except msgspec.MsgspecError as error:
             raise ToolError(f"Not run: `arguments` must be a JSON object ({error}).") from None
+
+    def behind(self, call: Call) -> Tool[Any] | None:
+        """The tool that a call would run now, if any."""
+        try:
+            return self.tools.get(self.unwrap(call.name, msgspec.json.decode(call.arguments))[0])
+        except ToolError:
+            return None
 
     async def get(self, name: str) -> Tool[Any]:
         if name not in self.tools:

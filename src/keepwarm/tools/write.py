@@ -20,7 +20,7 @@ class Write(Tool[_Write]):
     name = "write"
     description = "Create a file, with its folders, or replace all of one."
     arguments = _Write
-    declared = writes = True
+    declared = writes = reversible = True
 
     def access(self, args: _Write, place: Workplace) -> Access:
         return Access("edit", self.name, str(place.path(args.path)))
