@@ -86,13 +86,13 @@ async def test_the_real_pauses_decide_which_lifetime_is_cheaper(project, pause, 
 async def test_another_policy_costs_what_it_would_really_have_cost(project, first, second):
     """A file that one policy has folded away is sent again where the other gives a pointer."""
     project.speak("messages")
-    project.set(context_window=60_000, cache_ttl="5m")
-    await record(project, "anthropic", 400, 12, **{"context.policy": first})
+    project.set(context_window=200_000, cache_ttl="5m")
+    await record(project, "anthropic", 400, 24, **{"context.policy": first})
     rows = replay(project, "--policy", second)
     await project.close()
     project.logs[0].unlink()
 
-    await record(project, "anthropic", 400, 12, **{"context.policy": second})
+    await record(project, "anthropic", 400, 24, **{"context.policy": second})
 
     real = replay(project)["as recorded"]
     assert rows[second]["breaks"] == real["breaks"] != rows["as recorded"]["breaks"]

@@ -54,7 +54,8 @@ def run(args: argparse.Namespace) -> int:
     names, listable = _survey(root)
     with TemporaryDirectory(prefix="keepwarm-") as folder:
         if not names:
-            root, where = Path(folder, "sample"), "on sample files (none here suits)"
+            print("No text file of a suitable size is here, so the demo brings its own.")
+            root, where = Path(folder, "sample"), "on sample files"
             tour.lay_out(root)
             names, listable = _survey(root)
         steps = _script(names, listable)
@@ -155,7 +156,8 @@ def _page(
         (dollars(paid), "bold"),
         f", against {dollars(uncached)} with no cache ({total.hit_rate:.0%} cached).",
     )
-    yield Text("Each request only added to the one before, so the cache never broke.")
+    if not any(event.broke for event in events if isinstance(event, Requested)):
+        yield Text("Each request only added to the one before, so the cache never broke.")
     yield Text()
     yield Text.assemble("  ", ("keepwarm", "bold"), "               work with a real model; needs a provider's key")
     yield Text.assemble("  ", ("keepwarm bench ablate", "bold"), "  see what each design decision saves, offline")

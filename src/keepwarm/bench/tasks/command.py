@@ -28,8 +28,8 @@ from keepwarm.wire.tokens import estimate
 DEFAULT_BUDGET = 10.0
 _INTERRUPTED = "Interrupted."
 _WARNING = (
-    "The model's commands and code will run on this machine as you, unasked. They start\n"
-    "in a temporary folder but may leave it. A container is the safe place for this."
+    "The model's commands and code will run on this machine as you, unasked.\n"
+    "They start in a temporary folder but may leave it. Best use a container."
 )
 _HEAD, _REPLY, _STEPS = 2_000, 400, 6  # for the forecast: tokens, tokens, and steps for one change
 
