@@ -244,3 +244,11 @@ def test_the_largest_tenant_and_text_sent_twice_are_named():
     top = result["tenants"][0]
     assert (top["path"], top["requests"]) == ("messages[5].content", 4)
     assert 0.7 * top["tokens"] < result["sent_twice"] < top["tokens"]
+
+
+def test_a_small_change_at_the_end_of_a_long_conversation_is_not_taken_for_rounding(spoken):
+    trunk = body(spoken, 8)
+    bodies = [trunk, said(trunk, "Done.", "Is it sure?"), said(trunk, "Done.", "Is it true?", "Yes.", "Good.")]
+    if spoken == "messages":
+        bodies = [without_markers(made) | {"cache_control": MARKER} for made in bodies]
+    assert found(metered(spoken, bodies), "request", "offset") == [(2, 6)]

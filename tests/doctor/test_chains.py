@@ -86,3 +86,8 @@ def test_a_reminder_that_is_moved_to_the_end_of_each_request_is_a_change(spoken)
     for made in bodies:
         history(made).append({"role": "user", "content": "Remember to be brief."})
     assert found(bodies) == [(1, "history"), (2, "history")]
+
+
+def test_two_tasks_that_took_the_same_steps_before_the_log_began_are_two_chains(spoken, log):
+    result = diagnosis(log([body(spoken, step, task) for step in (2, 3) for task in ("Mend it.", "Why so slow?")]))
+    assert (result["chains"], result["misses"]) == (2, [])

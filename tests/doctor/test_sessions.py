@@ -87,3 +87,21 @@ async def test_a_rewind_that_the_cache_serves_pays_nothing_again(project, server
     agent.controls.rewind(agent.controls.turns()[-1], conversation=True, files_too=False)
     await agent.turn("Do something else.")
     assert examined(agent.session.path)["misses"] == []
+
+
+async def test_each_fold_is_shown_with_the_stub_that_took_the_texts_place(project, server):
+    project.set(context_window=24_000)
+    agent = await reading(project, server, files=12)
+    folds = [index for index, e in enumerate(server.exchanges) if e.headers.get("x-cache-break") == "fold"]
+    misses = [miss for miss in examined(agent.session.path)["misses"] if miss["detail"] == "fold"]
+    assert folds and [miss["request"] for miss in misses] == folds
+    assert all("recall(" in miss["after"] and not miss["avoidable"] for miss in misses)
+
+
+async def test_a_subagent_is_a_chain_of_its_own_and_is_counted_once(project, server):
+    server.will(Call("call_tool", {"name": "subagent", "arguments": {"task": "Look around"}}), "Done.")
+    server.will(Call("search", {"pattern": "x"}), "Nothing.", source="subagent")
+    await project.agent().turn("Delegate.")
+    result = examined(project.logs[0])
+    assert (result["requests"], result["chains"], result["misses"]) == (4, 2, [])
+    assert result["usage"]["prompt"] == sum(exchange.usage.prompt for exchange in server.exchanges)

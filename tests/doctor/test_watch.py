@@ -1,11 +1,13 @@
 """The recording proxy, as a real process in front of a loopback server."""
 
+import gzip
 import json
 import re
 import signal
 import socket
 import sys
 import threading
+from contextlib import closing
 
 import httpx2
 import pexpect
@@ -16,6 +18,8 @@ from engine import llama_server
 from harness import COMMAND, KEY, wait_for
 from keepwarm.bench.loopback import Loopback, Response
 from keepwarm.bench.server import Call, Fail, Say
+from keepwarm.doctor.proxy import Passed
+from keepwarm.doctor.recorder import Recorder
 from keepwarm.prompt.usage import Usage
 from keepwarm.wire.blocks import ROUTES
 
@@ -209,6 +213,14 @@ def test_the_tokens_paid_again_are_those_that_llama_cpp_computed_again(project):
         tokens = [watch.client.post("/tokenize", json={"content": p, "add_special": True}).json() for p in prompts]
     (miss,) = json.loads(project.run("doctor", "log.jsonl", "--json").stdout)["misses"]
     added = len(tokens[2]["tokens"]) - len(tokens[1]["tokens"])
-    print(miss["tokens"], replies[2]["timings"], added)
     assert (miss["request"], miss["culprit"]) == (2, "clock")
     assert miss["tokens"] == replies[2]["timings"]["prompt_n"] - added > 50
+
+
+def test_compressed_bodies_are_recorded_as_what_they_hold(tmp_path):
+    zipped, usage = httpx2.Headers({"content-encoding": "gzip"}), {"prompt_tokens": 9, "completion_tokens": 1}
+    request, reply = (gzip.compress(json.dumps(value).encode()) for value in (HELLO, {"usage": usage}))
+    with closing(Recorder(tmp_path / "log", None, pytest.fail)) as recorder:
+        recorder.record(Passed(0, httpx2.URL(PATHS["chat"]), zipped, request, 200, zipped, [reply[:9], reply[9:]]))
+    line = json.loads((tmp_path / "log").read_text())
+    assert (line["request"], line["usage"]) == (HELLO, usage)

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from keepwarm.cli.doctor import add_lifetime
 from keepwarm.config.folders import Folders
 from keepwarm.display import safe
 from keepwarm.doctor import summary
-from keepwarm.doctor.proxy import Proxy
+from keepwarm.doctor.proxy import Passed, Proxy
 from keepwarm.doctor.recorder import Recorder
 from keepwarm.errors import ConfigError
 
@@ -39,8 +39,12 @@ def run(args: argparse.Namespace) -> int:
     held: list[str] = []
     proxy = Proxy(args.upstream, args.port)
     recorder = Recorder(log, args.lifetime, held.append if quiet else _say)
-    # One worker keeps the order, and keeps comparing out of the way of the streams.
-    with closing(recorder), ThreadPoolExecutor(1) as worker, proxy.serving(lambda p: worker.submit(recorder.record, p)):
+    worker = ThreadPoolExecutor(1)  # keeps the order, and keeps comparing out of the way of the streams
+
+    def record(passed: Passed) -> None:
+        worker.submit(recorder.record, passed).add_done_callback(Future.result)  # or a bug there would go unseen
+
+    with closing(recorder), worker, proxy.serving(record):
         announcement = f"Watching at {proxy.url} (for OpenAI clients, {proxy.versioned_url}). Recording to {log}"
         status = _wrap(args.command, proxy, announcement) if args.command else _wait(announcement)
     for line in dict.fromkeys(text for text in held if "\n" not in text):  # the misses are in the summary

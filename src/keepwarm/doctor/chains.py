@@ -51,8 +51,7 @@ class Chains:
         self._weight = 0
 
     def find(self, new: Prompt, declared: str = "") -> Kin | None:
-        extended = (self._remembered.get((new.head, prefix)) for prefix in reversed(new.prefixes[1:]))
-        ancestor = next(filter(None, extended), None)
+        ancestor = self._extended(new)
         if ancestor and ancestor.length >= new.stem and (new.replies or not ancestor.continued):
             return Kin(ancestor)
         held = [(sent, old) for sent, old, _ in self._held.values() if not sent.side]
@@ -79,6 +78,11 @@ class Chains:
         self._weight += weight
         while len(self._held) > _MOST_HELD or (self._weight > _MOST_WEIGHT and len(self._held) > 4):
             self._release(next(iter(self._held)))
+
+    def _extended(self, new: Prompt) -> Sent | None:
+        """The longest request that `new` extends. When a whole run is repeated, that of the present run."""
+        found = [sent for prefix in new.prefixes[1:] if (sent := self._remembered.get((new.head, prefix)))]
+        return max(found, key=lambda sent: (sent.chain if sent.length >= new.stem else -1, sent.length), default=None)
 
     def _release(self, request: int | None) -> None:
         if request in self._held:
@@ -134,6 +138,8 @@ def _edited(old: Prompt, new: Prompt, same: int) -> bool:
         return (alike or old.talk[-1].text in later) and (next_step or (alike and old.head == new.head))
     if same > old.stem and len(new.replies) > len(old.replies):
         return next_step or alike or bool(again)
+    if not (same or alike or len(new.replies) > len(old.replies) or new.talk[0].text in old.texts):
+        return False  # another task, which has come just as far
     spoke_alike = same >= old.replies[0] or any(block.role == "assistant" for block in again)
     return bool(again) and spoke_alike and 2 * (same + len(again)) >= min(len(old.talk), len(new.talk)) - 2
 

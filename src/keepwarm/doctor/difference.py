@@ -20,7 +20,8 @@ class Difference(NamedTuple):
     cause: Cause
     place: Place
     culprit: str
-    kept: int  # estimated tokens that a cache could still serve
+    ahead: int = 0  # estimated tokens before it
+    kept: int = 0  # those of them that the cache is sure to have
 
     def miss(self) -> Miss:
         path, old, new, _ = self.place
@@ -39,7 +40,7 @@ class Difference(NamedTuple):
 def differences(old: Prompt, new: Prompt, length: int | None = None) -> Iterator[Difference]:
     """All that keeps `new` from extending `old`, or only its first `length` blocks of talk."""
     if old.model != new.model:
-        yield Difference("model", Place("model", old.model, new.model), "model", 0)
+        yield Difference("model", Place("model", old.model, new.model), "model")
     yield from _settings(old, new, "", [])
     head = [("tools", old.tools, new.tools), ("system", old.system, new.system)]
     talk = old.talk[:length]
@@ -51,7 +52,7 @@ def differences(old: Prompt, new: Prompt, length: int | None = None) -> Iterator
                 place = in_blocks(old.body, was, new.body, now)
                 within = estimate(place.old[: place.position])
                 culprit = culprits.of_blocks(place, old, was, new, now)
-                yield Difference(_CAUSES[section], place, culprit, _kept(old, passed, within))
+                yield Difference(_CAUSES[section], place, culprit, *_kept(old, passed, within))
             if was:
                 passed.append(was)
 
@@ -66,14 +67,14 @@ def _same(old: Block | None, new: Block | None, one_dialect: bool) -> bool:
 def _settings(old: Prompt, new: Prompt, section: str, passed: list[Block]) -> Iterator[Difference]:
     for path in SETTINGS.get(section, ()):
         if place := in_values(old.settings[path], new.settings[path], path):
-            yield Difference("settings", place, "settings", _kept(old, passed, 0))
+            yield Difference("settings", place, "settings", *_kept(old, passed, 0))
 
 
-def _kept(old: Prompt, passed: list[Block], within: int) -> int:
+def _kept(old: Prompt, passed: list[Block], within: int) -> tuple[int, int]:
     """An automatic cache serves up to the difference; one with markers, only up to the marker before it."""
-    if not old.markers:
-        return size(passed) + within
-    return size(passed[: max((index + 1 for index, block in enumerate(passed) if block.marker), default=0)])
+    ahead = size(passed) + within
+    marked = max((index + 1 for index, block in enumerate(passed) if block.marker), default=0)
+    return ahead, size(passed[:marked]) if old.markers else ahead
 
 
 def carried(old: Prompt, new: Prompt) -> int:

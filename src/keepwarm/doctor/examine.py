@@ -15,6 +15,7 @@ from keepwarm.doctor.rates import rates
 
 _SIDE_SOURCES = ("compaction", "keepalive", "aside", "suggestion")
 _ROUNDING = 256  # tokens; no cache that matches exactly reads in larger steps
+_SLIGHT = 16  # tokens; an estimate cannot tell that so few were left out
 # What is sent, yet left out of the provider's key.
 _UNKEYED = {"openai": ("tool_choice", "parallel_tool_calls")}
 
@@ -102,7 +103,7 @@ class Examiner:
     ) -> Miss | None:
         parent, new, read = kin.parent, logged.prompt, logged.usage.read or 0
         lost, stale = owed - read, unchanged.expired(idle, parent.lifetime)
-        if changes and (lost <= 0 or (lost < _ROUNDING and read > 2 * changes[0].kept + 4 * _ROUNDING)):
+        if changes and (lost <= 0 or (lost < _ROUNDING and _at_stake(kin, changes[0], owed) > 4 * _ROUNDING)):
             # The provider read past the change. Unless an older request explains that, it is no part of the key.
             if not kin.ancestor:
                 brief = (c for c in changes if c.cause == "settings" or c.culprit == "billing")
@@ -154,7 +155,13 @@ class Examiner:
 
 def owed_tokens(counted: int | None, estimated: int, due: int, prompt: int) -> int | None:
     """What a request should have read: its parent's prompt, less what it left out. `due` is carried, by estimate."""
-    return None if counted is None else min(round(counted * due / max(estimated, 1)), prompt)
+    share = due / estimated if estimated - due > _SLIGHT else 1
+    return None if counted is None else min(round(counted * share), prompt)
+
+
+def _at_stake(kin: Kin, change: Difference, owed: int) -> float:
+    """The tokens that a change would cost if the provider counted it."""
+    return owed * (1 - max(change.ahead, kin.ancestor.tokens if kin.ancestor else 0) / max(kin.parent.tokens, 1))
 
 
 def _new_from(prompt: Prompt, kin: Kin | None) -> int:

@@ -38,7 +38,7 @@ class Passed(Struct):
 class Proxy:
     def __init__(self, upstream: str, port: int) -> None:
         self._upstream = _checked(upstream)
-        self._on_passed: Callable[[Passed], object] = lambda passed: None
+        self._on_passed: Callable[[Passed], None] = lambda passed: None
         try:
             self._client = httpx2.AsyncClient(
                 timeout=httpx2.Timeout(None, connect=20),
@@ -61,7 +61,7 @@ class Proxy:
         return {"ANTHROPIC_BASE_URL": self.url} | versioned
 
     @contextmanager
-    def serving(self, on_passed: Callable[[Passed], object]) -> Iterator[None]:
+    def serving(self, on_passed: Callable[[Passed], None]) -> Iterator[None]:
         """Serve in a thread, which leaves the signals to the caller."""
         self._on_passed = on_passed
         config = uvicorn.Config(

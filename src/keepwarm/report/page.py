@@ -112,7 +112,7 @@ def _group(group: Group) -> str:
     first, rest = group.misses[0], group.misses[1:_MOST_MISSES]
     advice, basis = ADVICE[first.culprit], "" if group.measured else " (predicted)"
     price = f"{counted(len(group.misses), 'time')}, {group.tokens:,} tokens{basis}"
-    more = f"<details><summary>The next {len(rest)}</summary>{''.join(map(_miss, rest))}</details>" if rest else ""
+    more = f"<details><summary>{len(rest)} more</summary>{''.join(map(_miss, rest))}</details>" if rest else ""
     return (
         f'<article class="{"avoidable" if first.avoidable else ""}"><h3><span><em>{first.cause}</em>{advice.finding}'
         f"</span><span><small>{price}</small>{_text(_money(group.cost))}</span></h3>"

@@ -34,8 +34,9 @@ def cost_over_time(rows: Sequence[Row]) -> str:
     ]
     form = "%H:%M:%S" if length < 600 else "%H:%M" if length < 43_200 else "%d %b %H:%M"
     ticks = [(n / 4, time.strftime(form, time.localtime(first + length * n / 4))) for n in range(5)]
+    decimals = 0 if top >= 40 else max(2, 2 - math.floor(math.log10(top)))
     body = f'<path class="area" d="{line}V{_BOTTOM}Z"/><path class="line" d="{line}"/>{"".join(dots[:_MOST_POINTS])}'
-    return _figure("Running cost", body, top, lambda cost: f"${cost:,.6g}", ticks if timed else [])
+    return _figure("Running cost", body, top, lambda cost: f"${cost:,.{decimals}f}", ticks if timed else [])
 
 
 def tokens_by_request(rows: Sequence[Row]) -> str:
