@@ -17,6 +17,25 @@ def try_lock(descriptor: int) -> bool:
     return True
 
 
+def open_folder(folder: str) -> int:
+    """A descriptor by which to lock a folder."""
+    return os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+
+
+def open_unnamed(folder: str, mode: int) -> int | None:
+    """A new file that vanishes with this process unless it is given a name. None where the system has no such thing."""
+    if sys.platform == "linux" and os.path.isdir("/proc/self/fd"):
+        with suppress(OSError):
+            return os.open(folder, os.O_WRONLY | os.O_TMPFILE, mode)
+    return None
+
+
+def give_name(descriptor: int, path: str) -> None:
+    """Put a file from `open_unnamed` into its folder."""
+    # The path is absolute, but only with a folder's descriptor does Python follow the link.
+    os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
+
+
 def is_mine(status: os.stat_result) -> bool:
     """Whether a file belongs to the user that this process runs as."""
     return status.st_uid == os.geteuid()

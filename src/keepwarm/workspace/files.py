@@ -1,10 +1,12 @@
 """Saving a file so that it is never half written and stays what it was: mode, owner, links."""
 
+import asyncio
 import errno
 import os
 import shutil
-import stat
-from contextlib import suppress
+import time
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 
@@ -15,6 +17,26 @@ from keepwarm.workspace.text import printable, reason, require_regular
 
 # The file may be writable although it cannot be replaced: its folder is closed, or it is a mount point.
 _CANNOT_REPLACE = (errno.EACCES, errno.EPERM, errno.EBUSY, errno.EXDEV, errno.EROFS)
+LONGEST_WAIT = 30  # seconds, for another session's change
+
+
+@asynccontextmanager
+async def alone(path: Path) -> AsyncIterator[None]:
+    """Hold from reading a file to saving it, or one of two sessions that change it together loses its change."""
+    with ExitStack() as stack:
+        # The folder is locked, since a save replaces the file. If it is new or takes no locks, go on without.
+        with suppress(OSError, ValueError):
+            descriptor = posix.open_folder(os.path.dirname(os.path.realpath(path)))
+            stack.callback(os.close, descriptor)
+            deadline = time.monotonic() + LONGEST_WAIT
+            while not posix.try_lock(descriptor):
+                if time.monotonic() > deadline:
+                    raise ToolError(
+                        f"{printable(str(path))} was not changed: another process has kept its folder locked for "
+                        f"{LONGEST_WAIT} s. Tell the user."
+                    )
+                await asyncio.sleep(0.01)
+        yield
 
 
 def save(path: Path, data: bytes, backups: Path) -> None:
@@ -69,17 +91,20 @@ def _try_replace(target: Path, data: bytes, status: os.stat_result) -> bool:
 
 def _replace(target: Path, data: bytes, status: os.stat_result | None) -> None:
     draft = target.with_name(f".keepwarm-{os.urandom(6).hex()}")
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if status else 0o666)
+    mode = 0o600 if status else 0o666
+    unnamed = posix.open_unnamed(str(target.parent), mode)  # so that a kill leaves no half of a draft in the project
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode) if unnamed is None else unnamed
     try:
         with open(descriptor, "wb") as file:
             if status:
                 posix.set_group(descriptor, status.st_gid)
-                shutil.copystat(target, draft)  # For extended attributes and access lists.
             file.write(data)
             file.flush()
             os.fsync(descriptor)
+            if unnamed is not None:
+                posix.give_name(descriptor, str(draft))
         if status:
-            draft.chmod(stat.S_IMODE(status.st_mode))  # Writing clears the set-user-ID bit.
+            shutil.copystat(target, draft)  # The mode, extended attributes and access lists.
             os.utime(draft)
         draft.replace(target)
     except BaseException:
