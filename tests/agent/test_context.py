@@ -141,7 +141,7 @@ def talkative(project, server):
 
 async def test_compaction_forks_the_last_request_within_one_turn(project, server, dialect, talkative):
     server.will(*talkative)
-    server.will(*[Say("The summary.", [Call("shell", {"command": "touch ran"})])] * 5, source="compaction")
+    server.will(*[Say("The summary. " * 60, [Call("shell", {"command": "touch ran"})])] * 5, source="compaction")
     assert (await project.agent().turn("The task.")).status == "done"
     index = next(i for i, e in enumerate(server.exchanges) if e.source == "compaction")
     last, fork, after, next_one = server.exchanges[index - 1 : index + 3]
@@ -167,7 +167,15 @@ async def test_a_summarys_pointer_leads_back_to_everything(project, server, talk
 
 
 @pytest.mark.parametrize(
-    "summary", [Say(""), Fail(400, "No."), TOO_LONG, Say(numbered(600)), Say("Cut", stop="length")]
+    "summary",
+    [
+        Say(""),
+        Fail(400, "No."),
+        TOO_LONG,
+        Say(numbered(600)),
+        Say("Cut", stop="length"),
+        Say("Let me check.", [Call("search", {})]),
+    ],
 )
 async def test_without_a_summary_the_oldest_turns_are_pruned_but_not_the_first_message(
     project, server, talkative, summary
@@ -201,13 +209,13 @@ async def test_a_window_smaller_than_the_profile_says_is_learnt_from_the_refusal
     assert sum(e.status == 400 and e.source == "turn" for e in server.exchanges) == 1
 
 
-async def test_a_step_that_alone_overflows_is_cut_down(project, server):
+async def test_results_that_would_overflow_are_held_back_on_entry(project, server):
     project.set(context_window=16_000)
     server.window = 16_000
     server.will([step.calls[0] for step in reads(project, 20, lines=100)])
     assert (await project.agent().turn("go")).status == "done"
-    assert breaks(server) == ["compact"]
-    assert 0 < sum("recall(" in result for result in server.exchanges[-1].results) < 20
+    assert breaks(server) == []
+    assert 0 < sum("Not shown" in result for result in server.exchanges[-1].results) < 20
 
 
 async def test_a_huge_paste_is_cut_once(project, server, dialect):
@@ -273,3 +281,56 @@ async def test_recall_has_the_arguments_of_a_call_whose_output_was_cut_too(proje
     server.will(Call("recall", {"ref": "3"}))
     await agent.turn("again")
     assert all(text in server.exchanges[-1].results[-1] for text in (script, "\n2500\n"))
+
+
+@pytest.mark.parametrize("growing", [False, True])
+async def test_overlapping_reads_of_one_file_still_fold(project, server, growing):
+    path = project.write("a.txt", numbered(9000))
+
+    def page(number):
+        def step(exchange):
+            if growing:
+                path.write_text(f"new line {number}\n{path.read_text()}")
+            return Call("read", {"path": "a.txt", "start": number * 140 + 1, "end": number * 140 + 150})
+
+        return step
+
+    server.will(*map(page, range(60)))
+    await project.agent().turn("go")
+    assert set(breaks(server)) == {"fold"}
+    assert max(e.usage.prompt for e in server.exchanges) < 90_000
+
+
+async def test_the_read_just_made_is_spelled_out_if_a_compaction_takes_what_it_points_at(project, server):
+    read, *others = reads(project, 4)
+    server.will(read, *others, read, TOO_LONG)
+    await project.agent().turn("go")
+    assert "unchanged" in server.exchanges[-3].results[-1]
+    assert "f0 200:" in server.exchanges[-1].results[-1]
+
+
+async def test_the_users_reason_for_a_refusal_is_never_folded(project, server):
+    words = "Never touch the production database. " * 5
+
+    async def refuse(question):
+        return Answer(False, feedback=words)
+
+    server.will(Call("shell", {"command": "touch x"}), *reads(project, 45))
+    await project.agent(yes=False, approve=refuse).turn("go")
+    assert "fold" in breaks(server)
+    assert words in server.exchanges[-1].text
+
+
+async def test_a_head_that_fills_the_window_is_named_as_the_cause(project, server):
+    project.set(context_window=8000)
+    project.write("AGENTS.md", numbered(400))
+    assert "shorten AGENTS.md" in (await project.agent().turn("go")).error
+
+
+@pytest.mark.parametrize("calls", [(), [Call("search", {})]])
+async def test_a_last_reply_too_large_for_a_smaller_window_is_no_dead_end(project, server, calls):
+    server.will(Say(numbered(700), calls))
+    await project.agent(max_steps=1).turn("one")
+    project.set(context_window=8000)
+    server.window = 8000
+    assert (await (await project.resumed()).turn("two")).text == "Done."

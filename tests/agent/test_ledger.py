@@ -1,6 +1,7 @@
 """After any read, a reader who has nothing but the request can rebuild every line that was asked for."""
 
 import json
+import os
 import random
 import re
 
@@ -10,9 +11,14 @@ from harness import breaks
 from keepwarm.bench.server import Call
 from keepwarm.prompt import fold
 
+SEEDS = int(os.environ.get("LEDGER_SEEDS", 25))
+
 
 class Reader:
-    """Follows one file through a request as a model would. It shares no code with the ledger."""
+    """Follows one file through a request as a model would. It shares no code with the ledger.
+
+    It fails at a pointer to lines that it has not met.
+    """
 
     def __init__(self, exchange):
         self.lines = {}  # number -> text
@@ -21,7 +27,8 @@ class Reader:
             calls |= {call["id"]: call["function"] for call in message.get("tool_calls", [])}
             if message["role"] == "tool":
                 call = calls[message["tool_call_id"]]
-                getattr(self, call["name"])(json.loads(call["arguments"]), message["content"])
+                carries = "still in use:]" in message["content"]
+                getattr(self, "read" if carries else call["name"])(json.loads(call["arguments"]), message["content"])
 
     def shell(self, arguments, result):
         pass
@@ -37,29 +44,29 @@ class Reader:
         new = [None] * max(growth + 1, 0)
         removed = len(new) - growth
         if "old" in arguments and "new" in arguments:
-            removed = arguments["old"].count("\n") + 1
-            held = [self.lines.get(start + n) for n in range(removed)]
-            if None not in held and arguments["old"] in "\n".join(held):
-                new = "\n".join(held).replace(arguments["old"], arguments["new"]).split("\n")
-            else:
-                new = arguments["new"].split("\n")  # right only for the lines that it covers whole
+            old, new = arguments["old"].split("\n"), arguments["new"].split("\n")
+            removed = len(old)
+            # What is left of the first and last line is known only if they were.
+            new[0] = (self.lines.get(start) or old[0]).partition(old[0])[0] + new[0]
+            new[-1] += (self.lines.get(start + removed - 1) or old[-1]).partition(old[-1])[2]
         after = {n + growth: text for n, text in self.lines.items() if n >= start + removed}
         self.lines = {n: text for n, text in self.lines.items() if n < start} | after | dict(enumerate(new, start))
 
     def read(self, arguments, result):
         rows, before = iter(result.split("\n")), self.lines
-        self.lines = {} if "has changed" in result else dict(before)
+        self.lines = {} if "has changed" in result or "still in use:]" in result else dict(before)
         for row in rows:
             if shown := re.fullmatch(r"\[lines (\d+)-(\d+) of \d+\]", row):
                 self.lines |= {n: next(rows) for n in range(int(shown[1]), int(shown[2]) + 1)}
             elif same := re.fullmatch(
-                r"\[lines (\d+)-(\d+) unchanged: you have them above(?: as lines (\d+)-\d+)?\]", row
+                r"\[lines (\d+)-(\d+) unchanged(?:.* lines (\d+)-\d+|: you have them above)?\]", row
             ):
                 first, last, old = int(same[1]), int(same[2]), int(same[3] or same[1])
                 self.lines |= {n: before.get(old + n - first) for n in range(first, last + 1)}
+                assert "above" not in row or all(self.lines[n] is not None for n in range(first, last + 1)), row
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(SEEDS))
 async def test_every_line_asked_for_can_be_rebuilt_from_the_request(project, server, seed):
     pick, serial, pointers = random.Random(seed), iter(range(10**6)), 0
 
@@ -98,18 +105,13 @@ async def test_every_line_asked_for_can_be_rebuilt_from_the_request(project, ser
             await play(Call("write", {"path": "a.txt", "content": "\n".join(lines[:start] + fresh(60)) + "\n"}))
         elif action == "fold" and (plan := fold.plan(agent.history, fold.Rails(0, pick.randint(1, 8), 0))):
             agent.upkeep.fold(plan, "for the test")
-            assert_no_pointer_dangles(agent)
+            await play(Call("shell", {"command": "true"}))
+            Reader(server.exchanges[-1])
         elif action == "compact" and agent.link.last:
             await agent.upkeep.compact()
-            assert_no_pointer_dangles(agent)
+            await play(Call("shell", {"command": "true"}))
+            Reader(server.exchanges[-1])
         elif action == "resume" and agent.session.stored:
             agent = await project.resumed()
     assert pointers
     assert set(breaks(server)) <= {"fold", "compact"}
-
-
-def assert_no_pointer_dangles(agent):
-    entries = {entry.id: entry for entry in agent.history.entries}
-    for entry in entries.values():
-        for source in getattr(entry, "needs", ()):
-            assert entries[source] == agent.history.node(source)

@@ -137,7 +137,7 @@ class Agent:
             continued = continued + 1 if cut_off else 0
             if reply and reply.calls:
                 async with lifetime.kept_warm(self.link, self.emit, self.settings.cache.keepalive):
-                    results = await self.runner.run(reply.calls)
+                    results = await self.runner.run(reply.calls, self.upkeep.step_limit)
                 if self.runner.refused:
                     return
                 self.notes.tell(repeats.check(reply.calls, results))
@@ -174,6 +174,8 @@ class Agent:
             attempt += 1
 
     async def _may_stop(self, completion: Completion) -> bool:
+        if completion.stop == "refusal" and not self._text:
+            raise KeepwarmError("The provider declined to answer. Put the request another way.")
         if completion.stop == "refusal":
             self.emit(Notice("The provider stopped this reply as a refusal."))
         elif not self._text:

@@ -1,6 +1,7 @@
 """Running a reply's calls: reads together, changes in order, each judged as it runs and answered exactly once."""
 
 import asyncio
+import math
 import os
 from collections.abc import Callable, Sequence
 from itertools import groupby
@@ -20,6 +21,7 @@ from keepwarm.tools.base import Answer, Change, Output, Question, Tool, Workplac
 from keepwarm.tools.toolbox import Toolbox
 
 _CONTEXT_LINES = 3
+_ALWAYS_SHOWN = 300  # tokens
 
 
 class Runner:
@@ -39,10 +41,12 @@ class Runner:
         self.asking = asyncio.Lock()  # one question at a time
         self.refused = False  # the turn is to end with this step, as the user or a hook said no
         self._running: dict[str, _Running] = {}
+        self._room = math.inf
 
-    async def run(self, calls: Sequence[Call]) -> list[Result]:
+    async def run(self, calls: Sequence[Call], room: float) -> list[Result]:
+        """`room` is how many tokens the results may take together."""
         results = []
-        self.refused = False
+        self.refused, self._room = False, room
         try:
             for together, group in groupby(calls, self._is_concurrent):
                 for batch in [list(group)] if together else ([call] for call in group):
@@ -52,6 +56,7 @@ class Runner:
             raise
         finally:
             self._running.clear()
+            self._room = math.inf
         return results
 
     def close_open_calls(self, why: str) -> None:
@@ -105,9 +110,23 @@ class Runner:
         text = cut(start, end, omitted, history.next_id) if omitted else start + end
         images = output.images if self.place.vision else ()
         text += "\n[An image was left out: this model takes only text.]" if images != output.images else ""
-        result = history.result(
-            Result(running.id, text, images, output.error, spill, output.lasting, output.seen, output.needs)
+        seen, quotes_user = output.seen, running.quotes_user
+        result = Result(
+            running.id,
+            history.clean(text),
+            images,
+            output.error,
+            spill,
+            output.lasting,
+            seen,
+            output.needs,
+            quotes_user,
         )
+        if result.tokens > max(self._room, _ALWAYS_SHOWN) and not (quotes_user or images):
+            stub = f"[Not shown, as this reply's other results fill the window: recall({history.next_id})]"
+            result = Result(running.id, stub, error=output.error, spill=spill or session.spill(result.text))
+        self._room -= result.tokens
+        result = history.result(result)
         self.emit(ToolEnded(running.id, running.name, result.text, result.error))
         return result
 
@@ -117,7 +136,7 @@ class _Running:
 
     def __init__(self, runner: Runner, call_id: str, name: str, nested: bool = False) -> None:
         self.place, self.id, self.name, self.nested = runner.place, call_id, name, nested
-        self.sandboxed = self.began = False
+        self.sandboxed = self.began = self.quotes_user = False
         self.output: Output | None = None
         self.so_far = ""
         self.its_turn = asyncio.Event()
@@ -201,6 +220,7 @@ class _Running:
 
     def _heed(self, answer: Answer, rules: tuple[str, ...]) -> None:
         if not answer.allow:
+            self.quotes_user = bool(answer.feedback)
             self._runner.refused |= answer.stop
             said = f"They say: {answer.feedback}" if answer.feedback else "Do not try it another way."
             raise ToolError(f"The user refused this call. {said}")
@@ -213,6 +233,7 @@ class _Running:
         async with self._runner.asking:
             answer = await self._runner.approve(Question(kind, self.id, self.name, self._arguments, reason))
         self._runner.refused |= answer.stop and not answer.allow
+        self.quotes_user = bool(answer.feedback)
         return answer
 
     async def earlier(self) -> None:

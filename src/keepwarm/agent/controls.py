@@ -196,7 +196,7 @@ class Controls:
         changed: dict[int, Entry] = {} if profile.vision else retract.without_images(history.entries)
         if (old.provider, old.model, old.dialect) != (new.provider, new.model, new.dialect):
             changed |= retract.for_another_model(history.entries, profile.foreign_reasoning, profile.foreign_call)
-        elif profile.bound_reasoning and not rewrite.setup:
+        elif profile.bound_reasoning and (not rewrite.setup or old.markers != new.markers):
             changed |= fold.without_reasoning(history.entries)
         in_band = tuple(e.id for e in history.entries if isinstance(e, Note) and e.native and rewrite.setup)
         history.rewrite(replace(rewrite, replaced=tuple(changed.values()), dropped=rewrite.dropped + in_band))

@@ -6,6 +6,7 @@ from keepwarm.prompt.usage import Usage
 from keepwarm.providers.profile import Profile
 from keepwarm.store.records import Exchange
 
+_TELLING = 200  # tokens added, that no count should miss
 _ZERO_RUN = 3  # requests in a row that read nothing, before that is taken to be the rule
 
 
@@ -18,12 +19,15 @@ def miss(predicted: int | None, usage: Usage, expired: bool, profile: Profile) -
 
 
 def explain(exchange: Exchange, earlier: Sequence[Exchange], profile: Profile) -> Iterator[str]:
-    usage, previous = exchange.usage, earlier[-1].usage.prompt if earlier else None
-    if not exchange.broke and previous and usage.prompt and usage.prompt < previous * 0.9:
-        yield (
-            f"The prompt grew, yet the server counted {usage.prompt:,} tokens after {previous:,}. It may be dropping "
-            "old messages: raise its context size, or set context.window to what it really holds."
-        )
+    usage = exchange.usage
+    if earlier and not exchange.broke and usage.prompt and (previous := earlier[-1].usage.prompt):
+        sent = exchange.estimate - earlier[-1].estimate
+        stalled = profile.self_hosted and sent > _TELLING and usage.prompt - previous < sent / 8
+        if stalled or usage.prompt < previous * 0.9:
+            yield (
+                f"The prompt grew, yet the server counted {usage.prompt:,} tokens after {previous:,}. It may be "
+                "dropping old messages: raise its context size, or set context.window to what it really holds."
+            )
     if not exchange.miss:
         return
     zeros = next(

@@ -21,6 +21,8 @@ from keepwarm.providers.transport import Http
 from keepwarm.store.records import Exchange, Source
 from keepwarm.store.session import Session
 
+_MARKED_LONG = 3600  # seconds that a long marker asks for
+
 
 class Link:
     def __init__(
@@ -74,7 +76,9 @@ class Link:
     @property
     def lifetime(self) -> float | None:
         profile = self.endpoint.profile
-        return (profile.long_lifetime if self.last and self.last.long else None) or profile.lifetime
+        if not (self.last and self.last.long):
+            return profile.lifetime
+        return profile.long_lifetime or (_MARKED_LONG if profile.markers in ("two", "four") else profile.lifetime)
 
     @property
     def warm_for(self) -> float | None:
@@ -136,7 +140,7 @@ class Link:
         )
 
     def _show(self, kind: Literal["text", "reasoning"], text: str) -> None:
-        shown = text.encode(errors="replace").decode()  # half of a surrogate pair is mended only in the whole reply
+        shown = self.session.history.clean(text)  # half of a surrogate pair is mended only in the whole reply
         self._emit(TextDelta(shown) if kind == "text" else ReasoningDelta(shown))
 
     async def _send(

@@ -1,11 +1,14 @@
 """Looking after the context before a request: folding when that pays, and making room when it must."""
 
+from functools import partial
+
 from keepwarm.agent.bill import dollars
 from keepwarm.agent.events import BreakDeclared, Emit, Notice
 from keepwarm.agent.link import Link
 from keepwarm.config.settings import Context
+from keepwarm.errors import KeepwarmError
 from keepwarm.prompt import compact, fold, retract
-from keepwarm.prompt.entries import Reply, Text
+from keepwarm.prompt.entries import Reply
 from keepwarm.prompt.history import History
 from keepwarm.prompt.tokens import estimate
 from keepwarm.providers import prices
@@ -13,6 +16,7 @@ from keepwarm.providers.failures import ProviderError
 from keepwarm.tools.base import LONGEST_RESULT
 
 _LONGEST_TAIL = 16_000  # tokens that a compaction keeps as they are
+_LEAST_SUMMARY = 100  # tokens
 _SMALLEST_WINDOW = 8_000  # that is guessed from a refusal which states none
 _ROOM_WON = 0.9  # a forced fold that leaves the context fuller than this share of the limit would soon be forced again
 
@@ -51,29 +55,39 @@ class Upkeep:
     def foldable(self) -> fold.Fold | None:
         return fold.plan(self._history, fold.Rails.within(self.window), self._link.scale, bound=self._bound)
 
+    @property
+    def step_limit(self) -> float:
+        """Estimated tokens in all the results of one reply."""
+        return max(self.limit / 2, self.limit * _ROOM_WON - self._link.in_use) / self._link.scale
+
     async def tend(self) -> None:
         """Called once before each request."""
         in_use = self._link.in_use
         if in_use > self.limit:
-            plan = self.foldable()
-            if plan and in_use - plan.saved < self.limit * _ROOM_WON:
-                self.fold(plan, "to fit the window")
-            else:
-                await self.compact()
+            await self._fit(in_use)
         elif self._settings.policy == "thrifty" and in_use >= fold.Rails.within(self.window).least_context:
             self._fold_if_it_pays()
 
-    def _fold_if_it_pays(self) -> None:
-        link, plan = self._link, self.foldable()
-        if plan is None:
-            return
-        cold = link.expired or (link.last and self._history.declared_since(link.last.known) == "reconfigure")
-        if (cold or plan.pays(link.endpoint.ratios, link.long)) and not (
-            self._bound and _turn_holds_reasoning(self._history)
-        ):
-            self.fold(
-                plan, "while the cache is cold anyway" if cold else "as their rent has reached the price", bool(cold)
+    async def _fit(self, in_use: int) -> None:
+        if (head := self._history.head.tokens) > self.limit * _ROOM_WON:
+            raise KeepwarmError(
+                f"Tools, instructions and map take about {head:,} of the window's {self.window:,} tokens, which leaves "
+                "no room to work in. Raise context.window, or shorten AGENTS.md and start a new session."
             )
+        plan = self.foldable()
+        if plan and in_use - plan.saved < self.limit * _ROOM_WON:
+            self.fold(plan, "to fit the window")
+        else:
+            await self.compact()
+
+    def _fold_if_it_pays(self) -> None:
+        link = self._link
+        if (self._bound and _turn_holds_reasoning(self._history)) or not (plan := self.foldable()):
+            return
+        if link.expired or (link.last and self._history.declared_since(link.last.known) == "reconfigure"):
+            self.fold(plan, "while the cache is cold anyway", free=True)
+        elif plan.pays(link.endpoint.ratios, link.long):
+            self.fold(plan, "as their rent has reached the price")
 
     def fold(self, plan: fold.Fold, why: str, free: bool = False) -> None:
         link = self._link
@@ -93,45 +107,39 @@ class Upkeep:
         before = link.in_use
         room = max(self.limit / link.scale - history.head.tokens, 500)
         held = history.tokens - history.head.tokens
-        tail, most = (
-            min(_LONGEST_TAIL, room / 6, held / 4) / 2**shrink,
-            (min(room, held) if shrink else room) / 1.5 / 2**shrink,
-        )
-        rewrite = compact.plan(history, "", tail, most, bound=self._bound)
-        if rewrite is None:
-            return False
-        message = "Cut down the largest entries to fit the window"
-        if rewrite.summary:
+        tail = min(_LONGEST_TAIL, room / 6, held / 4) / 2**shrink
+        most = (min(room, held) if shrink else room) / 1.5 / 2**shrink
+        plan = partial(compact.plan, history, most=most, bound=self._bound)
+        rewrite, message = plan("", tail), "Cut down the largest entries to fit the window"
+        if rewrite and rewrite.summary:
             summary, problem = await self._summary(focus, room / 3) if shrink < 2 else (None, "it was still too long")
-            kept = tail if summary else min(most, held) / 2
-            rewrite = compact.plan(history, summary, kept, most, bound=self._bound) or compact.plan(
-                history, summary, 0, most, bound=self._bound
-            )
-            message = (
-                "Compacted" if summary else f"No summary could be made ({problem}), so the oldest turns were pruned"
-            )
+            if problem:
+                message = f"No summary could be made ({problem}), so the oldest turns were pruned"
+                rewrite = plan(summary, min(most, held) / 2, keep_first=True) or plan(summary, 0, keep_first=True)
+            else:
+                rewrite, message = plan(summary, tail), "Compacted"
         if rewrite is None:
             return False
         history.rewrite(rewrite)
         cost = link.premium(link.in_use - history.head.tokens * link.scale)
-        sizes = f"about {before:,} tokens to {link.in_use:,}"
-        self._emit(
-            BreakDeclared("compact", f"{message}: {sizes}. recall opens the rest. Predicted: {dollars(cost)}.", cost)
-        )
+        message += f": about {before:,} tokens to {link.in_use:,}. recall opens the rest. Predicted: {dollars(cost)}."
+        self._emit(BreakDeclared("compact", message, cost))
         return True
 
     async def _summary(self, focus: str, longest: float) -> tuple[str | None, str]:
-        """The summary, or why there is none."""
+        """What the model wrote, and why that cannot stand for the conversation, if it cannot."""
         try:
             completion = await self._link.fork("compaction", compact.ASK + (f"\nFocus on: {focus}" if focus else ""))
         except ProviderError as error:
             return None, self._history.clean(str(error)).rstrip(".")
-        summary = self._history.clean("".join(part.text for part in completion.parts if isinstance(part, Text)).strip())
+        reply = Reply(completion.parts)
+        summary = self._history.clean(reply.text.strip())
         if not summary:
             return None, "the model wrote none"
         if completion.stop != "done" or estimate(summary) > longest:
             return None, "the model's was too long"
-        return summary, ""
+        # A few words and a call are more likely "let me check" than a summary.
+        return summary, "the model called a tool instead" if reply.calls and estimate(summary) < _LEAST_SUMMARY else ""
 
     async def make_room(self, stated: int | None, attempt: int) -> bool:
         """The server found the prompt too long, and perhaps `stated` its window. False if nothing more can go."""

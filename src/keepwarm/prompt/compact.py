@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from keepwarm.prompt import fold
-from keepwarm.prompt.entries import Entry, Note, Reply, Result, User
+from keepwarm.prompt import fold, restate
+from keepwarm.prompt.entries import Call, Entry, Note, Reply, Result, User
 from keepwarm.prompt.history import History, Rewrite
 from keepwarm.prompt.tokens import estimate
 
@@ -18,32 +18,42 @@ Open: what is left to do or is failing, and your next step.
 Be exact and brief."""
 
 
-def plan(history: History, summary: str | None, budget: float, most: float, *, bound: bool = False) -> Rewrite | None:
-    """Keep the newest steps that fit `budget`. Without a summary this is a prune, which keeps the first message too.
+def plan(
+    history: History, summary: str | None, budget: float, most: float, *, keep_first: bool = False, bound: bool = False
+) -> Rewrite | None:
+    """Keep the user's last message, and the newest steps that fit `budget`. Without a summary this is a prune.
 
     What must stay is cut down if it is more than `most`. None if there is nothing to take out.
     """
     entries = history.entries
-    edge = _tail(entries, budget)
     users = [entry for entry in entries if isinstance(entry, User)]
-    kept = {entry.id for entry in [*entries[edge:], *users[-1:], *(users[:1] if summary is None else [])]}
+    tail = entries[_tail(entries, budget) :]
+    if any(isinstance(entry, Reply) and _words(entry) > most / 2 for entry in tail):
+        tail = [entry for entry in tail if isinstance(entry, User | Note)]  # no stub can stand for prose or reasoning
+    kept = {entry.id for entry in [*tail, *users[-1:], *users[:keep_first]]}
     if summary is None:
         kept |= {entry.id for entry in entries if _is_summary(entry) and entry.tokens < budget / 2}
-    gone = [entry for entry in entries if entry.id not in kept]
-    if not any(isinstance(entry, Reply | User) for entry in gone):
+    if all(entry.id in kept or isinstance(entry, Note) for entry in entries):
         gone = []
     else:
         # A later note on a topic may state only what changed. Without any, the whole state is said again.
         gone = [e for e in entries if e.id not in kept or (isinstance(e, Note) and e.topic and not _is_summary(e))]
     dropped = {entry.id for entry in gone}
     left = [entry for entry in entries if entry.id not in dropped]
-    changed = _shrunk(left, most)
-    changed |= _unpointed([changed.get(entry.id, entry) for entry in left])
+    newest = _tail(left, 0)
+    dangling = (result for result in _dangling(left) if result.seen and result.id > left[newest].id)
+    changed: dict[int, Entry] = {result.id: restate.spelled_out(history, result) for result in dangling}
+
+    def now() -> list[Entry]:
+        return [changed.get(entry.id, entry) for entry in left]
+
+    changed |= _shrunk(now(), most)
+    changed |= fold.stubs(now(), _dangling(now()))
     if not gone and not changed:
         return None
     if bound:
-        changed |= fold.without_reasoning(changed.get(entry.id, entry) for entry in left)
-    note = _note(summary, max(e.id for e in gone if isinstance(e, Reply | User | Result))) if gone else None
+        changed |= fold.without_reasoning(now())
+    note = _note(summary, max(e.id for e in gone if not isinstance(e, Note))) if gone else None
     return Rewrite("compact", tuple(changed.values()), tuple(entry.id for entry in gone), note)
 
 
@@ -55,6 +65,10 @@ def shortened(text: str, tokens: float, ref: int) -> str:
 
 def cut(start: str, end: str, omitted: int, ref: int) -> str:
     return f"{start}\n[about {omitted:,} characters left out here: recall({ref}:{len(start.encode())})]\n{end}"
+
+
+def _words(reply: Reply) -> int:
+    return sum(estimate(part.text) for part in reply.parts if not isinstance(part, Call))
 
 
 def _is_summary(entry: Entry) -> bool:
@@ -102,8 +116,8 @@ def _shrunk(entries: Sequence[Entry], budget: float) -> dict[int, Entry]:
     return changed | fold.stubs(entries, results)
 
 
-def _unpointed(entries: Sequence[Entry]) -> dict[int, Entry]:
-    """Stubs for the results that would point at text that is gone."""
+def _dangling(entries: Sequence[Entry]) -> list[Result]:
+    """The results that would point at text that is gone."""
     legible: set[int] = set()
     dangling = []
     for entry in entries:
@@ -111,4 +125,4 @@ def _unpointed(entries: Sequence[Entry]) -> dict[int, Entry]:
             dangling.append(entry)
         elif isinstance(entry, Result) and not entry.folded:
             legible.add(entry.id)
-    return fold.stubs(entries, dangling)
+    return dangling

@@ -59,6 +59,7 @@ class Seen(Value, frozen=True):
     total: int  # its lines, after the call
     shown: tuple[tuple[int, int, int], ...] = ()  # row in the result's text, line in the file, count
     moves: tuple[tuple[int, int, int], ...] = ()  # old line, new line, count: what outlived a change on disk
+    pointed: tuple[tuple[int, int], ...] = ()  # line, count: asked for, and left out as held
     edited: str = ""  # for an edit, the digest before it
     splices: tuple[Splice, ...] = ()
     wrote: bool = False
@@ -126,6 +127,7 @@ class Result(Node, frozen=True, tag="result"):
     lasting: str = ""  # the newest result of this name is never folded, and is said again after a compaction
     seen: Seen | None = None
     needs: tuple[int, ...] = ()  # the results whose text it points at
+    quotes_user: bool = False  # and so is never folded
     folded: bool = False  # its text, or its call's arguments, gave way to a stub
 
     @cached_property

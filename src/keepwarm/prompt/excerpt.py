@@ -16,6 +16,7 @@ class Excerpt(NamedTuple):
     text: str
     shown: tuple[tuple[int, int, int], ...]  # see Seen
     moves: tuple[Move, ...]
+    pointed: tuple[tuple[int, int], ...]
     needs: tuple[int, ...]
 
 
@@ -54,16 +55,27 @@ def excerpt(
             rows += map(clip, lines[run.first - 1 : last])
         if last < run.last:
             rows.append(f"[lines {last + 1}-{run.last} are left out for size; read from start={last + 1}]")
-    if held:
+    asked = [part for move in held for part in _split(move, start, end) if start <= part[1] <= end]
+    if asked:
         rows.append("[Repeat this call to get the full text.]")
     if not lines:
         rows.append("[The file is empty.]")
-    return Excerpt("\n".join(rows), tuple(shown), tuple(held) if changed else (), ledger.sources(known, held))
+    needs = ledger.sources(known, ((old, count) for old, _, count in asked))
+    return Excerpt("\n".join(rows), tuple(shown), tuple(held) if changed else (), tuple(m[1:] for m in asked), needs)
 
 
-def _pointer(old: int, new: int, count: int) -> _Run:
-    where = "" if old == new else f" as lines {old}-{old + count - 1}"
-    return _Run(new, new + count - 1, pointer=f"[lines {new}-{new + count - 1} unchanged: you have them above{where}]")
+def _split(move: Move, start: int, end: int) -> Iterator[Move]:
+    """A run's parts before, within and after the lines asked for."""
+    old, new, count = move
+    edges = sorted({new, new + count, *(edge for edge in (start, end + 1) if new < edge < new + count)})
+    return ((old + first - new, first, following - first) for first, following in pairwise(edges))
+
+
+def _pointer(old: int, new: int, count: int, asked: bool = True) -> _Run:
+    """Of lines that were not asked for it says only where they are, which stays true if their text is folded."""
+    former = "" if old == new else f" lines {old}-{old + count - 1}"
+    where = f": you have them above{former and ' as'}{former}" if asked else former and f", formerly{former}"
+    return _Run(new, new + count - 1, pointer=f"[lines {new}-{new + count - 1} unchanged{where}]")
 
 
 def _gaps(held: Sequence[Move], start: int, end: int) -> Iterator[_Run]:
@@ -93,8 +105,7 @@ def _changes(known: View, held: Sequence[Move], total: int, start: int, end: int
                     yield _Run(a, b, asked=False)
                 else:
                     yield from (_Run(x, y, asked=index == 1) for index, (x, y) in enumerate(parts) if x <= y)
-        if following[2]:
-            yield _pointer(*following)
+        yield from (_pointer(*part, asked=start <= part[1] <= end) for part in _split(following, start, end))
 
 
 def _changed_spans(replaced: Sequence[ledger.Held | None], first: int, last: int) -> list[tuple[int, int]]:

@@ -1,6 +1,6 @@
 """Folding: old tool output and bulky old arguments give way to stubs that `recall` opens.
 
-It never touches the user's words, the model's prose, notes, lasting results, or text that a later result points at.
+It never touches the user's words, the model's prose, notes, lasting results, or lines that a later result points at.
 """
 
 from bisect import bisect_right
@@ -11,6 +11,7 @@ from itertools import accumulate
 import msgspec
 from msgspec.structs import replace
 
+from keepwarm.prompt import restate
 from keepwarm.prompt.entries import Call, Entry, Reply, Result, Thought, Value
 from keepwarm.prompt.history import History, Rewrite
 from keepwarm.prompt.tokens import estimate
@@ -54,13 +55,15 @@ def plan(history: History, rails: Rails, scale: float = 1, *, bound: bool = Fals
     entries = history.entries
     edge = spared_from(entries, rails.spared_tokens / scale, rails.spared_steps)
     settled = next((i + 1 for i in reversed(range(edge)) if entries[i].id == history.anchor), 0)
-    needed = _needed(entries, settled, edge)
     lasting = {e.lasting: e.id for e in entries[settled:] if isinstance(e, Result) and e.lasting}.values()
-    old = [e for e in entries[settled:edge] if isinstance(e, Result) and not (e.folded or e.id in lasting)]
-    changed = stubs(entries[settled:edge], (result for result in old if result.id not in needed))
-    if not changed:
+    old = (e for e in entries[settled:edge] if isinstance(e, Result))
+    changed = stubs(entries[settled:edge], (e for e in old if not (e.folded or e.quotes_user or e.id in lasting)))
+    restated, carriers = restate.carried(history, edge, changed)
+    changed |= restated
+    saved = sum(entry.tokens - changed[entry.id].tokens for entry in entries if entry.id in changed)
+    if saved <= 0:
         return None
-    first = next(i for i in range(settled, edge) if entries[i].id in changed)
+    first = next(i for i in range(edge) if entries[i].id in changed)
     rent = _rent(entries[first:], changed, rails.spared_tokens / scale, rails.spared_steps)
     if bound:
         changed |= without_reasoning(changed.get(entry.id, entry) for entry in entries[first:])
@@ -68,9 +71,9 @@ def plan(history: History, rails: Rails, scale: float = 1, *, bound: bool = Fals
     # An automatic cache keeps all before the first change. A marked one keeps only what a marker has kept alive.
     surviving = {"none": first, "four": settled}.get(history.setup.markers, 0)
     return Fold(
-        Rewrite("fold", tuple(changed.values()), anchor=_anchor(entries, settled, edge, needed)),
-        results=sum(isinstance(entry, Result) for entry in changed.values()),
-        saved=round(scale * sum(e.tokens - changed[e.id].tokens for e in entries[first:] if e.id in changed)),
+        Rewrite("fold", tuple(changed.values()), anchor=_anchor(entries, edge, carriers)),
+        results=sum(isinstance(entry, Result) and entry.id in changed for entry in entries[first:edge]),
+        saved=round(scale * (history.tokens - history.head.tokens - sum(entry.tokens for entry in after))),
         rewritten=round(scale * sum(entry.tokens for entry in after[surviving:])),
         rent=round(scale * rent),
     )
@@ -159,17 +162,7 @@ def _short_arguments(arguments: str, ref: int) -> str | None:
     return stub if estimate(arguments) - estimate(stub) >= _LEAST_GAIN else None
 
 
-def _needed(entries: Sequence[Entry], settled: int, edge: int) -> set[int]:
-    """The results that a spared result points at, directly or through another."""
-    needed: set[int] = set()
-    for index in reversed(range(settled, len(entries))):
-        entry = entries[index]
-        if isinstance(entry, Result) and (index >= edge or entry.id in needed):
-            needed.update(entry.needs)
-    return needed
-
-
-def _anchor(entries: Sequence[Entry], settled: int, edge: int, needed: set[int]) -> int:
-    first_left = next((i for i in range(settled, edge) if entries[i].id in needed), edge)
+def _anchor(entries: Sequence[Entry], edge: int, carriers: set[int]) -> int:
+    first_left = next((i for i in range(edge) if entries[i].id in carriers), edge)
     reply = next(i for i in range(first_left, -1, -1) if isinstance(entries[i], Reply))
     return entries[reply - 1].id

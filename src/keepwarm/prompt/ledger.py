@@ -4,13 +4,13 @@ Nothing is kept between calls: the ledger is read off the history, so resuming, 
 out of step. A line counts as held only while its text is in an entry and equals the line on disk.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
 
-from keepwarm.prompt.entries import Result, Seen, Splice
+from keepwarm.prompt.entries import Entry, Result, Seen, Splice
 from keepwarm.prompt.history import History
 
 SHORT = 240  # characters: a held run below this is easier to read again than to look up
@@ -31,17 +31,24 @@ class View(NamedTuple):
     lines: list[Held | None]
 
 
-def view(history: History, path: str) -> View:
+def view(history: History, path: str, entries: Sequence[Entry] | None = None) -> View:
+    """The file as the whole context shows it, or only these entries of it."""
     known = View("", [])
-    for entry in history.entries:
-        if isinstance(entry, Result) and entry.seen and entry.seen.path == path:
-            if entry.seen.wrote:
-                known = _after_write(entry, entry.seen, history.call_of(entry).arguments)
-            elif entry.seen.edited:
-                known = _after_edit(known, entry, entry.seen)
-            else:
-                known = _after_read(known, entry, entry.seen)
+    for result in about(history.entries if entries is None else entries, path):
+        known = after(known, result, history)
     return known
+
+
+def about(entries: Sequence[Entry], path: str) -> list[Result]:
+    return [entry for entry in entries if isinstance(entry, Result) and entry.seen and entry.seen.path == path]
+
+
+def after(known: View, result: Result, history: History) -> View:
+    """The view with one more result taken in. `known` is used up."""
+    assert result.seen
+    if result.seen.wrote:
+        return _after_write(result, result.seen, history.call_of(result).arguments)
+    return (_after_edit if result.seen.edited else _after_read)(known, result, result.seen)
 
 
 def last_known(history: History, path: str) -> str | None:
@@ -88,8 +95,9 @@ def held_runs(known: View, lines: Sequence[str], start: int, end: int) -> list[M
     return [(run[0] + 1, run[0] + 1, len(run)) for run in runs if _worth_a_pointer(lines[run[0] : run[-1] + 1])]
 
 
-def sources(known: View, moves: Sequence[Move]) -> tuple[int, ...]:
-    distinct = {held.sources for old, _, count in moves for held in known.lines[old - 1 : old - 1 + count] if held}
+def sources(known: View, runs: Iterable[tuple[int, int]]) -> tuple[int, ...]:
+    """The results that it takes to know these runs, each a first line and a count."""
+    distinct = {held.sources for first, count in runs for held in known.lines[first - 1 : first - 1 + count] if held}
     return tuple(sorted(frozenset[int]().union(*distinct)))
 
 

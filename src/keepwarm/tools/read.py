@@ -68,7 +68,7 @@ def _told(place: Workplace, path: str, file: text.TextFile, args: _Read, start: 
 
     nothing, known = ledger.View("", []), ledger.view(history, path)
     told = page(nothing if known.digest == file.digest and _insists(history, path, args) else known)
-    seen = Seen(path, file.digest, len(file.lines), told.shown, told.moves)
+    seen = Seen(path, file.digest, len(file.lines), told.shown, told.moves, told.pointed)
     return Output(told.text, seen=seen, needs=told.needs, whole=page(nothing).text if told.needs else "")
 
 

@@ -41,6 +41,8 @@ class Write(Tool[_Write]):
 
 def _written(args: _Write, place: Workplace) -> tuple[text.TextFile | None, text.TextFile]:
     path = place.path(args.path)
+    if args.path.endswith("/"):
+        raise ToolError(f"Not written: {args.path} names a folder. Name a file; its folders are made with it.")
     before = text.load(path, args.path) if os.path.exists(path) else None
     if before and ledger.last_known(place.session.history, os.path.realpath(path)) not in (None, before.digest):
         raise ToolError(f"Not written: {args.path} has changed since you last read it. Read it again first.")

@@ -1,13 +1,16 @@
 """Stored prompts as a tree of blocks, so that a request costs one look-up a block, whatever its length."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
-from os.path import commonprefix
+from functools import lru_cache
 
 from msgspec import Struct
 
 from keepwarm.wire.blocks import TURN_TOKENS, Block
 from keepwarm.wire.tokens import estimate
+
+_counted = lru_cache(maxsize=256)(estimate)  # siblings tend to part at the same few places
 
 
 class Node(Struct, eq=False):
@@ -69,8 +72,9 @@ def shared_tokens(block: Block, other: Block) -> int:
     """Tokens that two differing blocks begin with alike: never the whole of either."""
     if (block.kind, block.role, block.opens) != (other.kind, other.role, other.opens) or block.kind == "image":
         return 0
-    # A last space belongs to the token that differs.
-    text = commonprefix([block.text, other.text]).removesuffix(" ")  # noqa: RUF071 (text, not paths)
+    a, b = block.text, other.text
+    length = bisect_left(range(min(len(a), len(b))), True, key=lambda last: a[: last + 1] != b[: last + 1])
+    text = a[:length].removesuffix(" ")  # a last space belongs to the token that differs
     if not text:
         return 0
-    return min(estimate(text) + TURN_TOKENS * block.opens, block.tokens - 1, other.tokens - 1)
+    return min(_counted(text) + TURN_TOKENS * block.opens, block.tokens - 1, other.tokens - 1)
