@@ -7,7 +7,7 @@ from keepwarm.prompt import ledger
 from keepwarm.prompt.entries import Seen, Splice
 from keepwarm.tools import changing
 from keepwarm.tools.base import Arguments, Change, Context, Output, Tool, Workplace
-from keepwarm.workspace import edits, text
+from keepwarm.workspace import edits, files, text
 
 _MOST_LISTED = 20  # past this the result gives only a count, and the model no longer holds the file
 
@@ -38,11 +38,12 @@ class Edit(Tool[_Edit]):
 
     async def run(self, args: _Edit, context: Context) -> Output:
         path = context.place.path(args.path)
-        before, edited = _edited(args, context.place)
+        async with files.alone(path):
+            before, edited = _edited(args, context.place)
+            changing.commit(context.place, path, before, edited.after)
         # Line numbers of a state that the model never saw would mislead it about the lines that it holds.
         stale = ledger.last_known(context.place.session.history, os.path.realpath(path)) not in (None, before.digest)
         after, listed = edited.after, [] if stale or len(edited.splices) > _MOST_LISTED else edited.splices
-        changing.commit(context.place, path, before, after)
         splices = tuple(
             Splice(
                 s.start,

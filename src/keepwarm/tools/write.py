@@ -8,7 +8,7 @@ from keepwarm.prompt import ledger
 from keepwarm.prompt.entries import Seen
 from keepwarm.tools import changing
 from keepwarm.tools.base import Arguments, Change, Context, Output, Tool, Workplace
-from keepwarm.workspace import edits, text
+from keepwarm.workspace import edits, files, text
 
 
 class _Write(Arguments, frozen=True):
@@ -30,8 +30,9 @@ class Write(Tool[_Write]):
 
     async def run(self, args: _Write, context: Context) -> Output:
         place, path = context.place, context.place.path(args.path)
-        before, after = _written(args, place)
-        changing.commit(place, path, before, after)
+        async with files.alone(path):
+            before, after = _written(args, place)
+            changing.commit(place, path, before, after)
         seen = Seen(os.path.realpath(path), after.digest, len(after.lines), wrote=True)
         said = f"Wrote {len(after.lines)} lines"
         if before and before.lines and ledger.last_known(place.session.history, seen.path) is None:
