@@ -7,6 +7,11 @@ import signal
 import sys
 from contextlib import suppress
 
+TYPE_CHECKING = False  # The watchdog runs this file, and loads as little as it can.
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+    from collections.abc import Callable
+
 
 def try_lock(descriptor: int) -> bool:
     """Lock an open file for this process. The system releases it when the process dies, however it dies."""
@@ -86,6 +91,12 @@ if __name__ == "__main__":
         end_session(int(argument), force=True)
         with suppress(OSError):  # A watched process need not lead a session.
             os.kill(int(argument), signal.SIGKILL)
+
+
+def on_signals(loop: "AbstractEventLoop", stop: "Callable[[], object]", *, hang_up: bool = False) -> None:
+    """Call `stop` on the loop at SIGTERM, and at Ctrl-C or else when the terminal goes away."""
+    for number in (signal.SIGHUP if hang_up else signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, stop)
 
 
 def has_input(descriptor: int, seconds: float) -> bool:

@@ -10,6 +10,7 @@ import pytest
 from harness import PNG, added, breaks, numbered
 from keepwarm.agent import system
 from keepwarm.agent.events import BreakDeclared, Notice
+from keepwarm.agent.undo import beyond_undo, rewind
 from keepwarm.bench.server import Call, Say
 from keepwarm.dialects.chat import Chat
 from keepwarm.prompt.entries import Image
@@ -323,9 +324,9 @@ async def test_rewinding_undoes_files_and_conversation_and_is_declared(project, 
     agent = project.agent()
     await agent.turn("one")
     await agent.turn("a mistake")
-    target = agent.controls.turns()[-1]
-    assert [call.name for call in agent.controls.beyond_undo(target)] == ["shell"]
-    agent.controls.rewind(target, conversation=True, files_too=True)
+    target = agent.history.turns[-1]
+    assert [call.name for call in beyond_undo(agent, target)] == ["shell"]
+    rewind(agent, target, conversation=True, files_too=True)
     await (await project.resumed()).turn("better")
     assert path.read_text() == "old\n"
     assert "a mistake" not in server.exchanges[-1].text

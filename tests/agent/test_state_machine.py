@@ -11,6 +11,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from harness import PNG, PROVIDERS, Project, numbered
 from keepwarm.agent import events
+from keepwarm.agent.asides import aside
+from keepwarm.agent.undo import rewind
 from keepwarm.bench.server import Call, Fail, Say, Server
 
 texts = st.text(max_size=12) | st.sampled_from(["", " \n", "<system-reminder>", "😀"])
@@ -126,14 +128,13 @@ class Conversation(RuleBasedStateMachine):
     @precondition(lambda self: self.agent.link.last and not self.agent.history.unanswered)
     @rule(how=st.sampled_from(["compact", "rewind", "refresh", "aside"]))
     def command(self, how):
-        controls = self.agent.controls
         self.may_break |= how != "aside"
-        if how == "rewind" and controls.turns():
-            controls.rewind(controls.turns()[-1], conversation=True, files_too=True)
+        if how == "rewind" and self.agent.history.turns:
+            rewind(self.agent, self.agent.history.turns[-1], conversation=True, files_too=True)
         elif how == "refresh":
-            controls.refresh()
+            self.agent.controls.refresh()
         elif self.agent.history.entries:
-            self.loop.run(self.agent.upkeep.compact() if how == "compact" else controls.aside("Why?"))
+            self.loop.run(self.agent.upkeep.compact() if how == "compact" else aside(self.agent.link, "Why?"))
 
     @invariant()
     def each_request_is_accepted_and_extends_its_parent(self):

@@ -6,7 +6,9 @@ import pytest
 from doctor.logs import diagnosis
 
 from harness import numbered
+from keepwarm.agent.asides import aside
 from keepwarm.agent.bill import Bill
+from keepwarm.agent.undo import rewind
 from keepwarm.bench.caches import simulator
 from keepwarm.bench.replies import RENDERINGS
 from keepwarm.bench.server import Call
@@ -32,7 +34,7 @@ async def reading(project, server, files=2, **options):
 async def test_with_no_argument_it_takes_the_latest_session_and_its_totals_are_the_servers(project, server):
     assert "no session yet" in project.run("doctor").stderr
     agent = await reading(project, server)
-    await agent.controls.aside("Why?")
+    await aside(agent.link, "Why?")
     result = json.loads(project.run("doctor", "--json", "--check").stdout)
     assert (result["requests"], result["chains"], result["misses"]) == (5, 1, [])
     for key in ("prompt", "read", "output"):
@@ -84,7 +86,7 @@ async def test_markers_that_were_turned_off_are_named(project, server):
 
 async def test_a_rewind_that_the_cache_serves_pays_nothing_again(project, server):
     agent = await reading(project, server)
-    agent.controls.rewind(agent.controls.turns()[-1], conversation=True, files_too=False)
+    rewind(agent, agent.history.turns[-1], conversation=True, files_too=False)
     await agent.turn("Do something else.")
     assert examined(agent.session.path)["misses"] == []
 

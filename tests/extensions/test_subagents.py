@@ -8,6 +8,7 @@ import pytest
 
 from harness import added, breaks, numbered, wait_for
 from keepwarm.agent.events import FileChanged, Notice, Requested, ToolProgress
+from keepwarm.agent.undo import rewind
 from keepwarm.bench.server import Call, Fail, Say
 from keepwarm.store.session import Session
 from keepwarm.tools.base import Answer, Arguments, FreeTool
@@ -171,7 +172,7 @@ async def test_its_edits_are_asked_about_shown_and_undone_by_a_rewind(project, s
     assert [(question.tool, question.reason[:15]) for question in asked] == [("write", "For subagent-1:")]
     assert [event.id for event in project.said(FileChanged)] == [asked[0].call]
     assert (project.root / "new.txt").exists()
-    agent.controls.rewind(agent.controls.turns()[0], conversation=True, files_too=True)
+    rewind(agent, agent.history.turns[0], conversation=True, files_too=True)
     assert not (project.root / "new.txt").exists()
 
 

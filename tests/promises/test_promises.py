@@ -42,7 +42,7 @@ async def test_a_stored_session_opens_whole_and_warm(project, server, version, s
     last, sent = json.loads((stored / "last-request.json").read_bytes()), server.exchanges[0]
     assert "x-cache-break" not in sent.headers
     assert extends(sent.body, last, speaks)
-    assert [turn.text for turn in agent.controls.turns()] == ["Look around.", "Change it.", "Thanks.", "And now?"]
+    assert [turn.text for turn in agent.history.turns] == ["Look around.", "Change it.", "Thanks.", "And now?"]
     everything, spilled = server.exchanges[-1].results[-2:]
     assert "[user] Look around." in everything
     assert "\n2000\n" in spilled

@@ -57,7 +57,7 @@ async def test_a_log_cut_at_any_byte_of_its_end_keeps_every_whole_record(project
         assert bool(agent.session.torn) == (lost > 1)
         await agent.turn("two")
         agent = await project.resumed()
-        assert ([user.text for user in agent.controls.turns()], agent.session.torn) == (["one", "two"], 0)
+        assert ([user.text for user in agent.history.turns], agent.session.torn) == (["one", "two"], 0)
         assert server.exchanges[-1].extends(server.exchanges[0])
         await project.close()
 

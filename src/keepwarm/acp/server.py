@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -21,6 +20,7 @@ from keepwarm.config.load import Layer
 from keepwarm.errors import ConfigError, KeepwarmError
 from keepwarm.extensions.mcp.extension import Mcp
 from keepwarm.permissions.policy import Mode
+from keepwarm.posix import on_signals
 from keepwarm.version import __version__
 
 _MODES: dict[Mode, tuple[str, str]] = {
@@ -42,8 +42,7 @@ class Server:
     async def serve(self) -> None:
         """Until the editor closes the input, or sends a signal."""
         serving = asyncio.create_task(acp.run_agent(cast(acp.Agent, self)))
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+        on_signals(asyncio.get_running_loop(), serving.cancel)
         try:
             with suppress(asyncio.CancelledError):
                 await serving

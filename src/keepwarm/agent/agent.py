@@ -103,6 +103,11 @@ class Agent:
             self.busy = False
         return self._end(first, "done")
 
+    def choose_lifetime(self) -> None:
+        if self.options.source != "subagent":  # whose pauses are not the user's; its parent chooses for it
+            kept = self.config.folders.data / "pauses.jsonl"
+            lifetime.choose(self.link, self.settings.cache.ttl, kept, self.options.clock())
+
     async def close(self) -> None:
         try:
             for extension in self.extensions:
@@ -122,7 +127,7 @@ class Agent:
             await extension.on_prompt(text)
         text = self._expanded(text)
         self.controls.settle()
-        self.controls.choose_lifetime()
+        self.choose_lifetime()
         self.notes.update()
         self.link.turn_id = self._admit(text, images)
 

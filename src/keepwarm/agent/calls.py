@@ -10,18 +10,14 @@ from typing import Any, Literal
 
 import msgspec
 
-from keepwarm.agent.events import Emit, FileChanged, ToolEnded, ToolProgress, ToolStarted
+from keepwarm.agent.events import Emit, ToolEnded, ToolProgress, ToolStarted
 from keepwarm.agent.options import Approve, Extension
+from keepwarm.agent.outputs import as_event, as_result
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access, Mode
-from keepwarm.prompt.compact import cut
 from keepwarm.prompt.entries import Call, Json, Result
-from keepwarm.prompt.ledger import common_ends
 from keepwarm.tools.base import Answer, Change, Output, Question, Tool, Workplace
 from keepwarm.tools.toolbox import Toolbox
-
-_CONTEXT_LINES = 3
-_ALWAYS_SHOWN = 300  # tokens
 
 
 class Runner:
@@ -95,38 +91,9 @@ class Runner:
         return results
 
     def _enter(self, running: "_Running", output: Output) -> Result:
-        """Cut what is too long, once, and append it."""
-        session, half = self.place.session, self.place.limit // 2
-        history = session.history
-        start, end, omitted, spill = output.text, output.tail, output.omitted, output.spill
-        if output.whole:
-            spill = session.spill(history.clean(output.whole))
-        elif not spill and not output.seen and len(start) > self.place.limit:
-            whole = history.clean(start)
-            spill, start, end = session.spill(whole), whole[:half], whole[half:]
-        if end and len(start) + len(end) > self.place.limit:
-            omitted += max(len(start) - half, 0) + max(len(end) - half, 0)
-            start, end = start[:half], end[-half:]
-        text = cut(start, end, omitted, history.next_id) if omitted else start + end
-        images = output.images if self.place.vision else ()
-        text += "\n[An image was left out: this model takes only text.]" if images != output.images else ""
-        seen, quotes_user = output.seen, running.quotes_user
-        result = Result(
-            running.id,
-            history.clean(text),
-            images,
-            output.error,
-            spill,
-            output.lasting,
-            seen,
-            output.needs,
-            quotes_user,
-        )
-        if result.tokens > max(self._room, _ALWAYS_SHOWN) and not (quotes_user or images):
-            stub = f"[Not shown, as this reply's other results fill the window: recall({history.next_id})]"
-            result = Result(running.id, stub, error=output.error, spill=spill or session.spill(result.text))
+        result = as_result(self.place, running.id, output, self._room, running.quotes_user)
         self._room -= result.tokens
-        result = history.result(result)
+        result = self.place.session.history.result(result)
         self.emit(ToolEnded(running.id, running.name, result.text, result.error))
         return result
 
@@ -183,7 +150,7 @@ class _Running:
             raise ToolError(f"{self.name} failed: {error}") from error
         output = Output(output) if isinstance(output, str) else output
         if output.change:
-            runner.emit(_changed(self.id, output.change))
+            runner.emit(as_event(self.id, output.change))
         for extension in runner.extensions:
             await extension.after_tool(self.name, given, output)
         return output
@@ -245,13 +212,3 @@ class _Running:
 
     def set_mode(self, mode: Mode) -> None:
         self._runner.set_mode(mode)
-
-
-def _changed(call_id: str, change: Change) -> FileChanged:
-    old, new = (change.before or "").splitlines(keepends=True), change.after.splitlines(keepends=True)
-    top, bottom = common_ends(old, new)
-    top, bottom = max(top - _CONTEXT_LINES, 0), max(bottom - _CONTEXT_LINES, 0)
-    before, after = ("".join(lines[top : len(lines) - bottom]) for lines in (old, new))
-    return FileChanged(
-        call_id, os.fsencode(change.path).decode(errors="replace"), before, after, top + 1, change.before is None
-    )

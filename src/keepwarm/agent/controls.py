@@ -1,35 +1,27 @@
-"""What the user can change about a running session. Whatever breaks the prefix is declared, with its price."""
+"""Keeping a session in step with its settings. Whatever breaks the prefix is declared, with its price."""
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keepwarm.agent import facts, lifetime, start, system
+from keepwarm.agent import start, system
 from keepwarm.agent.bill import dollars
 from keepwarm.agent.events import BreakDeclared, ModeChanged, Notice
 from keepwarm.config import trust
 from keepwarm.config.load import Layer
 from keepwarm.config.settings import Settings
-from keepwarm.errors import KeepwarmError
 from keepwarm.permissions.policy import Mode
 from keepwarm.prompt import fold, retract
-from keepwarm.prompt.entries import Call, Entry, Note, Part, Result, Text, User
+from keepwarm.prompt.entries import Entry, Note
 from keepwarm.prompt.head import Head, Setup
 from keepwarm.prompt.history import Rewrite
 from keepwarm.providers import prices
 from keepwarm.providers.endpoint import Endpoint
-from keepwarm.store import pauses
-from keepwarm.store.checkpoints import Restored
 from keepwarm.store.records import Choice
-from keepwarm.workspace import files
 
 if TYPE_CHECKING:
     from keepwarm.agent.agent import Agent
-
-_SUGGEST = "Call no tool. Write only the message that the user is most likely to send next, in under twelve words."
 
 
 class Quote(Struct, frozen=True):
@@ -113,68 +105,6 @@ class Controls:
         stated = (e.id for e in agent.history.entries if isinstance(e, Note) and e.topic in head.facts)
         self._declare(Rewrite("reconfigure", dropped=tuple(stated), head=head), "The session's context was rebuilt")
 
-    def choose_lifetime(self) -> None:
-        """At the start of a turn: remember the pause before it, and pick the lifetime for its requests."""
-        agent, link = self._agent, self._agent.link
-        profile, path, ttl = link.endpoint.profile, agent.config.folders.data / "pauses.jsonl", agent.settings.cache.ttl
-        if agent.options.source == "subagent":
-            link.long = ttl == "1h" and link.long
-            return
-        if link.last and link.warmed:
-            turn = [e.usage for e in agent.session.exchanges if e.turn == link.last.turn and not e.agent]
-            added = sum(usage.prompt - (usage.read or 0) for usage in turn if usage.prompt)
-            pauses.remember(path, pauses.Pause(round(agent.options.clock() - link.warmed, 1), link.in_use, added))
-        link.long = ttl == "1h"
-        if ttl == "auto" and profile.lifetime and profile.long_lifetime:
-            link.long = lifetime.long_pays(
-                pauses.recent(path), link.endpoint.ratios, profile.lifetime, profile.long_lifetime
-            )
-
-    async def aside(self, question: str, on_text: Callable[[str], None] = lambda text: None) -> str:
-        """Answer a question from the conversation so far, and keep both out of it."""
-        message = f"The user has a side question. Answer it briefly from what you know, and call no tool:\n{question}"
-        completion = await self._agent.link.fork(
-            "aside", message, lambda kind, text: on_text(text) if kind == "text" else None
-        )
-        return self._text(completion.parts)
-
-    async def suggest(self) -> str:
-        return self._text((await self._agent.link.fork("suggestion", _SUGGEST)).parts).partition("\n")[0]
-
-    def turns(self) -> list[User]:
-        """The messages that a rewind can go back to, oldest first."""
-        return [change for change in self._agent.history.branch if isinstance(change, User)]
-
-    def beyond_undo(self, to: User) -> list[Call]:
-        """The calls since a message whose effects, if they had any, a rewind of files leaves in place."""
-        history, toolbox = self._agent.history, self._agent.toolbox
-        calls = (history.call_of(c) for c in history.branch if isinstance(c, Result) and c.id > to.id)
-        return [call for call in calls if not ((tool := toolbox.behind(call)) and tool.reversible)]
-
-    def rewind(self, to: User, *, conversation: bool, files_too: bool) -> Restored | None:
-        """Go back to just before a message of the user's."""
-        agent, history = self._agent, self._agent.history
-        if agent.busy:
-            raise KeepwarmError("Interrupt the turn before you rewind.")
-        restored = None
-        if files_too:
-            backups = agent.session.folder / "backups"
-            restored = agent.place.checkpoints.restore(
-                range(to.id, history.next_id), lambda path, data: files.save(path, data, backups)
-            )
-        if conversation:
-            history.rewind(history.parent(to.id))
-            agent.notes.forget()
-            agent.place.cwd = Path(history.told("cwd") or agent.place.root)
-            agent.runner.entered = facts.entered(agent.place.root, history)
-            agent.emit(BreakDeclared("rewind", "Went back to an earlier turn."))
-        elif restored and (undone := [*restored.restored, *restored.removed]):
-            agent.notes.tell(f"The user undid your changes to: {', '.join(map(str, undone))}")
-        return restored
-
-    def _text(self, parts: tuple[Part, ...]) -> str:
-        return self._agent.history.clean("".join(part.text for part in parts if isinstance(part, Text)).strip())
-
     def _resolved(self, chosen: Layer) -> tuple[Settings, Endpoint]:
         agent, setup = self._agent, self._agent.link.endpoint.setup
         same = chosen.get("provider", setup.provider) == setup.provider
@@ -209,8 +139,6 @@ class Controls:
 def _difference(old: Setup, new: Setup) -> str:
     if (old.provider, old.model) != (new.provider, new.model):
         return f"The model changed from {old.provider}/{old.model} to {new.provider}/{new.model}"
-    return (
-        f"The effort changed to {new.effort or 'the default'}"
-        if old.effort != new.effort
-        else "The request's settings changed"
-    )
+    if old.effort != new.effort:
+        return f"The effort changed to {new.effort or 'the default'}"
+    return "The request's settings changed"

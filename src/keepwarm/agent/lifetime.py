@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 from keepwarm.agent.events import Emit, Notice
 from keepwarm.agent.link import Link
 from keepwarm.prompt.usage import Price
 from keepwarm.providers.failures import ProviderError
+from keepwarm.store import pauses
 from keepwarm.store.pauses import Pause
 
 _RENEW_AT = 0.8  # of the lifetime
@@ -26,11 +28,23 @@ def renewals(price: Price, long: bool) -> int:
     return min(max(affordable, _FEWEST_RENEWALS), _MOST_RENEWALS)
 
 
-def long_pays(pauses: Sequence[Pause], price: Price, short: float, long: float) -> bool:
+def long_pays(past: Sequence[Pause], price: Price, short: float, long: float) -> bool:
     """Whether the long lifetime would have been the cheaper one over these pauses."""
-    saved = sum(pause.held for pause in pauses if short < pause.seconds <= long) * (price.writing() - price.reading)
-    written = sum(pause.added + pause.held * (pause.seconds > long) for pause in pauses)
-    return len(pauses) >= _LEAST_PAUSES and saved > written * (price.writing(long=True) - price.writing())
+    saved = sum(pause.held for pause in past if short < pause.seconds <= long) * (price.writing() - price.reading)
+    written = sum(pause.added + pause.held * (pause.seconds > long) for pause in past)
+    return len(past) >= _LEAST_PAUSES and saved > written * (price.writing(long=True) - price.writing())
+
+
+def choose(link: Link, ttl: str, kept: Path, now: float) -> None:
+    """At the start of a turn: add the pause before it to those `kept`, and pick the lifetime for its requests."""
+    if link.last and link.warmed:
+        turn = [e.usage for e in link.session.exchanges if e.turn == link.last.turn and not e.agent]
+        added = sum(usage.prompt - (usage.read or 0) for usage in turn if usage.prompt)
+        pauses.remember(kept, Pause(round(now - link.warmed, 1), link.in_use, added))
+    short, long = link.endpoint.profile.lifetime, link.endpoint.profile.long_lifetime
+    link.long = ttl == "1h"
+    if ttl == "auto" and short and long:
+        link.long = long_pays(pauses.recent(kept), link.endpoint.ratios, short, long)
 
 
 @asynccontextmanager

@@ -17,7 +17,7 @@ from keepwarm.prompt.history import History, Rewrite
 from keepwarm.prompt.usage import Usage
 from keepwarm.providers import prices
 from keepwarm.providers.endpoint import Endpoint
-from keepwarm.providers.transport import Http
+from keepwarm.providers.transport import Http, Post
 from keepwarm.store.records import Exchange, Source
 from keepwarm.store.session import Session
 
@@ -108,17 +108,17 @@ class Link:
             self._emit(Notice(message))
         return completion
 
-    async def fork(self, source: Source, message: str, on_delta: OnDelta | None = None) -> Completion:
+    async def fork(self, source: Source, message: str) -> Completion:
         """Ask something on the side. It reads the cache of the last request, and leaves no trace in the history."""
-        sent, forked = self.forked("[Not shown in this side request.]")
+        sent, forked = self._forked()
         forked.note(message)
         profile = self.endpoint.profile
         limit, stream = (profile.least_output, False) if source == "keepalive" else (self.max_output, self._stream)
         request = self._gate.fork(sent, forked, self._fields(limit, stream), long=self.long)
-        completion, _ = await self._send(request, forked, source, on_delta or (lambda kind, text: None), side=True)
+        completion, _ = await self._send(request, forked, source, lambda kind, text: None, side=True)
         return completion
 
-    def forked(self, placeholder: str) -> tuple[History, History]:
+    def _forked(self) -> tuple[History, History]:
         """The history of the last request, and that with its reply and a placeholder for each call's result."""
         history = self.session.history
         last = next((change for change in reversed(history.branch) if isinstance(change, Reply | Rewrite)), None)
@@ -126,7 +126,7 @@ class Link:
         node = last.id if last and replied else history.leaf
         sent, forked = history.at(history.parent(node) if replied else node), history.at(node)
         for call in forked.unanswered:
-            forked.result(Result(call.id, placeholder))
+            forked.result(Result(call.id, "[Not shown in this side request.]"))
         return sent, forked
 
     def _fields(self, limit: int, stream: bool) -> Json:
@@ -151,9 +151,10 @@ class Link:
             headers["x-cache-break"] = request.broke.cause
         exchange = self._planned(request, history, source, side)
         expired, retries = self.expired, 0 if source in ("keepalive", "suggestion") else self._retries
+        prices.look_up_meanwhile(self.endpoint.profile, exchange.model)
         try:
             completion = await self.transport.send(
-                self.endpoint, request.body, headers, on_delta, self._retrying, retries
+                Post(self.endpoint, request.body, headers, on_delta, self._retrying, retries)
             )
         except asyncio.CancelledError:
             self._record(replace(exchange, interrupted=True, latency=self._options.clock() - exchange.time))

@@ -132,14 +132,13 @@ class Upkeep:
             completion = await self._link.fork("compaction", compact.ASK + (f"\nFocus on: {focus}" if focus else ""))
         except ProviderError as error:
             return None, self._history.clean(str(error)).rstrip(".")
-        reply = Reply(completion.parts)
-        summary = self._history.clean(reply.text.strip())
+        summary, called = self._history.clean(completion.text), Reply(completion.parts).calls
         if not summary:
             return None, "the model wrote none"
         if completion.stop != "done" or estimate(summary) > longest:
             return None, "the model's was too long"
         # A few words and a call are more likely "let me check" than a summary.
-        return summary, "the model called a tool instead" if reply.calls and estimate(summary) < _LEAST_SUMMARY else ""
+        return summary, "the model called a tool instead" if called and estimate(summary) < _LEAST_SUMMARY else ""
 
     async def make_room(self, stated: int | None, attempt: int) -> bool:
         """The server found the prompt too long, and perhaps `stated` its window. False if nothing more can go."""

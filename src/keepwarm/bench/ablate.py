@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     result = asyncio.run(ablation(trial, workloads, variants, lambda line: print(line, file=sys.stderr)))
     print(json.dumps(result) if args.json else table(result))
     if args.charts:
-        import_module("keepwarm.report.charts").ablation(result, args.charts)  # a higher layer, and an extra
+        import_module("keepwarm.bench.charts").ablation(result, args.charts)  # a higher layer, and an extra
     return 0
 
 

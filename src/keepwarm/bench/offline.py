@@ -12,10 +12,10 @@ from keepwarm.bench.server import Server
 from keepwarm.config.folders import Folders
 from keepwarm.config.load import Config, Layer
 from keepwarm.dialects import DIALECTS
-from keepwarm.dialects.base import Completion, OnDelta
+from keepwarm.dialects.base import Completion
 from keepwarm.providers import failures
 from keepwarm.providers.endpoint import Endpoint
-from keepwarm.providers.transport import OnRetry
+from keepwarm.providers.transport import Post
 
 # Nothing is ever sent to this address: it only lets an endpoint be resolved without the user's own.
 NOWHERE: Layer = {"base_url": "http://simulated.invalid/v1", "api_key": "simulated", "network.stream": False}
@@ -35,21 +35,14 @@ class Direct:
     def __init__(self, server: Server, rewrite: Callable[[bytes], bytes] = lambda body: body) -> None:
         self._server, self._rewrite = server, rewrite
 
-    async def send(
-        self,
-        endpoint: Endpoint,
-        body: bytes,
-        headers: dict[str, str],
-        on_delta: OnDelta,
-        on_retry: OnRetry,
-        retries: int,
-    ) -> Completion:
-        path = urlsplit(endpoint.url).path
-        response = self._server.respond(Request("POST", path, endpoint.headers | headers, self._rewrite(body), 0))
+    async def send(self, post: Post) -> Completion:
+        endpoint = post.endpoint
+        path, headers = urlsplit(endpoint.url).path, endpoint.headers | post.headers
+        response = self._server.respond(Request("POST", path, headers, self._rewrite(post.body), 0))
         text = "".join([response.body] if isinstance(response.body, str) else response.body)
         if response.status != 200:
             raise failures.from_response(endpoint.setup.provider, response.status, response.headers, text)
-        decoder = DIALECTS[endpoint.setup.dialect].decoder(on_delta)
+        decoder = DIALECTS[endpoint.setup.dialect].decoder(post.on_delta)
         decoder.whole(json.loads(text))
         return decoder.completion()
 

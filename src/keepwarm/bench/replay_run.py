@@ -19,14 +19,13 @@ from keepwarm.bench.replay_reads import Reads
 from keepwarm.bench.workloads.acting import SUMMARY_WORDS, prose
 from keepwarm.config.load import Config, Layer
 from keepwarm.dialects import DIALECTS
-from keepwarm.dialects.base import Completion, OnDelta
+from keepwarm.dialects.base import Completion
 from keepwarm.prompt.entries import Json, Note, Part, Reply, Result, Text, Thought, User
 from keepwarm.prompt.gate import Gate
 from keepwarm.prompt.head import Dialect, Setup
 from keepwarm.prompt.history import Change, Rewind, Rewrite
 from keepwarm.prompt.usage import Usage
-from keepwarm.providers.endpoint import Endpoint
-from keepwarm.providers.transport import OnRetry
+from keepwarm.providers.transport import Post
 from keepwarm.store.records import Exchange
 from keepwarm.store.session import Session
 from keepwarm.wire.blocks import blocks, history_key
@@ -82,19 +81,12 @@ class _Meter:
         self._scenario, self._scale, self._clock = scenario, scale, clock
         self._caches: dict[str, Cache] = {}
 
-    async def send(
-        self,
-        endpoint: Endpoint,
-        body: bytes,
-        headers: dict[str, str],
-        on_delta: OnDelta,
-        on_retry: OnRetry,
-        retries: int,
-    ) -> Completion:
+    async def send(self, post: Post) -> Completion:
+        endpoint, headers = post.endpoint, post.headers
         dialect, name = endpoint.setup.dialect, self._scenario.cache or simulator_for(endpoint)
         if name not in self._caches:
             self._caches[name] = simulator(name, **self._scenario.assumed)
-        request, cache = json.loads(body), self._caches[name]
+        request, cache = json.loads(post.body), self._caches[name]
         prompt = Prompt(dialect, request, blocks(request, dialect), self._clock(), endpoint.headers | headers)
         summarising = headers["x-cache-source"] == "compaction"
         reply, output = (Reply((Text(self.summary),)), None) if summarising else (self.reply, self.output)
@@ -141,7 +133,7 @@ class _Player:
         if not self._scenario.ttl:
             link.long = exchange.long and bool(link.endpoint.profile.long_lifetime)
         elif link.last is None or link.turn_id != exchange.turn:
-            self.agent.controls.choose_lifetime()
+            self.agent.choose_lifetime()
         link.turn_id = exchange.turn
         await self.agent.upkeep.tend()
         reply = self._recorded.history.node(exchange.known + 1)

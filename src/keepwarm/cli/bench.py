@@ -10,7 +10,7 @@ COMMANDS = {
     "tasks": ("keepwarm.bench.tasks.command", "find out whether folding costs your model any quality"),
     "replay": ("keepwarm.bench.replay", "price a stored session under another policy, lifetime or model"),
     "serve": ("keepwarm.bench.serve", "offer a simulated provider to any agent, on loopback"),
-    "chart": ("keepwarm.report.charts", "draw the results of a benchmark as SVG"),
+    "chart": ("keepwarm.bench.charts", "draw the results of a benchmark as SVG"),
 }
 
 

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import os
-import signal
 import stat
 import sys
 from pathlib import Path
@@ -17,7 +16,7 @@ from keepwarm.agent.options import Options
 from keepwarm.assembly import open_agent
 from keepwarm.display import safe
 from keepwarm.errors import ConfigError, ToolError
-from keepwarm.posix import has_input
+from keepwarm.posix import has_input, on_signals
 from keepwarm.workspace import text
 
 _STATUS = {"done": 0, "failed": 1, "interrupted": 130}
@@ -37,8 +36,7 @@ def run(args: argparse.Namespace) -> int:
 
 async def _turn(agent: Agent, prompt: str) -> int:
     turn = asyncio.create_task(agent.turn(prompt))
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, turn.cancel)
+    on_signals(asyncio.get_running_loop(), turn.cancel)
     try:
         return _STATUS[(await turn).status]
     except asyncio.CancelledError:

@@ -15,9 +15,9 @@ from keepwarm.display import safe
 from keepwarm.errors import ConfigError, nearest
 from keepwarm.extensions.mcp import config
 from keepwarm.extensions.mcp.extension import files
+from keepwarm.private import replace_file
 from keepwarm.prompt.admit import clean
 from keepwarm.prompt.entries import Json
-from keepwarm.store.private import replace_file
 from keepwarm.workspace.files import save
 
 _EXAMPLES = """options come before the name:

@@ -10,7 +10,6 @@ from pathlib import Path
 from keepwarm.agent.bill import Bill, dollars
 from keepwarm.config.folders import Folders, project_key
 from keepwarm.display import safe
-from keepwarm.prompt.entries import User
 from keepwarm.store import catalogue
 from keepwarm.store.log import StoreError
 from keepwarm.store.session import Session
@@ -35,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
             print(f"keepwarm: {safe(str(error))}", file=sys.stderr)
             continue
         updated, cost, root = path.stat().st_mtime, Bill.of(session.exchanges).cost, session.header.root
-        turns = sum(isinstance(change, User) for change in session.history.branch)
+        turns = len(session.history.turns)
         if args.json:
             row = {"id": session.id, "project": root, "updated": updated, "model": session.history.setup.model}
             print(json.dumps(row | {"turns": turns, "cost_usd": cost, "title": session.title}))

@@ -6,7 +6,7 @@ import msgspec
 
 from keepwarm.config.folders import Folders, project_key
 from keepwarm.errors import ConfigError
-from keepwarm.store.private import replace_file
+from keepwarm.private import replace_file
 
 
 class Grants(msgspec.Struct, frozen=True):

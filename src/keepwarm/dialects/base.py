@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Literal, Protocol
 
-from keepwarm.prompt.entries import Image, Json, Part, Value
+from keepwarm.prompt.entries import Image, Json, Part, Text, Value
 from keepwarm.prompt.gate import Encoder
 from keepwarm.prompt.head import Head
 from keepwarm.prompt.markers import Marks
@@ -26,6 +26,10 @@ class Completion(Value, frozen=True):
     usage: Usage
     stop: Stop = "done"
     reported: Json | None = None  # the usage as it came, where that says more
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Text)).strip()
 
 
 class Decoder(Protocol):

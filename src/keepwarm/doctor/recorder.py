@@ -17,7 +17,7 @@ from keepwarm.doctor.logged import Logged
 from keepwarm.doctor.proxy import Passed
 from keepwarm.doctor.summary import of_misses
 from keepwarm.errors import ConfigError
-from keepwarm.store.private import open_for_append
+from keepwarm.private import open_for_append
 from keepwarm.wire.blocks import ROUTES, Json, MalformedRequest, compact, dialect_at
 
 _CREDENTIAL = re.compile(r"auth|(?<!routing-)(?<!idempotency-)key|token|secret|cookie|password|^sig", re.IGNORECASE)

@@ -87,6 +87,11 @@ class History:
         return self._branch
 
     @property
+    def turns(self) -> list[User]:
+        """The user's messages on the branch, oldest first."""
+        return [change for change in self._branch if isinstance(change, User)]
+
+    @property
     def leaf(self) -> int:
         return self._branch[-1].id if self._branch else 0
 

@@ -1,17 +1,29 @@
 """What a model costs: the profile's price, or else the one that genai-prices lists."""
 
+import asyncio
 import time
 from functools import cache
+from threading import Thread
 from typing import Any
 
 from keepwarm.prompt.usage import Price, Usage
 from keepwarm.providers.profile import Profile
+
+_HEAD_START = 0.05  # seconds for the request to go out before the import competes with it
 
 
 def price_of(profile: Profile, model: str) -> Price | None:
     if profile.price or not profile.catalogue:
         return profile.price
     return listed(model, profile.catalogue)
+
+
+def look_up_meanwhile(profile: Profile, model: str) -> None:
+    """Load the listed price while a request is in flight, so that its cost is ready when its answer is."""
+    if not profile.price and profile.catalogue and not listed.cache_info().currsize:
+        asyncio.get_running_loop().call_later(
+            _HEAD_START, lambda: Thread(target=price_of, args=(profile, model)).start()
+        )
 
 
 def cost(profile: Profile, model: str, usage: Usage, *, long: bool, at: float) -> float | None:

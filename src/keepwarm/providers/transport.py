@@ -9,6 +9,7 @@ from contextlib import aclosing
 from typing import Any, Protocol
 
 import httpx2
+from msgspec import Struct
 
 from keepwarm.dialects import DIALECTS
 from keepwarm.dialects.base import Completion, Decoder, OnDelta, StreamError
@@ -17,23 +18,24 @@ from keepwarm.providers import failures
 from keepwarm.providers.endpoint import Endpoint
 from keepwarm.providers.failures import ProviderError
 
-OnRetry = Callable[[int, float, str], None]  # attempt, seconds to wait, reason
-
 _LARGEST = 64 << 20  # bytes in one event or one plain reply
 _LINGER = 2  # seconds that a finished stream may stay open, for the sake of the connection
 _TRIES_UNREACHED = 2  # a server that never answered is more likely a wrong address than a busy one
 
 
+class Post(Struct, frozen=True):
+    """One request to send, and who hears how it goes."""
+
+    endpoint: Endpoint
+    body: bytes
+    headers: dict[str, str]  # besides the endpoint's
+    on_delta: OnDelta
+    on_retry: Callable[[int, float, str], None]  # attempt, seconds to wait, reason
+    retries: int
+
+
 class Transport(Protocol):
-    async def send(
-        self,
-        endpoint: Endpoint,
-        body: bytes,
-        headers: dict[str, str],
-        on_delta: OnDelta,
-        on_retry: OnRetry,
-        retries: int,
-    ) -> Completion: ...
+    async def send(self, post: Post) -> Completion: ...
 
     async def close(self) -> None: ...
 
@@ -44,27 +46,19 @@ class Http:
         self._reached = False
         self._router_tokens: dict[str, str] = {}  # by the session that each was given to
 
-    async def send(
-        self,
-        endpoint: Endpoint,
-        body: bytes,
-        headers: dict[str, str],
-        on_delta: OnDelta,
-        on_retry: OnRetry,
-        retries: int,
-    ) -> Completion:
+    async def send(self, post: Post) -> Completion:
         attempt = 0
         while True:
             try:
-                return await self._attempt(endpoint, body, headers, DIALECTS[endpoint.setup.dialect].decoder(on_delta))
+                return await self._attempt(post)
             except ProviderError as error:
                 attempt += 1
                 if error.kind != "passing":
                     raise
-                if attempt > (retries if self._reached else min(retries, _TRIES_UNREACHED)):
+                if attempt > (post.retries if self._reached else min(post.retries, _TRIES_UNREACHED)):
                     raise ProviderError(f"{error} Gave up after attempt {attempt}.", "final") from None
                 wait = min(2**attempt / 4, 30) * random.uniform(0.75, 1) if error.wait is None else error.wait
-                on_retry(attempt, wait, str(error))
+                post.on_retry(attempt, wait, str(error))
                 await asyncio.sleep(wait)
 
     async def close(self) -> None:
@@ -85,12 +79,14 @@ class Http:
                 raise ConfigError(f"HTTPS_PROXY, SSL_CERT_FILE or a related variable cannot be used: {error}") from None
         return self._clients[secure]
 
-    async def _attempt(self, endpoint: Endpoint, body: bytes, headers: dict[str, str], decoder: Decoder) -> Completion:
+    async def _attempt(self, post: Post) -> Completion:
+        endpoint = post.endpoint
+        decoder = DIALECTS[endpoint.setup.dialect].decoder(post.on_delta)
         who, idle = endpoint.setup.provider, endpoint.profile.idle_timeout
         session = endpoint.headers.get("x-session-id", "")
         token = {"x-session-token": self._router_tokens[session]} if session in self._router_tokens else {}
         request = self._client(endpoint.url).stream(
-            "POST", endpoint.url, content=body, headers=endpoint.headers | token | headers
+            "POST", endpoint.url, content=post.body, headers=endpoint.headers | token | post.headers
         )
         try:
             async with asyncio.timeout(idle) as deadline, request as response:

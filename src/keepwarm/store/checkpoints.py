@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from keepwarm.errors import KeepwarmError
-from keepwarm.store.private import make_folder
+from keepwarm.private import make_folder
 
 _FORMAT = 1
 

@@ -8,7 +8,7 @@ import msgspec
 
 from keepwarm.errors import KeepwarmError
 from keepwarm.posix import try_lock
-from keepwarm.store.private import open_for_append
+from keepwarm.private import open_for_append
 from keepwarm.store.records import VERSION, Header, Record
 
 _encode = msgspec.json.Encoder().encode

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from keepwarm.store.private import open_for_append, replace_file
+from keepwarm.private import open_for_append, replace_file
 
 _RECENT = 200
 _LARGEST = 64_000  # bytes, before the file is cut back to the recent ones

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from keepwarm.private import replace_file
 from keepwarm.prompt.entries import User
 from keepwarm.prompt.history import History, PrefixError
 from keepwarm.store.log import Log, StoreError, parse
-from keepwarm.store.private import replace_file
 from keepwarm.store.records import Choice, Exchange, Header, Record
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from prompt_toolkit.completion import ThreadedCompleter
 from rich.text import Text
 
-from keepwarm.agent import events
+from keepwarm.agent import asides, events
 from keepwarm.agent.agent import Agent
 from keepwarm.agent.start import has_sandbox
 from keepwarm.display import safe
@@ -192,7 +192,7 @@ class Chat:
 
     async def _suggest(self) -> None:
         with suppress(KeepwarmError):  # nobody asked for this request, so its failure is no news
-            self.suggestion = safe(one_line(await self.agent.controls.suggest()))
+            self.suggestion = safe(one_line(await asides.suggest(self.agent.link)))
             self.screen.app.invalidate()
 
     def _drop_suggestion(self) -> None:

@@ -11,7 +11,7 @@ import msgspec
 from prompt_toolkit.history import History
 
 from keepwarm.errors import KeepwarmError
-from keepwarm.store.private import open_for_append, replace_file
+from keepwarm.private import open_for_append, replace_file
 from keepwarm.ui.rows import counted
 
 _MOST_RECALLED = 1_000

@@ -1,7 +1,6 @@
 """One run of the terminal front end, from its first question to the terminal's return to the shell."""
 
 import asyncio
-import signal
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ from keepwarm.agent.options import Options
 from keepwarm.assembly import open_agent
 from keepwarm.config.folders import Folders, project_key
 from keepwarm.config.load import Layer, load
+from keepwarm.posix import on_signals
 from keepwarm.providers.endpoint import NoProvider
 from keepwarm.ui import setup
 from keepwarm.ui.chat import Chat
@@ -53,8 +53,7 @@ class Program:
 
     async def run(self) -> None:
         screen, chat, loop = self._screen, self._chat, asyncio.get_running_loop()
-        for number in (signal.SIGHUP, signal.SIGTERM):
-            loop.add_signal_handler(number, chat.quit)
+        on_signals(loop, chat.quit, hang_up=True)
         loop.set_exception_handler(lambda _, about: screen.report(about.get("exception") or Warning(about)))
         screen.print(plain("Keepwarm", f"bold {ACCENT}") + plain(f" {__version__}  {self._where()}", "dim"))
         # This goes first, so that without questions to ask the session is open before a key is read.

@@ -5,8 +5,8 @@ from pathlib import Path
 from keepwarm.assembly import wants_trust
 from keepwarm.config import trust
 from keepwarm.config.load import Config
+from keepwarm.private import replace_file
 from keepwarm.providers.profile import built_in, profile
-from keepwarm.store.private import replace_file
 from keepwarm.ui.menu import Choice
 from keepwarm.ui.rows import hanging, plain
 from keepwarm.ui.screen import Screen

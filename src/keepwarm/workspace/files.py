@@ -12,7 +12,7 @@ from pathlib import Path
 
 from keepwarm import posix
 from keepwarm.errors import ToolError
-from keepwarm.store.private import make_folder
+from keepwarm.private import make_folder
 from keepwarm.workspace.text import printable, reason, require_regular
 
 # The file may be writable although it cannot be replaced: its folder is closed, or it is a mount point.

@@ -14,7 +14,7 @@ from posixpath import basename, dirname, splitext
 import msgspec
 
 from keepwarm.errors import ToolError
-from keepwarm.store.private import make_folder
+from keepwarm.private import make_folder
 from keepwarm.version import __version__
 from keepwarm.workspace.files import save
 from keepwarm.workspace.outline import GRAMMARS, outline

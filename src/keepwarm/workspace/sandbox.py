@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from keepwarm.store.private import make_folder
+from keepwarm.private import make_folder
 from keepwarm.workspace.secrets import CREDENTIALS
 
 # Without dropping capabilities, root could mount everything writable again.

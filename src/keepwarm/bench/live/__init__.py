@@ -2,16 +2,14 @@
 
 import argparse
 import asyncio
-import math
 import os
-import signal
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
 from keepwarm.agent.bill import count, dollars, percent
+from keepwarm.bench.arguments import within
 from keepwarm.bench.live import progress
 from keepwarm.bench.live.experiment import DEFAULT_BUDGET, INTERRUPTED, Experiment
 from keepwarm.bench.live.results import Result
@@ -20,6 +18,7 @@ from keepwarm.bench.workloads import tour
 from keepwarm.config.load import load
 from keepwarm.display import safe
 from keepwarm.errors import ConfigError
+from keepwarm.posix import on_signals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,10 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--provider", help="as for the agent; your settings apply too")
     add("--model", help="the model's name at that provider")
     add("--effort", help="reasoning effort, in the provider's own levels")
-    add("--repeat", type=_within(int, 1, 1000), default=3, metavar="N", help="sessions to run (default: 3)")
+    add("--repeat", type=within(int, 1, 1000), default=3, metavar="N", help="sessions to run (default: 3)")
     add(
         "--turns",
-        type=_within(int, 1, most),
+        type=within(int, 1, most),
         default=tour.DEFAULT_TURNS,
         metavar="N",
         help=f"questions in each, such as 6, 12 or {most} (default: {tour.DEFAULT_TURNS})",
@@ -40,11 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     pinning.add_argument("--pin", metavar="UPSTREAM", help="the one upstream that OpenRouter may use")
     pinning.add_argument("--no-pin", dest="pin", action="store_const", const="", help="ignore the pin in your settings")
     add("--warm", action="store_true", help="let each repeat read what the earlier ones cached")
-    add("--pause", type=_within(float, 0, 86_400), default=0, metavar="SECONDS", help="wait between questions")
+    add("--pause", type=within(float, 0, 86_400), default=0, metavar="SECONDS", help="wait between questions")
     add("--small", action="store_true", help="for a CPU: the first lines of each file, and short answers")
     add(
         "--budget",
-        type=_within(float, 0.0001, 100_000),
+        type=within(float, 0.0001, 100_000),
         metavar="USD",
         help=f"stop before a request that could pass this (default: {DEFAULT_BUDGET:g})",
     )
@@ -75,8 +74,7 @@ def run(args: argparse.Namespace) -> int:
 
 async def _until_signalled(experiment: Experiment) -> Result:
     running = asyncio.create_task(experiment.run())
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+    on_signals(asyncio.get_running_loop(), running.cancel)
     try:
         return await running
     except asyncio.CancelledError:  # before the first repeat began
@@ -92,16 +90,3 @@ def _summary(result: Result) -> str:
     if result.spent_usd is not None:
         lines.append(f"Counted against the budget: {dollars(result.spent_usd)}")
     return "\n".join([*lines, "", *result.verdict])
-
-
-def _within(kind: Callable[[str], float], least: float, most: float) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        try:
-            value = kind(text)
-        except ValueError:
-            value = math.nan
-        if not least <= value <= most:
-            raise argparse.ArgumentTypeError(f"give a {'whole ' * (kind is int)}number from {least:g} to {most:g}")
-        return value
-
-    return parse

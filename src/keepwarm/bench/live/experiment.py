@@ -16,9 +16,9 @@ from keepwarm.bench.live.verdict import judged
 from keepwarm.bench.predict import predictor
 from keepwarm.config.load import Config
 from keepwarm.errors import ConfigError, KeepwarmError
+from keepwarm.private import replace_file
 from keepwarm.providers.endpoint import resolve
 from keepwarm.providers.prices import price_of
-from keepwarm.store.private import replace_file
 
 DEFAULT_BUDGET = 2.0
 INTERRUPTED = "Interrupted."

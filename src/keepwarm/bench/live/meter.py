@@ -8,12 +8,12 @@ import msgspec
 
 from keepwarm.bench.live.results import Request
 from keepwarm.bench.predict.base import Prediction, Predictor, Unpredictable
-from keepwarm.dialects.base import Completion, OnDelta
+from keepwarm.dialects.base import Completion
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt.usage import Usage
 from keepwarm.providers import prices
 from keepwarm.providers.endpoint import Endpoint
-from keepwarm.providers.transport import Http, OnRetry
+from keepwarm.providers.transport import Http, Post
 from keepwarm.wire.blocks import Json, compact
 from keepwarm.wire.tokens import estimate
 
@@ -30,22 +30,14 @@ class Meter:
         self._http = Http()
         self._replied: float | None = None
 
-    async def send(
-        self,
-        endpoint: Endpoint,
-        body: bytes,
-        headers: dict[str, str],
-        on_delta: OnDelta,
-        on_retry: OnRetry,
-        retries: int,
-    ) -> Completion:
-        self.answering = False
+    async def send(self, post: Post) -> Completion:
+        endpoint, body, self.answering = post.endpoint, post.body, False
         predicted = await self._predicted(json.loads(body))
         size = predicted.prompt if predicted else estimate(body.decode())
         if self.spent + (_cost(endpoint, Usage(size, 0, size, 0)) or 0) > self._budget:
             raise KeepwarmError(f"The next request could pass the budget of ${self._budget:g}. Raise --budget.")
         idle = None if self._replied is None else round(time.monotonic() - self._replied, 2)
-        completion = await self._http.send(endpoint, body, headers, on_delta, on_retry, retries)
+        completion = await self._http.send(post)
         self._replied, self.answering = time.monotonic(), True
         if predicted:
             self._predictor.answered(completion)
@@ -53,7 +45,7 @@ class Meter:
         cost = _cost(endpoint, usage)
         self.spent += (_cost(endpoint, _filled_in(completion, size)) or 0) if cost is None else cost
         prompt, read = (predicted.prompt, predicted.read) if predicted else (None, None)
-        source = headers["x-cache-source"]
+        source = post.headers["x-cache-source"]
         request = Request(self.question, source, prompt, read, usage, _adds_up(completion), idle, cost)
         self.requests.append(request)
         self._show(request)

@@ -19,12 +19,12 @@ from keepwarm.bench.tasks import solver
 from keepwarm.bench.tasks.catalogue import Change, Task
 from keepwarm.bench.workloads.acting import Actor
 from keepwarm.config.load import Config
-from keepwarm.dialects.base import Completion, OnDelta
+from keepwarm.dialects.base import Completion
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt.entries import Result
-from keepwarm.providers.endpoint import Endpoint, resolve
+from keepwarm.providers.endpoint import resolve
 from keepwarm.providers.failures import ProviderError
-from keepwarm.providers.transport import Http, OnRetry, Transport
+from keepwarm.providers.transport import Http, Post, Transport
 from keepwarm.store.records import Exchange
 from keepwarm.workspace import process
 
@@ -77,20 +77,12 @@ class _Guard:
         self.failure: KeepwarmError | None = None
         self._inner, self._budget = inner, budget
 
-    async def send(
-        self,
-        endpoint: Endpoint,
-        body: bytes,
-        headers: dict[str, str],
-        on_delta: OnDelta,
-        on_retry: OnRetry,
-        retries: int,
-    ) -> Completion:
+    async def send(self, post: Post) -> Completion:
         self.failure = None
         try:
             if self._budget.spent >= self._budget.limit:
                 raise KeepwarmError(f"The budget of ${self._budget.limit:g} is spent. Raise --budget to go further.")
-            return await self._inner.send(endpoint, body, headers, on_delta, on_retry, retries)
+            return await self._inner.send(post)
         except KeepwarmError as error:
             self.failure = None if isinstance(error, ProviderError) and error.kind == "overflow" else error
             raise

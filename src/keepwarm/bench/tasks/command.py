@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,10 +18,11 @@ from keepwarm.bench.tasks.catalogue import Task, tasks
 from keepwarm.config.load import Config, load
 from keepwarm.display import safe
 from keepwarm.errors import ConfigError, KeepwarmError
+from keepwarm.posix import on_signals
+from keepwarm.private import replace_file
 from keepwarm.prompt.usage import Price, Usage
 from keepwarm.providers.endpoint import resolve
 from keepwarm.providers.prices import price_of
-from keepwarm.store.private import replace_file
 from keepwarm.wire.tokens import estimate
 
 DEFAULT_BUDGET = 10.0
@@ -80,8 +80,7 @@ class _Trial:
     async def go(self, chosen: Sequence[Task]) -> str | None:
         """Why it stopped early, if it did."""
         working, stopped = asyncio.create_task(self._work(chosen)), None
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, working.cancel)
+        on_signals(asyncio.get_running_loop(), working.cancel)
         try:
             await working
         except asyncio.CancelledError:

@@ -10,9 +10,9 @@ from pathlib import Path
 from keepwarm import posix
 from keepwarm.errors import KeepwarmError
 from keepwarm.extensions.mcp.config import Spec
+from keepwarm.private import open_for_append
 from keepwarm.prompt.admit import clean
 from keepwarm.prompt.entries import Json
-from keepwarm.store.private import open_for_append
 from keepwarm.workspace.text import clip, reason
 from keepwarm.workspace.watchdog import watchdog
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from keepwarm.agent import asides
 from keepwarm.agent.bill import dollars
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt.entries import Note, Reply, Result, User
@@ -82,5 +83,5 @@ async def aside(chat: "Chat", question: str) -> None:
         raise KeepwarmError("There is no conversation to ask about yet. Send it as a message.")
     if not chat.agent.busy and not await cold.goes_on_after_expiry(chat):
         return
-    chat.transcript.markdown(await chat.agent.controls.aside(question) or "The model gave no answer.")
+    chat.transcript.markdown(await asides.aside(chat.agent.link, question) or "The model gave no answer.")
     chat.screen.say("On the side: neither the question nor the answer is in the conversation.", "dim")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from keepwarm.errors import KeepwarmError
+from keepwarm.private import open_for_append, replace_file
 from keepwarm.prompt.entries import Reply, Result, User
 from keepwarm.prompt.history import History
-from keepwarm.store.private import open_for_append, replace_file
 from keepwarm.ui.commands import cold
 from keepwarm.ui.diffs import diff, short_path, tally
 from keepwarm.ui.editor import edit_file

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from keepwarm.agent import undo
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt.entries import Call, User
 from keepwarm.store.checkpoints import Restored
@@ -19,7 +20,7 @@ _MOST_NAMED = 10
 
 async def rewind(chat: "Chat", _: str) -> None:
     agent, screen = chat.agent, chat.screen
-    turns = agent.controls.turns()[::-1]
+    turns = agent.history.turns[::-1]
     if not turns:
         raise KeepwarmError("There is no turn to go back to yet.")
     picked = await screen.pick("Go back to before which message?", [Choice(one_line(as_typed(t.text))) for t in turns])
@@ -35,8 +36,8 @@ async def rewind(chat: "Chat", _: str) -> None:
     if way is None:
         return
     conversation, files_too = list(ways.values())[way]
-    lasting = agent.controls.beyond_undo(turn)
-    restored = agent.controls.rewind(turn, conversation=conversation, files_too=files_too)
+    lasting = undo.beyond_undo(agent, turn)
+    restored = undo.rewind(agent, turn, conversation=conversation, files_too=files_too)
     _report(chat, restored or Restored(), lasting)
     if conversation:
         screen.put_back(chat.pastes.collapsed(_whole(chat, turn)))

@@ -26,7 +26,7 @@ _MOST_LISTED = 100
 
 
 async def take_up(chat: "Chat", *, recap: bool = True) -> None:
-    if recap and chat.agent.controls.turns():
+    if recap and chat.agent.history.turns:
         _recap(chat)
     chat.mention_sandbox()
     chat.doing = "Starting"
@@ -96,7 +96,7 @@ async def _switch(chat: "Chat", agent: Agent, *, recap: bool = True) -> None:
 
 def _recap(chat: "Chat") -> None:
     agent, transcript = chat.agent, chat.transcript
-    turns = agent.controls.turns()
+    turns = agent.history.turns
     earlier = f" The last {_TURNS_SHOWN} follow." * (len(turns) > _TURNS_SHOWN)
     chat.screen.say(f"Resumed {agent.session.id}: {counted(len(turns), 'turn')}.{earlier}", "dim")
     shown = turns[-_TURNS_SHOWN:]

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta, Struct
 
 from keepwarm.agent.bill import dollars
+from keepwarm.bench.charts.canvas import Canvas, bars, frame, line, stack
 from keepwarm.display import safe
-from keepwarm.report.charts.canvas import Canvas, bars, frame, line, stack
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

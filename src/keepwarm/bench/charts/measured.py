@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import accumulate
 from statistics import median
 
+from keepwarm.bench.charts.canvas import BLUE, GREY, ORANGE, Canvas, bars, frame, line, stack
 from keepwarm.bench.live.results import Band, Repeat, Result
 from keepwarm.prompt.usage import Usage
-from keepwarm.report.charts.canvas import BLUE, GREY, ORANGE, Canvas, bars, frame, line, stack
 
 
 def caption(result: Result) -> str:

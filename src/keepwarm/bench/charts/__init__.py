@@ -6,13 +6,13 @@ from pathlib import Path
 
 import msgspec
 
+from keepwarm.bench.charts import measured, simulated
+from keepwarm.bench.charts.canvas import Canvas
+from keepwarm.bench.charts.simulated import Ablation
 from keepwarm.bench.live.results import Result
 from keepwarm.display import safe
 from keepwarm.errors import ConfigError, KeepwarmError, ToolError
 from keepwarm.prompt.entries import Json
-from keepwarm.report.charts import measured, simulated
-from keepwarm.report.charts.canvas import Canvas
-from keepwarm.report.charts.simulated import Ablation
 from keepwarm.workspace import text
 
 

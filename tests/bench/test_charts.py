@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import Project
+from keepwarm.bench import charts
 from keepwarm.bench.server import Server
 from keepwarm.cli.main import main
-from keepwarm.report import charts
 
 
 @pytest.fixture(scope="module")
