@@ -167,7 +167,8 @@ class Script:
             unquoted += bare or "_"
             self.understood &= not re.search(r"[\s`;&|<>()]", bare)
             self.understood &= not re.search(r"`|\$[\w({\[@*$#!-]", re.sub(r"\\.", "_", double) + " " + bare)
-        expands = re.search(r"\{.*(,|\.\.).*\}|^~[^/]|\[[\^:=.]|\$_", unquoted)
+        braced = unquoted.partition("{")[2].rpartition("}")[0]
+        expands = "," in braced or ".." in braced or re.search(r"^~[^/]|\[[\^:=.]|\$_", unquoted)
         return Word(text, not expands, pattern if re.search(r"[*?\[]", unquoted) else "", raw.startswith("~"))
 
     def _is_literal(self, node: Node, depth: int) -> bool:

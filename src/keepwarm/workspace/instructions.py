@@ -107,7 +107,7 @@ def _first(folder: Path, names: tuple[str, ...], bounds: Path | None, home: Path
 
 def _read(path: Path, name: str) -> str:
     try:
-        text = load(path, name).text.strip()
+        text = load(path, name).text.replace("\r", "\n").strip()
     except ToolError as error:
         return f"[{name} could not be read: {error}]"
     if len(text) <= _MOST_CHARACTERS:
