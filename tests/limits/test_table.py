@@ -1,0 +1,48 @@
+"""docs/limits.md gives the code's own figures."""
+
+import re
+from pathlib import Path
+from pkgutil import resolve_name
+
+CONSTANTS = {
+    "A text file": "workspace.text:MAX_BYTES",
+    "A line of a file": "tools.read:LONGEST_LINE",
+    "Matches of one edit": "workspace.edits:MAX_MATCHES",
+    "Waiting for another session's edit": "workspace.files:LONGEST_WAIT",
+    "An image, in base64": "workspace.images:MAX_BASE64",
+    "An image's side": "workspace.images:MAX_SIDE",
+    "Piped input": "workspace.text:MAX_BYTES",
+    "A command's output, as shown": "workspace.capture:WHOLE_CHARS",
+    "A command's output, as kept": "workspace.capture:MAX_SPILL_BYTES",
+    "A command's time": "tools.shell:LONGEST_TIMEOUT",
+    "Background jobs": "workspace.process:MAX_JOBS",
+    "Nesting in a command": "permissions.shell:_MOST_DEPTH",
+    "A tool's result": "tools.base:LONGEST_RESULT",
+    "A search's result": "workspace.search:MAX_CHARS",
+    "A search's time": "workspace.search:MAX_SECONDS",
+    "A fetched page": "workspace.web:_MOST_CHARACTERS",
+    "`AGENTS.md`, or a file that it imports": "workspace.instructions:_MOST_CHARACTERS",
+    "`AGENTS.md` with its imports": "workspace.instructions:_MOST_WITH_IMPORTS",
+    "Imports within imports": "workspace.instructions:_MOST_DEPTH",
+    "A skill, command or subagent file": "extensions.frontmatter:LARGEST_FILE",
+    "Its front matter": "extensions.frontmatter:_LONGEST_FRONT",
+    "A hook's output": "extensions.hook_process:_MOST_BYTES",
+    "An MCP message": "extensions.mcp.child:LARGEST_MESSAGE",
+    "Tools of one MCP server": "extensions.mcp.connection:MOST_TOOLS",
+    "An `exec` script's memory": "extensions.scripts:MEMORY",
+    "An `exec` script's calls": "extensions.scripts:MOST_CALLS",
+    "A plain reply, or one event of a stream": "providers.transport:_LARGEST",
+    "A whole stream": "providers.transport:_LONGEST_STREAM",
+    "A wait that a provider asks for": "providers.failures:LONGEST_WAIT",
+    "A session's log, and so any line of it": "store.log:LARGEST",
+    "A line of a log given to `doctor`": "doctor.values:LONGEST",
+    "Parts of a key in a settings file": "config.load:MOST_DEPTH",
+}
+UNITS = {"kB": 1 << 10, "MB": 1 << 20}
+
+
+def test_every_figure_is_the_constant_that_enforces_it():
+    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
+    rows = re.findall(r"^\| (.+?) \| ([\d,]+) ?(\w*) \|", page, re.MULTILINE)
+    stated = {what: int(figure.replace(",", "")) * UNITS.get(unit, 1) for what, figure, unit in rows}
+    assert stated == {what: resolve_name(f"keepwarm.{name}") for what, name in CONSTANTS.items()}
