@@ -35,6 +35,8 @@ def test_commands_marked_to_run_succeed(project, server, script):
 @pytest.mark.parametrize("script", blocks("sh"))
 def test_every_other_command_is_one_that_keepwarm_takes(script):
     for line in re.findall(r"(?m)^(?:\S+=\S+ |.*\| )*keepwarm\b(.*)", script.replace("\\\n", " ")):
+        if "[-" in line:
+            continue  # a synopsis
         words = shlex.split(re.split(r" [>|&]", line)[0], comments=True)
         if words[:1] == ["bench"]:
             bench.benchmark_parser(words[1]).parse_args(words[2:])

@@ -1,5 +1,6 @@
 """Settings in layers, lowest first: the user's file, the project's, a resumed session's choices, environment, flags."""
 
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,6 +17,8 @@ from keepwarm.prompt.gate import merged
 from keepwarm.workspace import text
 
 Layer = dict[str, Any]  # dotted key -> value
+
+MOST_DEPTH = 100  # parts in a key; the parser's time and memory grow with their square
 
 _KEYS = keys()
 _HARMLESS = (
@@ -110,7 +113,14 @@ def _file(path: Path) -> Layer:
     if not path.exists():
         return {}
     try:
-        tables = tomllib.loads(text.load(path, str(path)).text)
+        written = text.load(path, str(path)).text
+        # A rule or a path with a misread letter would silently match nothing.
+        if misread := re.search(r"^[^#\n]*\ufffd", written, re.MULTILINE):
+            line = written.count("\n", 0, misread.end()) + 1
+            raise ConfigError(f"Line {line} of {path} is not UTF-8. Save the file as UTF-8.")
+        if re.search(rf"""(?:\. *[\w"'-]++ *){{{MOST_DEPTH}}}""", written):
+            raise ConfigError(f"{path} has a key of more than {MOST_DEPTH} parts. See docs/settings.md.")
+        tables = tomllib.loads(written)
     except ToolError as error:
         raise ConfigError(f"The settings cannot be read. {error}") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -29,6 +29,7 @@ class View(NamedTuple):
 
     digest: str
     lines: list[Held | None]
+    movers: tuple[int, ...] = ()  # the reads that said where held lines had gone after a change on disk
 
 
 def view(history: History, path: str, entries: Sequence[Entry] | None = None) -> View:
@@ -98,7 +99,8 @@ def held_runs(known: View, lines: Sequence[str], start: int, end: int) -> list[M
 def sources(known: View, runs: Iterable[tuple[int, int]]) -> tuple[int, ...]:
     """The results that it takes to know these runs, each a first line and a count."""
     distinct = {held.sources for first, count in runs for held in known.lines[first - 1 : first - 1 + count] if held}
-    return tuple(sorted(frozenset[int]().union(*distinct)))
+    texts = frozenset[int]().union(*distinct)
+    return tuple(sorted(texts.union(mover for mover in known.movers if texts and mover > min(texts))))
 
 
 def _worth_a_pointer(lines: Sequence[str]) -> bool:
@@ -108,10 +110,11 @@ def _worth_a_pointer(lines: Sequence[str]) -> bool:
 def _after_read(known: View, result: Result, seen: Seen) -> View:
     source = frozenset({result.id})
     if seen.digest != known.digest:
-        before, known = known, View(seen.digest, [None] * seen.total)
-        for old, new, count in () if result.folded else seen.moves:
-            for offset, held in enumerate(before.lines[old - 1 : old - 1 + count]):
-                known.lines[new - 1 + offset] = held and Held(held.text, held.sources | source)
+        moves = () if result.folded else seen.moves
+        before, known = known, View(seen.digest, [None] * seen.total, (*known.movers, result.id) if moves else ())
+        for old, new, count in moves:
+            moved = before.lines[old - 1 : old - 1 + count]
+            known.lines[new - 1 : new - 1 + len(moved)] = moved
     if not result.folded:
         rows = result.text.split("\n")
         for row, line, count in seen.shown:
@@ -136,7 +139,7 @@ def _after_edit(known: View, result: Result, seen: Seen) -> View:
     for splice in seen.splices:
         span = slice(splice.start - 1, splice.start - 1 + splice.removed)
         known.lines[span] = _spliced(known.lines[span], splice, result)
-    return View(seen.digest, known.lines)
+    return View(seen.digest, known.lines, known.movers)
 
 
 def _spliced(removed: list[Held | None], splice: Splice, result: Result) -> list[Held | None]:

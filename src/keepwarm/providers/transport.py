@@ -9,16 +9,18 @@ from contextlib import aclosing
 from typing import Any, Protocol
 
 import httpx2
-from msgspec import Struct
+from msgspec import Struct, convert, to_builtins
 
 from keepwarm.dialects import DIALECTS
 from keepwarm.dialects.base import Completion, Decoder, OnDelta, StreamError
 from keepwarm.errors import ConfigError
+from keepwarm.prompt.entries import Part
 from keepwarm.providers import failures
 from keepwarm.providers.endpoint import Endpoint
 from keepwarm.providers.failures import ProviderError
 
 _LARGEST = 64 << 20  # bytes in one event or one plain reply
+_LONGEST_STREAM = 256 << 20  # bytes; with an event for each token, a stream is far larger than its text
 _LINGER = 2  # seconds that a finished stream may stay open, for the sake of the connection
 _TRIES_UNREACHED = 2  # a server that never answered is more likely a wrong address than a busy one
 
@@ -106,6 +108,8 @@ class Http:
             where = httpx2.URL(endpoint.url).netloc.decode()
             remedy = "Check that the server is running, and base_url, the network and any proxy."
             raise ProviderError(f"Cannot reach {who} at {where}: {error or 'timed out'}. {remedy}", "passing") from None
+        except httpx2.SSEError:
+            raise ProviderError(f"{who} sent an event over {_LARGEST >> 20} MB. Check base_url.", "final") from None
         except httpx2.HTTPError as error:
             raise ProviderError(f"The connection to {who} broke: {error or type(error).__name__}.", "passing") from None
         except StreamError as error:
@@ -113,6 +117,7 @@ class Http:
         if not decoder.ended:
             raise ProviderError(f"The reply from {who} ended before its final event.", "passing")
         completion: Completion = _decoded(decoder.completion)
+        _decoded(lambda: convert(to_builtins(completion.parts), tuple[Part, ...]))  # a name or a text may be any JSON
         return completion
 
 
@@ -121,6 +126,8 @@ async def _stream(response: httpx2.Response, decoder: Decoder, deadline: asyncio
     events: Any = aiter(httpx2.EventSource(response, max_event_size=_LARGEST))
     async with aclosing(events):
         async for event in events:
+            if response.num_bytes_downloaded > _LONGEST_STREAM:
+                raise ProviderError(f"The reply went on past {_LONGEST_STREAM >> 20} MB. Lower max_output.", "final")
             if event.data.strip() == "[DONE]":
                 decoder.ended = content = True
             else:

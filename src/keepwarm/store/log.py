@@ -11,6 +11,8 @@ from keepwarm.posix import try_lock
 from keepwarm.private import open_for_append
 from keepwarm.store.records import VERSION, Header, Record
 
+LARGEST = 1 << 30  # bytes; a session is held in memory
+
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Record).decode
 
@@ -38,7 +40,7 @@ class Log:
 
     def recover(self) -> tuple[list[Record], int]:
         """The whole records, and the size of an unfinished one that was cut off after them."""
-        data = self.path.read_bytes()
+        data = contents(self.path)
         records, torn = parse(data, self.path)
         if torn:
             os.ftruncate(self._file, len(data) - torn)
@@ -66,6 +68,12 @@ class Log:
             f"Cannot write the session to {self.path}: {error.strerror}. "
             "Free some space, or set KEEPWARM_HOME to a writable folder. What was saved can be resumed."
         )
+
+
+def contents(path: Path) -> bytes:
+    if path.stat().st_size > LARGEST:
+        raise StoreError(f"{path} is past the limit of {LARGEST >> 20:,} MB for a session. Start a new session.")
+    return path.read_bytes()
 
 
 def parse(data: bytes, path: Path) -> tuple[list[Record], int]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from keepwarm.private import replace_file
 from keepwarm.prompt.entries import User
 from keepwarm.prompt.history import History, PrefixError
-from keepwarm.store.log import Log, StoreError, parse
+from keepwarm.store.log import Log, StoreError, contents, parse
 from keepwarm.store.records import Choice, Exchange, Header, Record
 
 
@@ -32,6 +32,9 @@ class Session:
             for record in records:
                 self._take(record)
                 self._records.append(record)
+            for exchange in self.exchanges:
+                if exchange.leaf and not (exchange.side or exchange.agent or self.history.node(exchange.leaf)):
+                    raise PrefixError(f"a request follows entry {exchange.leaf}, which is not there")
         except (PrefixError, LookupError) as error:
             raise StoreError(f"{path} is inconsistent: {error}. Restore it, or start a new session.") from None
 
@@ -52,7 +55,7 @@ class Session:
     @classmethod
     def read(cls, path: Path) -> "Session":
         """Look at a stored session, even while it is in use."""
-        (header, *records), _ = parse(path.read_bytes(), path)
+        (header, *records), _ = parse(contents(path), path)
         assert isinstance(header, Header)
         return cls(path, header, records)
 

@@ -35,7 +35,7 @@ class Spec(Struct, frozen=True, omit_defaults=True):
     def parse(cls, entry: object) -> "Spec":
         try:
             spec = msgspec.convert(clean(entry), cls)
-        except msgspec.ValidationError as error:
+        except (msgspec.ValidationError, RecursionError) as error:
             raise ConfigError(f"its entry is malformed: {error}") from None
         if spec.type not in _TYPES:
             raise ConfigError(f"its type {spec.type!r} is unknown; use stdio, http or sse")
