@@ -1,10 +1,14 @@
 import os
 import resource
+import signal
+import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
 
 from keepwarm.errors import ToolError
+from keepwarm.workspace import files
 from keepwarm.workspace.files import save
 
 
@@ -85,3 +89,25 @@ def test_a_full_disk_leaves_the_old_content_and_no_litter(tmp_path, script, back
     assert script.read_bytes() == b"old content"
     assert sorted(tmp_path.rglob("*")) == before
     assert not list(backups.glob("*"))
+
+
+async def test_a_change_gives_up_on_a_folder_that_stays_locked(script, monkeypatch):
+    monkeypatch.setattr(files, "LONGEST_WAIT", 0)
+    async with files.alone(script):
+        with pytest.raises(ToolError, match="kept its folder locked"):
+            async with files.alone(script):
+                pass
+    async with files.alone(script):
+        pass
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files without a name")
+def test_a_process_that_dies_in_the_middle_of_a_save_leaves_no_draft(script, backups):
+    program = (
+        "import pathlib, resource, signal, sys; from keepwarm.workspace.files import save;"
+        "signal.signal(signal.SIGXFSZ, signal.SIG_DFL);"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100));"
+        "save(pathlib.Path(sys.argv[1]), bytes(10_000), pathlib.Path(sys.argv[2]))"
+    )
+    assert subprocess.run([sys.executable, "-c", program, script, backups], env={}).returncode == -signal.SIGXFSZ
+    assert [path.read_bytes() for path in script.parent.iterdir()] == [b"old content"]
