@@ -138,3 +138,10 @@ async def test_gemini_gets_its_signatures_back_and_a_stand_in_for_foreign_calls(
 def test_patterns_tell_generations_apart(model, window, bound):
     found = profile("anthropic", model, {})
     assert (found.window, found.bound_reasoning) == (window, bound)
+
+
+@pytest.mark.parametrize(("model", "include"), [("gpt-5.4", ["reasoning.encrypted_content"]), ("gpt-4.1", [])])
+async def test_encrypted_reasoning_is_asked_of_the_models_that_have_it(project, server, model, include):
+    project.use("openai", model)
+    await project.agent().turn("go")
+    assert server.exchanges[0].body["include"] == include

@@ -22,7 +22,7 @@ class Responses:
         return base.bearer(key)
 
     def opening(self, head: Head, setup: Setup, marks: Marks, marker: Json) -> tuple[Json, list[Json]]:
-        fields: Json = {"store": False, "include": ["reasoning.encrypted_content"]}
+        fields: Json = {"store": False, "include": setup.fields.get("include", ["reasoning.encrypted_content"])}
         if head.tools:
             fields["tools"] = [
                 {"type": "function", "name": t.name, "description": t.description, "parameters": t.parameters}
