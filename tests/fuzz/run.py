@@ -8,7 +8,7 @@ from random import Random
 import atheris
 
 with atheris.instrument_imports(include=["keepwarm"]):
-    from fuzz.targets import TARGETS
+    from fuzz.targets import TARGETS, seeds
 
     import keepwarm.permissions.commands  # noqa: F401 (the policy would load it too late to be instrumented)
 
@@ -17,7 +17,10 @@ ODD = [None, True, 0, -1, 3, 1.5, 1e308, 10**30, float("nan"), float("inf"), "",
 
 def mutate(data, most, seed):
     """Changed bytes seldom leave JSON valid, so most of the time one value on one line is changed instead."""
-    random, lines = Random(seed), data.split(b"\n")
+    random = Random(seed)
+    if random.random() < 0.3:  # or scraps that are refused at their first byte crowd the whole inputs out
+        data = random.choice(seeds(sys.argv[1])).read_bytes()
+    lines = data.split(b"\n")
     index = random.choice([n for n, line in enumerate(lines) if b"{" in line] or [0])
     before, brace, rest = lines[index].partition(b"{")
     with suppress(ValueError, IndexError, RecursionError):

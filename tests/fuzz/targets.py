@@ -1,4 +1,7 @@
-"""The parsers under the fuzzer. A target takes any bytes, and may fail only with one of Keepwarm's own errors."""
+"""The parsers under the fuzzer.
+
+A target is given any bytes, and returns whether they were taken. Only Keepwarm's own errors count as a refusal.
+"""
 
 import asyncio
 import json
@@ -65,7 +68,7 @@ def reply(dialect, data):
     try:
         completion = _provider(dialect).answer(data)
     except KeepwarmError:
-        return
+        return False
     header = Header(VERSION, "id", 0, "/", "id", Head("Be brief."), _provider(dialect).endpoint.setup)
     session = Session(SCRATCH / "reply.jsonl", header)
     try:
@@ -75,7 +78,7 @@ def reply(dialect, data):
     finally:
         session.close()
     assert _next_request(Session.read(session.path).history).body == sent.body
-    json.loads(sent.body)
+    return bool(json.loads(sent.body))
 
 
 def _next_request(history):
@@ -93,12 +96,12 @@ def session(data):
         (header, *records), _ = parse(data, path)
         opened = Session(path, header, records)
     except KeepwarmError:
-        return
+        return False
     history, gate = opened.history, Gate({**DIALECTS})
     history.journal = lambda change: None
     for exchange in opened.exchanges[-1:]:
         gate.resume(history, exchange.leaf, exchange.known, exchange.hash)
-    _next_request(history)
+    return bool(_next_request(history))
 
 
 def permissions(data):
@@ -117,18 +120,21 @@ def permissions(data):
         assert both.action != "allow" or plain.action == "allow"
         for offered in plain.rules:
             check_rule(offered)
+    return True
 
 
 def request(data):
     try:
         body = json.loads(data)
     except (ValueError, RecursionError):
-        return
+        return False
     if isinstance(body, dict):
         with suppress(KeepwarmError):
             dialect = dialect_of(body)
             objection(body, dialect, blocks(body, dialect))
             extends(body, body, dialect)
+            return True
+    return False
 
 
 def doctor(data):
@@ -138,7 +144,8 @@ def doctor(data):
     with suppress(KeepwarmError):
         examine_file(path, case)
         summary.as_text(case).encode()
-        json.loads(summary.as_json(case))
+        return bool(json.loads(summary.as_json(case)))
+    return False
 
 
 TARGETS = {dialect: partial(reply, dialect) for dialect in PROVIDERS} | {

@@ -42,7 +42,7 @@ class Rule(Struct, frozen=True):
 @cache
 def parse_rule(text: str) -> Rule:
     """Read a rule in Keepwarm's spelling or Claude Code's."""
-    found = re.fullmatch(r"([\w*.-]+)(?:\((.*)\))?", text.strip(), re.DOTALL)
+    found = re.fullmatch(r"([\w*.-]+)(?:\(([^\0]*)\))?", text.strip())
     if not found or (found[2] is not None and not found[2].strip()):
         raise ConfigError(
             f"The permission rule {text!r} is malformed. "

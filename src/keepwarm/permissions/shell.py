@@ -48,7 +48,7 @@ class Script:
 
     def __init__(self, command: str) -> None:
         self.parts: list[Part] = []
-        self._source = command.encode(errors="replace")
+        self._source = command.replace("\0", "\ufffd").encode(errors="replace")  # no path may hold a NUL
         tree = _parser().parse(self._source).root_node
         self.understood = not tree.has_error and not _MISREAD.search(command)
         self._check_skipped(0, len(self._source), [tree])
