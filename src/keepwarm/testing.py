@@ -30,7 +30,7 @@ def assert_append_only(bodies: Iterable[Body], *, interleaved: bool = False) -> 
     if len(requests) < 2:
         raise AssertionError(f"Two request bodies are needed for a comparison, and there are {len(requests)}.")
     case = Case()
-    case.misses.extend(_in_chains(requests) if interleaved else _in_a_row(requests))
+    case.misses.extend(_in_chains(requests) if interleaved else _in_a_row(requests, case))
     if case.misses:
         diagnosis = "\n\n".join(of_misses(group.misses) for group in case.groups())
         raise AssertionError(f"The requests do not only append.\n\n{diagnosis}")
@@ -49,9 +49,9 @@ def _in_chains(requests: list[Logged]) -> Iterator[Miss]:
     return (miss for miss in misses if miss and miss.cause != "lookback")
 
 
-def _in_a_row(requests: list[Logged]) -> Iterator[Miss]:
+def _in_a_row(requests: list[Logged], case: Case) -> Iterator[Miss]:
     for index, (old, new) in enumerate(pairwise(requests), 1):
         if change := next(differences(old.prompt, new.prompt), None):
             tokens = max(carried(old.prompt, new.prompt) - change.kept, 0)
             miss = replace(change.miss(), request=index, tokens=tokens, measured=False)
-            yield replace(miss, cost_usd=new.premium(miss))
+            yield replace(miss, cost_usd=new.premium(miss, case.tariff(new.prompt.model)))

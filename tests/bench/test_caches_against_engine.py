@@ -2,8 +2,8 @@
 
 import httpx2
 import pytest
-from engine import llama_server
 
+from engine import llama_server
 from keepwarm.bench.caches import simulator
 from keepwarm.bench.server import Server
 

@@ -43,6 +43,30 @@ def test_check_fails_on_an_avoidable_miss_only(doctor, tmp_path):
     assert (status, result["misses"][0]["cause"]) == (0, "expiry")
 
 
+PRICE = "price = { input = 10, read = 1, write = 21, output = 0 }"
+
+
+@pytest.mark.parametrize(
+    ("model", "config", "each"),
+    [
+        ("big-2", f'[providers.house.models."BIG-*"]\n{PRICE}', 20),
+        ("big-2", f'[providers.house]\nmodel = "big-2"\n{PRICE}', 20),
+        ("big-2", f'provider = "gateway"\nmodel = "big-2"\n[providers.gateway]\n{PRICE}', 20),
+        ("anthropic/claude-sonnet-4-5", f'[providers.anthropic.models."claude-*"]\n{PRICE}', 20),
+        ("claude-sonnet-4-5", f'provider = "house"\n[providers.house]\nmodel = "big-2"\n{PRICE}', 3.45),
+        ("claude-sonnet-4-5", '[providers.gateway.models."*claude*"]\nwindow = 9000', 3.45),
+    ],
+)
+def test_a_users_own_price_counts_for_the_models_that_it_is_meant_for(doctor, tmp_path, model, config, each):
+    (tmp_path / "keepwarm").mkdir()
+    (tmp_path / "keepwarm" / "config.toml").write_text(config)
+    result = doctor(TEXT.replace("claude-sonnet-4-5", model), "--json")[1]
+    (miss,) = result["misses"]
+    assert miss["cost_usd"] == pytest.approx(miss["tokens"] * each / 1e6)
+    assert result["bill"]["breaks"]["cost_usd"] == pytest.approx(miss["cost_usd"])
+    assert sum(part["cost_usd"] for part in result["bill"].values()) == pytest.approx(result["cost_usd"])
+
+
 def test_repeated_causes_are_grouped_and_the_dearest_comes_first(doctor, tmp_path):
     bodies = [body("messages", 0, tools=("write", "read"), system=f"10:00\n{SYSTEM}")]
     bodies += [body("messages", step, system=f"10:0{step - 1}\n{SYSTEM}") for step in range(1, 5)]

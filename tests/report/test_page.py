@@ -39,7 +39,9 @@ def lines():
 
 def report(tmp_path, lines, *flags):
     log = saved(tmp_path / "private.jsonl", lines)
-    assert main(["report", str(log), "-o", str(tmp_path / "page.html"), *flags]) == 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KEEPWARM_HOME", str(tmp_path / "keepwarm"))
+        assert main(["report", str(log), "-o", str(tmp_path / "page.html"), *flags]) == 0
     return (tmp_path / "page.html").read_text(encoding="utf-8")
 
 

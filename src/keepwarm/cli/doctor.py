@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+from keepwarm.config.load import load
+from keepwarm.config.settings import Settings
 from keepwarm.doctor import summary
 from keepwarm.doctor.case import Case
 from keepwarm.doctor.files import examine_file, find
@@ -27,10 +29,14 @@ def add_lifetime(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    case = Case()
+    case = Case(settings=settings())
     read(find(args.target, os.environ), case, args.lifetime)
     print(summary.as_json(case) if args.json else summary.as_text(case))
     return int(args.check and any(miss.avoidable for miss in case.misses))
+
+
+def settings() -> Settings:
+    return load(Path.cwd(), os.environ).settings()
 
 
 def read(path: Path, case: Case, lifetime: float | None) -> None:

@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-from keepwarm.cli.doctor import add_lifetime, read
+from keepwarm.cli.doctor import add_lifetime, read, settings
 from keepwarm.config.folders import Folders
 from keepwarm.display import safe
 from keepwarm.doctor.case import Case
@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     rows: list[Row] = []
     bounded = args.since is not None or args.until is not None
-    case = Case(rows.append, (args.since or 0, args.until or math.inf) if bounded else None)
+    case = Case(rows.append, (args.since or 0, args.until or math.inf) if bounded else None, settings())
     if bounded and args.target is None:
         title = _read_sessions(case, args.since or 0)
     else:

@@ -10,10 +10,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
 
-from keepwarm.cli.doctor import add_lifetime
+from keepwarm.cli.doctor import add_lifetime, settings
 from keepwarm.config.folders import Folders
 from keepwarm.display import safe
 from keepwarm.doctor import summary
+from keepwarm.doctor.case import Case
 from keepwarm.doctor.proxy import Passed, Proxy
 from keepwarm.doctor.recorder import Recorder
 from keepwarm.errors import ConfigError
@@ -37,8 +38,8 @@ def run(args: argparse.Namespace) -> int:
     # A line from us would tear the picture of an agent that draws on the terminal.
     quiet = bool(args.command) and sys.stderr.isatty() and not args.live
     held: list[str] = []
-    proxy = Proxy(args.upstream, args.port)
-    recorder = Recorder(log, args.lifetime, held.append if quiet else _say)
+    case, proxy = Case(settings=settings()), Proxy(args.upstream, args.port)
+    recorder = Recorder(log, case, args.lifetime, held.append if quiet else _say)
     worker = ThreadPoolExecutor(1)  # keeps the order, and keeps comparing out of the way of the streams
 
     def record(passed: Passed) -> None:
@@ -49,8 +50,8 @@ def run(args: argparse.Namespace) -> int:
         status = _wrap(args.command, proxy, announcement) if args.command else _wait(announcement)
     for line in dict.fromkeys(text for text in held if "\n" not in text):  # the misses are in the summary
         _say(line)
-    if recorder.case.bill.totals.requests or recorder.case.failed:
-        _say(f"\n{summary.as_text(recorder.case)}\n\nRecorded in {log}")
+    if case.bill.totals.requests or case.failed:
+        _say(f"\n{summary.as_text(case)}\n\nRecorded in {log}")
     else:
         _say("No request came. If the agent takes its address from a file, put the proxy's there, with --port fixed.")
     return status

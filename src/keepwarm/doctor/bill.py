@@ -4,7 +4,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from keepwarm.doctor.findings import Row
-from keepwarm.doctor.rates import if_read, rates
+from keepwarm.doctor.rates import rates
+from keepwarm.doctor.tariffs import if_read
 from keepwarm.prompt.usage import Usage
 
 PARTS = {
@@ -53,7 +54,7 @@ class Bill:
         for part, count in zip(PARTS, tokens, strict=True):
             self.tokens[part] = self.tokens.get(part, 0) + count
         if row.cost and (listed := _cost(row, usage, row.long)):
-            scale = row.cost / listed  # a session may have been billed at the user's own prices
+            scale = row.cost / listed  # a session may have been billed at prices that have changed since
             for part, cost in zip(PARTS, _parts(row, listed, again), strict=True):
                 self.costs[part] = self.costs.get(part, 0) + cost * scale
             self._switch(row, listed, scale)
@@ -86,4 +87,4 @@ def _parts(row: Row, listed: float, again: int) -> tuple[float, float, float, fl
 
 
 def _cost(row: Row, usage: Usage, long: float) -> float:
-    return rates(row.model).cost(usage, long, row.time) or 0
+    return row.tariff.cost(usage, long, row.time) or 0

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache, partial
 
 from msgspec import Struct
 
+from keepwarm.config.settings import Settings
 from keepwarm.doctor.bill import Bill
 from keepwarm.doctor.context import Context
 from keepwarm.doctor.findings import Miss, Row
+from keepwarm.doctor.tariffs import tariff
 
 _MOST_LISTED = 100  # skipped lines
 
@@ -32,11 +35,18 @@ class Group(Struct, frozen=True):
 
 
 class Case:
-    """Rows go to `on_row` and are not kept, so that a long log takes little memory. `period` picks them by time."""
+    """Rows go to `on_row` and are not kept, so that a long log takes little memory. `period` picks them by time.
+
+    Of the `settings`, only the user's own prices are used.
+    """
 
     def __init__(
-        self, on_row: Callable[[Row], None] = lambda row: None, period: tuple[float, float] | None = None
+        self,
+        on_row: Callable[[Row], None] = lambda row: None,
+        period: tuple[float, float] | None = None,
+        settings: Settings | None = None,
     ) -> None:
+        self.tariff = lru_cache(maxsize=256)(partial(tariff, settings=settings or Settings()))
         self.bill, self.context = Bill(), Context()
         self.misses: list[Miss] = []
         self.chains = self.failed = self.skipped = 0

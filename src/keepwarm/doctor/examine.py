@@ -36,12 +36,13 @@ class Examiner:
             self._case.failed += 1
             return None
         prompt, usage, time = logged.prompt, logged.usage, logged.time
+        tariff = self._case.tariff(prompt.model)
         kin = self._chains.find(prompt, logged.declared)
         parent = kin.parent if kin else None
         idle = max(time - parent.used, 0) if parent and parent.used is not None and time is not None else None
         miss = self._miss(logged, kin, idle) if kin else None
         if miss and parent:
-            miss = replace(miss, request=request, parent=parent.request, cost_usd=logged.premium(miss))
+            miss = replace(miss, request=request, parent=parent.request, cost_usd=logged.premium(miss, tariff))
         sent = self._sent(request, logged, kin)
         if kin and not kin.prompt and time is not None:
             kin.parent.used = max(time, kin.parent.used or 0)  # a read renews the entry
@@ -56,8 +57,9 @@ class Examiner:
                 cold=kin is None,
                 time=time,
                 model=prompt.model,
+                tariff=tariff,
                 usage=usage,
-                cost=None if usage.prompt is None else rates(prompt.model).cost(usage, logged.long, time),
+                cost=None if usage.prompt is None else tariff.cost(usage, logged.long, time),
                 long=logged.long,
                 idle=idle,
                 miss=miss,

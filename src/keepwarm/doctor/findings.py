@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from keepwarm.doctor.tariffs import Tariff
 from keepwarm.prompt.usage import Usage
 
 Cause = Literal[
@@ -51,6 +52,7 @@ class Row(Struct, frozen=True, kw_only=True):
     cold: bool  # the first of its chain
     time: float | None
     model: str
+    tariff: Tariff
     usage: Usage
     cost: float | None
     long: float = 0  # the share of its writes that asked for the long lifetime

@@ -6,6 +6,7 @@ from keepwarm.doctor import unchanged
 from keepwarm.doctor.findings import Miss
 from keepwarm.doctor.prompts import Prompt
 from keepwarm.doctor.rates import rates
+from keepwarm.doctor.tariffs import Tariff
 from keepwarm.prompt.usage import Usage
 from keepwarm.wire.blocks import Json, MalformedRequest, dialect_of
 
@@ -42,12 +43,12 @@ class Logged(Struct, frozen=True):
             isinstance(status, int) and status >= 300,
         )
 
-    def premium(self, miss: Miss) -> float | None:
-        model, usage = rates(self.prompt.model), self.usage
+    def premium(self, miss: Miss, tariff: Tariff) -> float | None:
+        usage = self.usage
         if not miss.measured:
-            writes = self.prompt.markers or not model.takes_markers
+            writes = self.prompt.markers or not rates(self.prompt.model).takes_markers
             usage = Usage(max(usage.prompt or self.prompt.tokens, miss.tokens), 0, miss.tokens if writes else 0)
-        return model.premium(usage, miss.tokens, self.long, self.time)
+        return tariff.premium(usage, miss.tokens, self.long, self.time)
 
 
 def long_share(usage: Json, asked: bool) -> float:

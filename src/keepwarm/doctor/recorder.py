@@ -28,13 +28,13 @@ _SHORTEST_SECRET = 12  # characters; anything shorter is a placeholder, and woul
 class Recorder:
     """An existing log is read first, so that its conversations go on. `tell` gets each miss, in words."""
 
-    def __init__(self, path: Path, lifetime: float | None, tell: Callable[[str], None]) -> None:
-        self.case, self._path, self._tell = Case(), path, tell
+    def __init__(self, path: Path, case: Case, lifetime: float | None, tell: Callable[[str], None]) -> None:
+        self._path, self._tell = path, tell
         self._secrets: set[str] = set()
         begun = path.is_file() and path.stat().st_size > 0
         if begun and not _is_ours(path):
             raise ConfigError(f"{path} exists, and `keepwarm watch` did not write it. Choose another with --log.")
-        self._examiner = examine_file(path, self.case, lifetime) if begun else Examiner(self.case, lifetime)
+        self._examiner = examine_file(path, case, lifetime) if begun else Examiner(case, lifetime)
         try:
             self._file = open(open_for_append(path), "ab", buffering=0)  # noqa: SIM115  until `close`
             if S_ISREG(os.fstat(self._file.fileno()).st_mode):
@@ -63,8 +63,11 @@ class Recorder:
             self._torn = self._file.write(data) < len(data)
         except OSError as error:
             self._tell(f"Cannot write to {self._path}: {error.strerror}. Requests are still passed on.")
-        if miss := self._examiner.examine(logged):
-            self._tell(of_misses([miss]))
+        try:
+            if miss := self._examiner.examine(logged):
+                self._tell(of_misses([miss]))
+        except ConfigError as error:  # a model's own table is read only when that model is first seen
+            self._tell(f"A request was recorded but not examined. {error}")
 
     def _line(self, passed: Passed, route: str) -> str:
         record = {

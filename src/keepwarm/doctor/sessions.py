@@ -11,6 +11,7 @@ from keepwarm.doctor.examine import owed_tokens
 from keepwarm.doctor.findings import Miss, Row
 from keepwarm.doctor.prompts import Prompt
 from keepwarm.doctor.rates import rates
+from keepwarm.doctor.tariffs import Tariff
 from keepwarm.doctor.unchanged import span
 from keepwarm.prompt.gate import Gate
 from keepwarm.store.records import Exchange
@@ -41,7 +42,8 @@ class _Reading:
             miss = None if cold else self._miss(exchange, own_step)
             if miss:
                 parent, _ = self._last[exchange.agent]
-                miss = replace(miss, request=request, parent=parent, cost_usd=_premium(exchange, miss))
+                cost = _premium(exchange, miss, self._case.tariff(exchange.model))
+                miss = replace(miss, request=request, parent=parent, cost_usd=cost)
             self._case.add(self._row(request, exchange, cold, miss, own_step and exchange.turn not in turns))
             if not exchange.side:
                 self._last[exchange.agent] = request, exchange
@@ -56,6 +58,7 @@ class _Reading:
             cold=cold,
             time=exchange.time,
             model=exchange.model,
+            tariff=self._case.tariff(exchange.model),
             usage=exchange.usage,
             cost=exchange.cost,
             long=exchange.long,
@@ -118,12 +121,12 @@ class _Reading:
         return Prompt(json.loads(Gate({**DIALECTS}).request(history, {}).body), history.setup.dialect)
 
 
-def _premium(exchange: Exchange, miss: Miss) -> float | None:
-    """At the prices that the session was billed at, which may be the user's own."""
+def _premium(exchange: Exchange, miss: Miss, tariff: Tariff) -> float | None:
+    """At the prices that the session was billed at, which may have changed since."""
     if not miss.measured:
         return exchange.break_cost
-    model, terms = rates(exchange.model), (exchange.long, exchange.time)
+    terms = exchange.long, exchange.time
     if exchange.cost is None:
         return None
-    listed, premium = model.cost(exchange.usage, *terms), model.premium(exchange.usage, miss.tokens, *terms)
+    listed, premium = tariff.cost(exchange.usage, *terms), tariff.premium(exchange.usage, miss.tokens, *terms)
     return round(premium * exchange.cost / listed, 9) if listed and premium is not None else None

@@ -112,14 +112,15 @@ def examine_transcript(reader: _Reader, lines: Iterable[tuple[int, Any]], case: 
     case.note(_LIMITS.format(agent=reader.agent))
     last: dict[str, Row] = {}
     for request, (reply, asked, compacted) in enumerate(_requests(reader, lines, case)):
-        parent = last.get(reply.chain)
+        parent, tariff = last.get(reply.chain), case.tariff(reply.model)
         row = Row(
             request=request,
             cold=parent is None,
             time=reply.time,
             model=reply.model,
+            tariff=tariff,
             usage=reply.usage,
-            cost=rates(reply.model).cost(reply.usage, reply.long, reply.time),
+            cost=tariff.cost(reply.usage, reply.long, reply.time),
             long=reply.long if reply.usage.written or not parent else parent.long,
             idle=max(reply.time - parent.time, 0) if parent and parent.time and reply.time else None,
             opens_turn=asked,
@@ -163,7 +164,7 @@ def _miss(parent: Row, row: Row, compacted: bool, lifetime: float | None) -> Mis
     else:
         lasts = model.profile.long_lifetime if parent.long else lifetime or model.profile.lifetime
         miss = unchanged.expired(row.idle, lasts) or Miss(cause="unknown", culprit="unknown")
-    cost = model.premium(row.usage, owed - read, row.long, row.time)
+    cost = row.tariff.premium(row.usage, owed - read, row.long, row.time)
     return replace(miss, request=row.request, parent=parent.request, tokens=owed - read, cost_usd=cost)
 
 
