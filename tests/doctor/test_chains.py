@@ -60,6 +60,26 @@ def test_a_first_message_that_is_rewritten_stays_in_its_chain(spoken, log):
     assert found(log([body(spoken, 2), body(spoken, 3, "Quite other words.")])) == [(1, "history")]
 
 
+def test_a_first_message_that_is_replaced_in_the_second_request_is_a_miss(spoken, log):
+    bodies = [
+        body(spoken, 0, "Mend it. " * 40),
+        body(spoken, 0, "Be thorough.", "A subagent."),
+        body(spoken, 1, "Why?"),
+    ]
+    assert found(log(bodies), "request", "parent", "cause", "offset") == [(2, 0, "history", 0)]
+
+
+def test_an_unknown_second_request_is_not_blamed_on_an_opening_that_may_be_anothers(spoken):
+    opening, unknown = body(spoken, 0), body(spoken, 1, "Why so slow?")
+    for before in (
+        [opening, body(spoken, 1)],  # it has gone on
+        [body(spoken, 0, system="Another agent.")],
+        [body(spoken, 2, "Earlier work.", "Another agent."), opening],  # the log began late
+        [opening, {"request": body(spoken, 0, "Why so slow?"), "status": 499}],
+    ):
+        assert found([*before, unknown]) == []
+
+
 def test_a_head_that_flips_back_pays_only_for_what_came_between(spoken, log):
     orders = ("read", "write"), ("write", "read")
     misses = found(log([body(spoken, 4 + n, tools=orders[n % 2]) for n in range(4)]), "request", "culprit", "tokens")

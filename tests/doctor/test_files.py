@@ -102,6 +102,11 @@ def test_torn_and_foreign_lines_are_skipped_and_counted_by_number(doctor):
     assert "Skipped 7 lines: line 1 (torn, or not JSON)" in doctor(data)[1]
 
 
+def test_a_torn_opening_is_not_held_against_another_conversation(doctor):
+    one, torn, second = (json.dumps(body("chat", *made)) for made in ((0,), (0, "Why so slow?"), (1, "Why so slow?")))
+    assert doctor(f"{one}\n{torn[:99]}\n{second}\n", "--json")[1]["misses"] == []
+
+
 def test_an_array_goes_on_after_a_torn_element(doctor):
     items = [textwrap.indent(json.dumps(line, indent=2), "  ") for line in LINES]
     _, result = doctor("[\n" + ",\n".join([items[0], items[1][:300], *items[1:]]), "--json")

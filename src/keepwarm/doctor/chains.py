@@ -2,7 +2,8 @@
 
 A request's parent is the one that drew its last reply. If the log holds exactly that, the request only appends,
 whatever was sent in between: so retries, forks, side requests and other conversations disturb nothing. If not, the
-parent is the recent request that it most resembles, and something was changed. With no such request, it starts cold.
+parent is the recent request that it most resembles, and something was changed. With no such request, it starts cold,
+unless it holds one reply that only a waiting opening can have drawn.
 """
 
 from collections import OrderedDict
@@ -49,8 +50,10 @@ class Chains:
         self._remembered: OrderedDict[tuple[object, int], Sent] = OrderedDict()
         self._held: dict[int, tuple[Sent, Prompt, int]] = {}
         self._weight = 0
+        self._midway = False  # some conversation began before the log did
 
-    def find(self, new: Prompt, declared: str = "") -> Kin | None:
+    def find(self, new: Prompt, declared: str, gaps: bool) -> Kin | None:
+        """`gaps` says that requests before this one were unreadable or went unanswered."""
         ancestor = self._extended(new)
         if ancestor and ancestor.length >= new.stem and (new.replies or not ancestor.continued):
             return Kin(ancestor)
@@ -62,7 +65,11 @@ class Chains:
             return Kin(ancestor) if ancestor.length < len(new.talk) else None  # or it is the same opening, anew
         if declared and declared != "rewind":  # a summary may leave nothing of the talk to go by
             return next((Kin(sent, old) for sent, old in reversed(held) if old.head == new.head), None)
-        return None
+        if len(new.replies) != 1 or gaps or self._midway:
+            return None
+        # A new conversation would hold no reply. In a whole log, this one answered an opening that has since changed.
+        waiting = ((sent, old) for sent, old in reversed(held) if not (old.replies or sent.continued))
+        return next((Kin(sent, old) for sent, old in waiting if old.head == new.head), None)
 
     def add(self, sent: Sent, prompt: Prompt, parent: Sent | None) -> None:
         key = prompt.head, prompt.prefixes[-1]
@@ -73,6 +80,8 @@ class Chains:
         if parent:
             parent.continued = parent.continued or bool(prompt.replies)
             self._release(parent.parent)  # the parent stays, in case this one is a side request
+        elif prompt.replies:
+            self._midway = True
         weight = sum(len(block.text) + _BLOCK_WEIGHT for block in prompt.blocks)
         self._held[sent.request] = sent, prompt, weight
         self._weight += weight

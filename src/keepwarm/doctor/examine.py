@@ -37,7 +37,7 @@ class Examiner:
             return None
         prompt, usage, time = logged.prompt, logged.usage, logged.time
         tariff = self._case.tariff(prompt.model)
-        kin = self._chains.find(prompt, logged.declared)
+        kin = self._chains.find(prompt, logged.declared, gaps=bool(self._case.skipped or self._case.failed))
         parent = kin.parent if kin else None
         idle = max(time - parent.used, 0) if parent and parent.used is not None and time is not None else None
         miss = self._miss(logged, kin, idle) if kin else None
