@@ -1,6 +1,8 @@
 """The lines of a session log, besides the history's own changes. docs/sessions.md describes the format."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from keepwarm.permissions.policy import Mode
 from keepwarm.prompt.entries import Value
@@ -11,6 +13,7 @@ from keepwarm.prompt.usage import Usage
 
 VERSION = 1
 
+Time = Annotated[float, Meta(ge=0, le=1e11)]  # seconds since 1970, as far as a calendar goes
 Source = Literal["turn", "compaction", "keepalive", "aside", "suggestion", "subagent"]
 FrontEnd = Literal["terminal", "headless", "library", "editor"]
 
@@ -18,7 +21,7 @@ FrontEnd = Literal["terminal", "headless", "library", "editor"]
 class Header(Value, frozen=True, tag="session"):
     version: int
     id: str
-    time: float
+    time: Time
     root: str
     affinity: str  # what routers know the conversation by; a fork keeps its parent's
     head: Head
@@ -38,7 +41,7 @@ class Choice(Value, frozen=True, tag="choice"):
 class Exchange(Value, frozen=True, tag="request", kw_only=True):
     """One request, and what came of it."""
 
-    time: float
+    time: Time
     source: Source
     front_end: FrontEnd
     provider: str

@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from keepwarm.private import replace_file
-from keepwarm.prompt.entries import User
-from keepwarm.prompt.history import History, PrefixError
+from keepwarm.prompt.entries import Reply, User
+from keepwarm.prompt.history import History, PrefixError, Rewrite
 from keepwarm.store.log import Log, StoreError, contents, parse
 from keepwarm.store.records import Choice, Exchange, Header, Record
 
@@ -35,7 +36,7 @@ class Session:
             for exchange in self.exchanges:
                 if exchange.leaf and not (exchange.side or exchange.agent or self.history.node(exchange.leaf)):
                     raise PrefixError(f"a request follows entry {exchange.leaf}, which is not there")
-        except (PrefixError, LookupError) as error:
+        except (PrefixError, LookupError, RecursionError, msgspec.DecodeError) as error:
             raise StoreError(f"{path} is inconsistent: {error}. Restore it, or start a new session.") from None
 
     @classmethod
@@ -137,4 +138,7 @@ class Session:
         elif isinstance(record, Choice):
             self.choice = record
         elif not isinstance(record, Header):
+            for entry in record.replaced if isinstance(record, Rewrite) else (record,):
+                for call in entry.calls if isinstance(entry, Reply) else ():
+                    msgspec.json.decode(call.arguments, type=dict)  # it goes into requests as it is
             self.history.replay(record)
