@@ -80,7 +80,7 @@ def _messages(body: Json, dialect: Dialect) -> Iterator[str]:
         if message.get("tool_calls") == []:
             yield f"{path}.tool_calls: must not be an empty list"
         for where, call in objects(message, "tool_calls", path):
-            if not isinstance(call["function"].get("arguments"), str):
+            if not isinstance(call.get("function"), dict) or not isinstance(call["function"].get("arguments"), str):
                 yield f"{where}.function.arguments: must be a string"
         if content is None and not message.get("tool_calls"):
             yield f"{path}.content: may be null only beside tool calls"
