@@ -14,12 +14,17 @@ from keepwarm.doctor.rates import rates
 from keepwarm.doctor.tariffs import Tariff
 from keepwarm.doctor.unchanged import span
 from keepwarm.prompt.gate import Gate
+from keepwarm.prompt.history import PrefixError
+from keepwarm.store.log import StoreError
 from keepwarm.store.records import Exchange
 from keepwarm.store.session import Session
 
 
 def examine_session(session: Session, case: Case) -> None:
-    _Reading(session, case).run()
+    try:
+        _Reading(session, case).run()
+    except (PrefixError, LookupError) as error:
+        raise StoreError(f"{session.path} records a request that its entries cannot give: {error}.") from None
 
 
 class _Reading:
