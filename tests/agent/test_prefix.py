@@ -332,3 +332,18 @@ async def test_rewinding_undoes_files_and_conversation_and_is_declared(project, 
     assert "a mistake" not in server.exchanges[-1].text
     assert server.exchanges[-1].extends(server.exchanges[0])
     assert breaks(server) == ["rewind"]
+
+
+async def test_the_map_outlines_the_project_but_not_what_is_denied(project, server):
+    project.write("app/cart.py", "def total_price(items): ...\n")
+    project.write("private/deal.py", "def merger_terms(): ...\n")
+    project.set(permissions_deny=["read(private/**)"])
+    agent = project.agent()
+    await agent.turn("one")
+    project.write("app/tax.py", "def tax_rate(): ...\n")
+    await agent.turn("two")
+    agent.controls.refresh()
+    await agent.turn("three")
+    assert breaks(server) == ["reconfigure"]
+    assert [name in server.exchanges[0].text for name in ("total_price", "merger_terms")] == [True, False]
+    assert ["tax_rate" in e.text for e in server.exchanges] == [False, False, True]

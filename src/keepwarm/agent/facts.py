@@ -6,7 +6,7 @@ from pathlib import Path
 
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
-from keepwarm.permissions.policy import Mode
+from keepwarm.permissions.policy import Mode, Policy
 from keepwarm.prompt.entries import Note, Result
 from keepwarm.prompt.history import History
 from keepwarm.workspace import instructions
@@ -21,19 +21,20 @@ _MODES = {
 }
 
 
-def opening(config: Config, settings: Settings, now: float) -> list[Note]:
+def opening(config: Config, settings: Settings, policy: Policy, now: float) -> list[Note]:
     found = instructions.standing(config.root, config.folders.config, config.folders.home)
     return [
         *_surroundings(config.root, settings, now),
         *(_instructions(_STANDING + label, label, text, "") for label, text in found.items()),
-        repo_map(config, settings),
+        _repo_map(config, settings, policy),
     ]
 
 
-def repo_map(config: Config, settings: Settings) -> Note:
-    from keepwarm.workspace.repomap import repo_map as draw
+def _repo_map(config: Config, settings: Settings, policy: Policy) -> Note:
+    from keepwarm.workspace.repomap import repo_map
 
-    drawn = draw(config.root, config.folders.cache, settings.context.map_tokens)
+    hidden = policy.hides if settings.permissions.deny else None
+    drawn = repo_map(config.root, config.folders.cache, settings.context.map_tokens, hidden=hidden)
     return Note(
         f"Map of the project when this was written; it may be out of date:\n{drawn}", "map", "drawn" * bool(drawn)
     )

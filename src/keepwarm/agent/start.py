@@ -43,7 +43,8 @@ def new_session(
 def session_head(
     shared: Head, config: Config, settings: Settings, extensions: Sequence[Extension], options: Options
 ) -> Head:
-    known = facts.opening(config, settings, options.clock()) + [fact for one in extensions for fact in one.opening()]
+    known = facts.opening(config, settings, _policy(config, settings, options), options.clock())
+    known += [fact for one in extensions for fact in one.opening()]
     return system.with_session(shared, known, options.session_text, secrets(config, settings))
 
 
@@ -64,34 +65,30 @@ def secrets(config: Config, settings: Settings) -> list[str]:
 
 
 def workplace(config: Config, settings: Settings, session: Session, options: Options) -> Workplace:
-    folders, rules, hidden = config.folders, settings.permissions, key_variables(settings)
-    env = {
-        name: value
-        for name, value in config.env.items()
-        if name not in hidden and session.history.clean(value) == clean(value)
-    }
-    private = list(dict.fromkeys([folders.config, folders.data, folders.cache]))
-    policy = Policy(
-        config.root,
-        settings.mode,
-        list(rules.allow),
-        rules.deny,
-        private,
-        folders.home,
-        lambda: rules.sandbox and has_sandbox(),
-        options.yes,
-    )
-    cwd = Path(session.history.told("cwd") or config.root)
+    hidden, history = key_variables(settings), session.history
     return Workplace(
-        config.root,
-        cwd,
-        folders.home,
-        private,
-        env,
-        session,
-        policy,
-        Checkpoints(session.folder / "checkpoints"),
-        Jobs(),
+        root=config.root,
+        cwd=Path(history.told("cwd") or config.root),
+        home=config.folders.home,
+        private=config.folders.own,
+        env={
+            name: text for name, text in config.env.items() if name not in hidden and history.clean(text) == clean(text)
+        },
+        session=session,
+        policy=_policy(config, settings, options),
+        checkpoints=Checkpoints(session.folder / "checkpoints"),
+        jobs=Jobs(),
+    )
+
+
+def _policy(config: Config, settings: Settings, options: Options) -> Policy:
+    folders, rules = config.folders, settings.permissions
+
+    def sandbox() -> bool:
+        return rules.sandbox and has_sandbox()
+
+    return Policy(
+        config.root, settings.mode, list(rules.allow), rules.deny, folders.own, folders.home, sandbox, options.yes
     )
 
 

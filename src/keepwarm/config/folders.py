@@ -26,6 +26,10 @@ class Folders(Struct, frozen=True):
         return cls(home, usual.user_config_path, usual.user_data_path, usual.user_cache_path)
 
     @property
+    def own(self) -> list[Path]:
+        return list(dict.fromkeys([self.config, self.data, self.cache]))
+
+    @property
     def sessions(self) -> Path:
         return self.data / "sessions"
 

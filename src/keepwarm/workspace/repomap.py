@@ -6,6 +6,7 @@ Counts bound the work, so the same tree gives the same bytes. The clock is only 
 import re
 import time
 from collections import Counter, defaultdict, deque
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from posixpath import dirname, join, split
@@ -27,13 +28,16 @@ _TOKEN = re.compile(
 _NAMES_TITLE = "Most used files and their main names:"
 
 
-def repo_map(root: Path, cache: Path, tokens: int = 500, seconds: float = 1.0) -> str:
-    """The map, in at most about `tokens`; empty if there is nothing to show."""
+def repo_map(
+    root: Path, cache: Path, tokens: int = 500, seconds: float = 1.0, hidden: Callable[[Path], bool] | None = None
+) -> str:
+    """The map, in at most about `tokens`; empty if there is nothing to show. `hidden` files are not read."""
     if tokens <= 0:
         return ""
     start = time.monotonic()
     paths, complete = _survey(root, start + seconds / 2)
-    ranked = rank(root, paths, cache, max(tokens // 12, 10), start + seconds * 0.9)
+    readable = [path for path in paths if not hidden(root / path)] if hidden else paths
+    ranked = rank(root, readable, cache, max(tokens // 12, 10), start + seconds * 0.9)
     entries = _entries(paths)
     title = f"Folders (file counts{'' if complete else ', of a partial scan'}):"
     tokens = int(tokens * 0.95) - _cost(title)  # Random names cost a little more than the estimate.
