@@ -170,6 +170,7 @@ def test_keep_alives_and_the_long_lifetime_rule_out_expiry():
 def test_expiry_is_not_guessed_where_no_lifetime_is_published_unless_the_user_gives_one():
     lines = metered("chat", [body("chat", 1), body("chat", 2)], [0, 1200])
     assert found(lines) == [(1, "provider")]
+    assert "may have expired" in diagnosis(lines)["misses"][0]["detail"]
     assert diagnosis(lines, lifetime=300)["misses"][0]["cause"] == "expiry"
 
 
@@ -192,6 +193,14 @@ def test_claude_behind_a_gateway_without_markers_is_told_so():
     bodies = [body("chat", step, model="anthropic/claude-sonnet-4.5") for step in range(3)]
     assert found(metered("chat", bodies, cache="anthropic"), "cause", "culprit") == [("markers", "unmarked")] * 2
     assert "no cache markers" in " ".join(diagnosis(bodies)["notes"])
+
+
+@pytest.mark.parametrize(("pause", "cause"), [(10, "provider"), (1200, "expiry")])
+def test_markers_are_not_blamed_where_the_counts_show_that_a_gateway_adds_them(pause, cause):
+    lines = metered("messages", [body("messages", 1), body("messages", 2)], [0, pause])
+    lines[1]["usage"]["cache_read_input_tokens"] = 0
+    lines[1]["usage"]["input_tokens"] = lines[0]["usage"]["cache_creation_input_tokens"]
+    assert found([line | {"request": without_markers(line["request"])} for line in lines]) == [(1, cause)]
 
 
 def test_a_marker_on_the_system_text_alone_leaves_the_history_unstored():

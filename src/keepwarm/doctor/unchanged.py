@@ -38,7 +38,9 @@ def explained(parent: Sent, new: Prompt, read: int, idle: float | None) -> Miss:
     """The cause of a shortfall that the provider reported."""
     model = rates(new.model)
     takes_markers = model.takes_markers or (new.dialect == "messages" and not model.provider)
-    if takes_markers and not read and (parent.marker is None or not new.markers):
+    # If a request without markers was cached all the same, a gateway adds them, and their absence explains nothing.
+    unmarked = not parent.cached if parent.marker is None else not new.markers
+    if takes_markers and not read and unmarked:
         stale = None if model.needs_markers or new.dialect == "messages" else expired(idle, parent.lifetime)
         return stale or Miss(cause="markers", culprit="unmarked")
     if miss := expired(idle, parent.lifetime):
@@ -54,7 +56,10 @@ def explained(parent: Sent, new: Prompt, read: int, idle: float | None) -> Miss:
         image = next((block for block in new.blocks if block.kind == "image"), None)
         if image and not parent.images and model.needs_markers:
             return Miss(cause="settings", culprit="first_image", path=image.path, offset=0)
-    return Miss(cause="provider", culprit="provider", detail="" if idle is None else f"{span(idle)} after the last use")
+    detail = "" if idle is None else f"{span(idle)} after the last use"
+    if parent.lifetime is None and (idle or 0) > _SECONDS["5m"]:
+        detail += "; no lifetime is published, so it may have expired (--lifetime gives one)"
+    return Miss(cause="provider", culprit="provider", detail=detail)
 
 
 def predicted(parent: Sent, new: Prompt, idle: float | None) -> Miss | None:
