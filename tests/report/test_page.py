@@ -84,6 +84,21 @@ def test_redacting_leaves_the_figures_and_no_content(tmp_path, lines):
     assert re.findall(r"\$[\d.]+", redacted) == re.findall(r"\$[\d.]+", whole)
 
 
+@pytest.mark.parametrize(
+    ("field", "shown"),
+    [
+        (lambda value: {"chat_template_kwargs": {"private": value}}, "chat_template_kwargs…"),
+        (lambda value: {"tools": [{"type": "mcp", "headers": {"private": value}}]}, "tools[0]…"),
+        (lambda value: {"tools": [{"input_examples": [{"private": value}]}]}, "tools[0]…"),
+        (lambda value: {"tools": [{"input_schema": {"name": {"private": value}}}]}, "tools[0].input_schema…"),
+        (lambda value: {"tools": [{"description": value}]}, "tools[0].description,"),
+    ],
+)
+def test_redacting_leaves_the_users_own_keys_out_of_a_path(tmp_path, field, shown):
+    page = report(tmp_path, [body("messages", step) | field(f"private {step}") for step in (1, 2)], "--redact")
+    assert f"<code>{shown}" in page and "private" not in page
+
+
 def test_bare_bodies_make_a_page_that_says_what_it_does_not_know(tmp_path, lines):
     page = report(tmp_path, [line["request"] for line in lines])
     assert "(predicted)" in page and "unmeasured" in page and "<svg" not in page
