@@ -13,7 +13,8 @@ from keepwarm.agent import system
 from keepwarm.agent.options import Options
 from keepwarm.assembly import assemble
 from keepwarm.bench.caches import simulator
-from keepwarm.bench.offline import NOWHERE, Clock, Direct, isolated, simulator_for
+from keepwarm.bench.isolation import isolated
+from keepwarm.bench.offline import NOWHERE, Clock, Direct, simulator_for
 from keepwarm.bench.script import Exchange as Asked
 from keepwarm.bench.script import Say
 from keepwarm.bench.server import Server

@@ -18,7 +18,7 @@ from keepwarm.agent.events import Event, Requested, ToolEnded
 from keepwarm.agent.options import Options
 from keepwarm.assembly import assemble
 from keepwarm.bench.caches import simulator
-from keepwarm.bench.offline import isolated
+from keepwarm.bench.isolation import isolated
 from keepwarm.bench.server import Call, Say, Server
 from keepwarm.bench.workloads import tour
 from keepwarm.display import safe

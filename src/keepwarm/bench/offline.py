@@ -2,15 +2,13 @@
 
 import json
 from collections.abc import Callable
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from keepwarm.bench.loopback import Request
 from keepwarm.bench.server import Server
-from keepwarm.config.folders import Folders
-from keepwarm.config.load import Config, Layer
+from keepwarm.config.load import Layer
 from keepwarm.dialects import DIALECTS
 from keepwarm.dialects.base import Completion
 from keepwarm.providers import failures
@@ -48,20 +46,6 @@ class Direct:
 
     async def close(self) -> None:
         pass
-
-
-def isolated(root: Path, home: Path, settings: Layer, user: Config | None = None) -> Config:
-    """A configuration that keeps all of its files under `home`.
-
-    Of the `user`'s it takes the provider, environment and settings, but no hooks, grants, skills, servers or memory.
-    """
-
-    def kept(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
-        return tuple({k: v for k, v in layer.items() if k not in ("hooks", "permissions.allow")} for layer in layers)
-
-    folders = Folders(home, home / "keepwarm", home / "keepwarm", home / "keepwarm" / "cache")
-    env, files, given = (user.env, kept(user.files), kept(user.given)) if user else ({}, (), ())
-    return Config(root.resolve(), env, folders, trusted=False, files=files, given=(*given, settings))
 
 
 def simulator_for(endpoint: Endpoint) -> str:

@@ -14,7 +14,8 @@ from keepwarm.agent.start import endpoint_for
 from keepwarm.assembly import assemble
 from keepwarm.bench.caches import simulator
 from keepwarm.bench.caches.base import Cache, Prompt, size
-from keepwarm.bench.offline import NOWHERE, Clock, isolated, simulator_for
+from keepwarm.bench.isolation import isolated
+from keepwarm.bench.offline import NOWHERE, Clock, simulator_for
 from keepwarm.bench.replay_reads import Reads
 from keepwarm.bench.workloads.acting import SUMMARY_WORDS, prose
 from keepwarm.config.load import Config, Layer

@@ -27,7 +27,7 @@ INTERRUPTED = "Interrupted."
 class Experiment:
     def __init__(self, config: Config, args: argparse.Namespace, folder: Path) -> None:
         self._args, self._workload = args, trial.SMALL if args.small else trial.WHOLE
-        self._config = trial.confined(config, self._workload, folder)
+        self._config = trial.prepared(config, self._workload, folder)
         self._settings = self._config.settings()
         self._endpoint = resolve(self._settings, config.env)
         profile, setup = self._endpoint.profile, self._endpoint.setup

@@ -12,10 +12,10 @@ from keepwarm.agent import events
 from keepwarm.agent.options import Options
 from keepwarm.agent.system import STATIC
 from keepwarm.assembly import assemble
+from keepwarm.bench.isolation import isolated
 from keepwarm.bench.live.meter import Meter
 from keepwarm.bench.live.results import Repeat
 from keepwarm.bench.workloads import tour
-from keepwarm.config.folders import Folders
 from keepwarm.config.load import Config, Layer
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt.usage import Price, Usage
@@ -61,20 +61,15 @@ SMALL = Workload(
 )
 
 
-def confined(config: Config, workload: Workload, folder: Path) -> Config:
-    """The user's provider and settings, but none of their files, sessions, hooks, rules, skills or servers."""
-
-    def cleared(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
-        return tuple({k: v for k, v in layer.items() if not k.startswith(("hooks", "permissions"))} for layer in layers)
-
-    root, home = folder.resolve() / "tour", folder / "home"
+def prepared(config: Config, workload: Workload, folder: Path) -> Config:
+    """Write out the workload's files, and configure a read-only agent there with the user's provider."""
+    root = folder / "tour"
     root.mkdir()
     for name, text in workload.files().items():
         (root / name).write_bytes(text.encode())
     ours = {"mode": "readonly", "cache.ttl": "5m", "permissions.sandbox": False}
-    files, given = (*cleared(config.files), workload.settings), (*cleared(config.given), ours)
-    folders = Folders(home, home, home, home / "cache")
-    return replace(config, root=root, folders=folders, trusted=False, files=files, given=given, untrusted=())
+    # The workload's settings outrank the user's files, but not a variable or a flag.
+    return isolated(root, folder / "home", ours, replace(config, files=(*config.files, workload.settings)))
 
 
 def new_label() -> str:

@@ -13,7 +13,8 @@ from keepwarm.agent.bill import Bill
 from keepwarm.agent.options import Options
 from keepwarm.assembly import assemble
 from keepwarm.bench.caches import simulator
-from keepwarm.bench.offline import Direct, isolated, simulator_for
+from keepwarm.bench.isolation import isolated
+from keepwarm.bench.offline import Direct, simulator_for
 from keepwarm.bench.server import Server
 from keepwarm.bench.tasks import solver
 from keepwarm.bench.tasks.catalogue import Change, Task
