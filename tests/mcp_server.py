@@ -41,6 +41,7 @@ def _send(**message):
 
 def _call(plan, tools, name, arguments, meta):
     if name == "die":
+        subprocess.Popen(["sleep", "60"])  # It inherits the output, as a browser that a server starts would.
         sys.exit("out of cheese")
     if name == "hang":
         return None

@@ -33,7 +33,7 @@ async def test_a_late_server_with_300_tools_only_appends_and_its_last_tool_is_fo
     await agent.turn("Hello")
     assert "MCP servers: big." in server.exchanges[0].text
     (tmp_path / "go").touch()
-    await agent.toolbox.ready()
+    await agent.toolbox.ready("mcp__big__")
 
     server.will(find("record 299"), use("big__manage_record_299", text="é"), "Done.")
     await agent.turn("Manage the last record")
@@ -73,13 +73,26 @@ async def test_on_resume_a_slow_server_changes_nothing_and_a_call_waits_for_it(p
     assert breaks(server) == []
 
 
+async def test_a_search_goes_on_without_a_late_server_unless_it_names_it(project, server, tmp_path, monkeypatch):
+    monkeypatch.setattr("keepwarm.extensions.mcp.search._GRACE", 0)
+    configure(project, quick=entry(), late=entry(gate=f"{tmp_path}/go"))
+    server.will([find("todo"), find("echo")], lambda exchange: (tmp_path / "go").touch() or find("late echo"), "Done.")
+    await project.agent().turn("Look")
+
+    built_in, first, second = server.exchanges[-1].results
+    assert built_in.startswith("todo: ")
+    assert "mcp__quick__echo" in first and "mcp__late__echo" not in first and "mcp__late__echo" in second
+    assert server.exchanges[-1].text.count("Still starting, and not searched: MCP server late.") == 1
+    assert breaks(server) == []
+
+
 @pytest.mark.parametrize("modern", [False, True])
 async def test_a_changed_list_is_told_as_its_differences(project, server, modern):
     configure(project, s=entry(tools=["swap", "kept", "altered", "old"], modern=modern))
     agent = project.agent()
     server.will(use("s__swap"), "Done.")
     await agent.start()
-    await agent.toolbox.ready()
+    await agent.toolbox.ready("mcp__s__")
     await agent.turn("Swap")
     server.will([use("s__fresh"), use("s__old")], "Done.")
     await agent.turn("Go on")
@@ -180,7 +193,7 @@ async def test_each_bad_server_is_reported_by_name_and_the_rest_work(project, se
         off={"command": "no-such-program", "disabled": True},
         unset={"command": "${NOT_SET}"},
     )
-    server.will([find("echo"), use("noisy__echo"), use("crashes__echo")], "Done.")
+    server.will([find("echo hangs"), use("noisy__echo"), use("crashes__echo")], "Done.")
     agent = project.agent()
     assert (await agent.turn("Go")).status == "done"
 
@@ -206,8 +219,10 @@ async def test_each_bad_server_is_reported_by_name_and_the_rest_work(project, se
 async def test_a_call_that_hangs_or_kills_its_server_fails_alone(project, server):
     project.env["MCP_TOOL_TIMEOUT"] = "1000"
     configure(project, s=entry(tools=["hang", "die", "echo"]))
-    server.will(use("s__hang"), use("s__die"), use("s__echo"), "Done.")
+    server.will(use("s__hang"), "Done.", use("s__die"), use("s__echo"), "Done.")
     await project.agent().turn("Go")
+    del project.env["MCP_TOOL_TIMEOUT"]
+    await (await project.resumed()).turn("Again")
 
     hung, died, again = server.exchanges[-1].results
     assert hung.startswith("MCP server s did not answer within 1 s")
@@ -283,6 +298,13 @@ def test_no_server_outlives_keepwarm(project, server, tmp_path, killed):
     wait_for(lambda: not any(map(is_running, pids.read_text().split())))
 
 
+def test_a_server_that_floods_leaves_no_traceback_at_exit(project, server):
+    configure(project, s={"command": "yes"})
+    server.will(use("s__echo"))
+    done = project.run("-p", "Go")
+    assert done.returncode == 0 and "it floods" in done.stderr and "Traceback" not in done.stderr
+
+
 def test_with_no_server_configured_the_sdk_is_never_loaded(project, server):
     project.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imported = {line.rpartition("|")[2].strip() for line in project.run("-p", "Go").stderr.splitlines()}
@@ -345,7 +367,10 @@ async def test_http_servers_get_their_headers_and_one_that_restarts_is_joined_ag
             locked={"url": f"{url}/mcp"},
         )
         agent = project.agent()
-        for calls in [find("add"), use("old__add", a=1, b=2), use("web__add", a=2, b=3)], use("web__add", a=3, b=4):
+        for calls in (
+            [find("add locked"), use("old__add", a=1, b=2), use("web__add", a=2, b=3)],
+            use("web__add", a=3, b=4),
+        ):
             process = serve()
             try:
                 server.will(calls, "Done.")
@@ -370,6 +395,12 @@ def test_the_command_adds_lists_and_removes_servers_and_keeps_the_rest_of_the_fi
     assert project.run("mcp", "remove", "--project", "old").returncode == 0 and '"é"' in shared.read_text()
     listed = "web (user): https://example.com/mcp\nlocal (project, not trusted): npx -y 'two words'\n"
     assert project.run("mcp", "list").stdout == listed
+
+    for args in "--transport sse a https://example.com/sse -H K:v", "b -e K=v -- run -e x", "c run -e x":
+        project.run("mcp", "add", *args.split())
+    mine = json.loads((project.data / "mcp.json").read_text())["mcpServers"]
+    assert mine["a"] == {"type": "sse", "url": "https://example.com/sse", "headers": {"K": "v"}}
+    assert mine["b"] == mine["c"] | {"env": {"K": "v"}} == {"command": "run", "args": ["-e", "x"], "env": {"K": "v"}}
 
     shared.write_text('{"mcpServers": {},}')
     for args, cause in (["add", "web", "x"], "already has"), (["add", "--project", "a", "x"], "is not valid JSON"):

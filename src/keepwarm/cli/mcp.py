@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import re
 import sys
 from pathlib import Path
 
@@ -20,10 +19,12 @@ from keepwarm.prompt.admit import clean
 from keepwarm.prompt.entries import Json
 from keepwarm.workspace.files import save
 
-_EXAMPLES = """options come before the name:
+_EXAMPLES = """for example:
   keepwarm mcp add time uvx mcp-server-time
   keepwarm mcp add --project --env 'TOKEN=${MY_TOKEN}' files npx -y some-server
   keepwarm mcp add --header 'Authorization: Bearer ${MY_TOKEN}' docs https://example.com/mcp"""
+
+_PROJECT = "in this project's .mcp.json, not in your own list"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,14 +32,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = actions.add_parser(
         "add", help="add a server", epilog=_EXAMPLES, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    add.add_argument("--env", action="append", default=[], metavar="NAME=VALUE", help="for a command; may be repeated")
-    add.add_argument("--header", action="append", default=[], metavar="'NAME: VALUE'", help="for a URL; likewise")
+    _add_options(add)
     actions.add_parser("list", help="list your servers and this project's")
     remove = actions.add_parser("remove", help="remove a server")
+    remove.add_argument("--project", action="store_true", help=_PROJECT)
     for action in add, remove:
-        action.add_argument("--project", action="store_true", help="in this project's .mcp.json, not in your own list")
         action.add_argument("name")
     add.add_argument("target", nargs=argparse.REMAINDER, metavar="COMMAND_OR_URL", help="with the command's arguments")
+
+
+def _add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--project", action="store_true", help=_PROJECT)
+    add("--transport", choices=["stdio", "http", "sse"], help="by default stdio for a command, and http for a URL")
+    add("-e", "--env", action="append", default=[], metavar="NAME=VALUE", help="for a command; may be repeated")
+    add("-H", "--header", action="append", default=[], metavar="'NAME: VALUE'", help="for a URL; likewise")
+
+
+def _take_later_options(args: argparse.Namespace) -> None:
+    """Servers' READMEs put options after the name too. Whatever follows a command is the command's own."""
+    later = argparse.ArgumentParser(prog="keepwarm mcp add NAME", add_help=False)
+    _add_options(later)
+    later.add_argument("target", nargs=argparse.REMAINDER)
+    later.parse_args(args.target, args)
+    if args.target and _is_url(url := args.target[0]):
+        later.parse_args(args.target[1:], args)
+        args.target.insert(0, url)
+
+
+def _is_url(target: str) -> bool:
+    return target.startswith(("http://", "https://"))
 
 
 def run(args: argparse.Namespace) -> int:
@@ -46,6 +69,8 @@ def run(args: argparse.Namespace) -> int:
     user, project = files(folders, root)
     if args.action == "list":
         return _list(user, project, granted(folders, root).trusted)
+    if args.action == "add":
+        _take_later_options(args)
     path = project if args.project else user
     document = config.document(path)
     entries = document[config.KEY]
@@ -72,13 +97,15 @@ def _entry(args: argparse.Namespace) -> Json:
     if not args.name or config.plain(args.name) != args.name or "__" in args.name:
         raise ConfigError(f"{args.name!r} cannot name a server. Use letters, digits, '-' and single '_'.")
     first, *rest = (args.target[1:] if args.target[:1] == ["--"] else args.target) or [""]
-    remote = bool(re.match(r"https?://", first))
+    remote = _is_url(first)
     if not first or first.startswith("-") or (remote and rest):
         raise ConfigError(f"Give a command or a URL after the name; {_EXAMPLES}")
     if args.env if remote else args.header:
         raise ConfigError("--env is for a command, and --header for a URL.")
+    if args.transport and remote == (args.transport == "stdio"):
+        raise ConfigError("--transport stdio is for a command; http and sse are for a URL that begins with http.")
     spec = (
-        config.Spec(type="http", url=first, headers=_pairs(args.header, ":", "--header"))
+        config.Spec(type=args.transport or "http", url=first, headers=_pairs(args.header, ":", "--header"))
         if remote
         else config.Spec(command=first, args=rest, env={**_pairs(args.env, "=", "--env")})
     )

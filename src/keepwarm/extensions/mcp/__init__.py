@@ -1,1 +1,3 @@
 """MCP servers."""
+
+TOPIC = "mcp "  # begins the topic of every note about a server

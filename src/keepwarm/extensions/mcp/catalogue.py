@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from keepwarm.extensions.mcp import TOPIC
 from keepwarm.prompt.entries import Note
 from keepwarm.prompt.tokens import estimate
 from keepwarm.workspace.text import clip
@@ -13,7 +14,7 @@ from keepwarm.workspace.text import clip
 if TYPE_CHECKING:
     from keepwarm.extensions.mcp.tool import McpTool
 
-SERVERS, TOOLS, INSTRUCTIONS = "mcp servers", "mcp tools ", "mcp instructions "
+SERVERS, TOOLS, INSTRUCTIONS = f"{TOPIC}servers", f"{TOPIC}tools ", f"{TOPIC}instructions "
 _DOWN = "down"
 # In tokens. Each is read from the cache at every later step, so a large server is named in part and searched.
 _TOOLS_OF_ONE, _TOOLS_OF_ALL, _INSTRUCTIONS_OF_ONE = 800, 3_000, 700

@@ -79,6 +79,12 @@ class Child:
             ("it closed its output" if status is None else f"it exited with status {status}") + self._last_words()
         )
 
+    async def end_orphans(self) -> None:
+        """Once the server is dead, end its children. They may hold its output open, and so hide its death."""
+        while self._process.returncode is None:  # `wait` would wait for the pipes too.
+            await asyncio.sleep(_GRACE)
+        posix.end_session(self._process.pid, force=True)
+
     async def _line(self) -> str:
         try:
             return (await self._stdout.readline()).decode("utf-8-sig", "replace")
@@ -96,7 +102,12 @@ class Child:
             async with asyncio.timeout(_GRACE):
                 await self._process.wait()
 
+    async def _discard_output(self) -> None:
+        while await self._stdout.read(1 << 20):
+            pass
+
     async def _stop(self) -> None:
+        reading = asyncio.create_task(self._discard_output())  # A pipe that is not read to its end is never closed.
         try:
             self._stdin.close()
             await self._wait()
@@ -106,6 +117,7 @@ class Child:
             posix.end_session(self._process.pid, force=True)
             watchdog.forget(self._process.pid)
         await self._wait()
+        reading.cancel()
 
 
 def _message(line: str) -> Json | None:

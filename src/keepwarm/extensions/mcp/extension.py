@@ -12,7 +12,10 @@ from keepwarm.config.folders import Folders
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
 from keepwarm.errors import KeepwarmError, ToolError
-from keepwarm.prompt.entries import Note
+from keepwarm.extensions.mcp import TOPIC
+from keepwarm.permissions.policy import Access
+from keepwarm.prompt.entries import Json, Note
+from keepwarm.tools.toolbox import FindTools
 
 if TYPE_CHECKING:
     from keepwarm.agent.agent import Agent
@@ -55,7 +58,7 @@ class Mcp(Extension):
 
     def facts(self) -> Iterator[Note]:
         history = self._agent.history if self._agent else None
-        topics = [topic for topic in history.topics() if topic.startswith("mcp ")] if history else []
+        topics = [topic for topic in history.topics() if topic.startswith(TOPIC)] if history else []
         if history is None or not (self._servers or topics):
             return
         from keepwarm.extensions.mcp import catalogue
@@ -72,14 +75,24 @@ class Mcp(Extension):
         current = {kind + name for kind in kinds for name in self._servers}
         yield from (catalogue.gone(topic) for topic in topics if topic.startswith(kinds) and topic not in current)
 
+    async def before_tool(self, name: str, arguments: Json, access: Access) -> None:
+        if name != FindTools.name or not (self._agent and self._servers):
+            return
+        query = str(arguments.get("query"))
+        if not set(query.split()) <= self._agent.toolbox.tools.keys():  # Otherwise it names tools that are here.
+            from keepwarm.extensions.mcp.search import wait_for_search
+
+            if late := ", ".join(await wait_for_search(list(self._servers.values()), query)):
+                self._agent.notes.tell(f"Still starting, and not searched: MCP server {late}. Name it to wait for it.")
+
     async def close(self) -> None:
         await asyncio.gather(*self._closing, *(server.close() for server in self._servers.values()))
 
     async def _ready(self, tool: str) -> None:
-        """Wait for the server that a missing tool would belong to, or before a search for all of them."""
-        awaited = [server for server in self._servers.values() if not tool or tool.startswith(server.prefix)]
+        """Wait for the server that a missing tool would belong to. How long a search waits depends on its query."""
+        awaited = [server for server in self._servers.values() if tool.startswith(server.prefix)]
         await asyncio.gather(*(server.settled() for server in awaited))
-        if tool and awaited and not any(server.catalogue for server in awaited):
+        if awaited and not any(server.catalogue for server in awaited):
             raise ToolError(f"Not run: MCP server {awaited[0].name} is not available: {awaited[0].failure}.")
 
     def _load(self, agent: "Agent") -> None:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _START_LIMIT, _CALL_LIMIT = ("MCP_TIMEOUT", 30.0), ("MCP_TOOL_TIMEOUT", 300.0)  # variable in ms, default in seconds
 _HEAD_START = 0.3  # seconds that the first request has to itself: an import holds the interpreter, even in a thread
+# An import cannot be interrupted, and an exit waits for the one under way. So the SDK comes in parts.
+_SDK = "jsonschema", "pydantic.main", "mcp_types", "mcp_types.methods", "keepwarm.extensions.mcp.connection"
 _BETWEEN_LISTINGS = 0.05
 _CLOSED = "the connection closed"
 
@@ -116,6 +118,7 @@ class Server:
                 try:
                     async with asyncio.TaskGroup() as group:
                         group.create_task(child.listen(self._noise))
+                        group.create_task(child.end_orphans())
                         group.create_task(self._serve(spec, child))
                 except Exception as error:
                     self._fail(_reason(error))  # At once: ending the process takes a moment.
@@ -126,7 +129,8 @@ class Server:
         with suppress(TimeoutError):
             async with asyncio.timeout(_HEAD_START):  # Unlike `wait_for`, this never swallows a cancellation.
                 await self._wanted.wait()
-        sdk = await asyncio.to_thread(import_module, "keepwarm.extensions.mcp.connection")
+        for module in _SDK:
+            sdk = await asyncio.to_thread(import_module, module)
         connection: Connection = sdk.Connection(spec, child, self._changed)
         limit = self._seconds(*_START_LIMIT)
         try:
