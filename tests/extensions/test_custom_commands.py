@@ -2,6 +2,7 @@ import pytest
 
 from harness import added, breaks
 from keepwarm.agent.events import Notice
+from keepwarm.bench.server import Call
 
 
 @pytest.mark.parametrize(
@@ -59,3 +60,19 @@ async def test_a_broken_command_is_named(project, server):
     await project.agent().turn("/bad")
     (notice,) = project.said(Notice)
     assert notice.message.startswith(".claude/commands/bad.md is left out. It has no text.")
+
+
+async def test_fields_that_do_nothing_here_are_named_once_and_only_on_use(project, server):
+    fields = "---\nallowed-tools: Read\nmodel: inherit\nlicense: MIT\nhooks:\n  Stop: []\n---\nLook."
+    for name in "commands/look.md", "commands/unused.md", "skills/peek/SKILL.md", "agents/scout.md":
+        project.write(f".claude/{name}", fields)
+    server.will(Call("call_tool", {"name": "subagent", "arguments": {"agent": "scout", "task": "Look"}}))
+    agent = project.agent()
+    for typed in "/look", "/look", "/peek":
+        await agent.turn(typed)
+    assert [notice.message for notice in project.said(Notice)] == [
+        ".claude/commands/look.md has fields that do nothing here: allowed-tools, hooks, model.",
+        ".claude/agents/scout.md has fields that do nothing here: allowed-tools, hooks.",
+        ".claude/skills/peek/SKILL.md has fields that do nothing here: hooks, model.",
+    ]
+    assert breaks(server) == []

@@ -1,32 +1,26 @@
 """One subagent: an agent with a session of its own, on its parent's cached prefix and within its parent's rights."""
 
 import asyncio
-from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from keepwarm.agent import events
 from keepwarm.agent.agent import Agent
-from keepwarm.agent.options import Extension
 from keepwarm.agent.start import endpoint_for
 from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError, ToolError
 from keepwarm.extensions.hooks import Hooks
-from keepwarm.extensions.limits import catches, covers
-from keepwarm.extensions.shelf import Definition
+from keepwarm.extensions.role import Bounds, Role
 from keepwarm.extensions.skills import Skills
-from keepwarm.permissions.policy import Access
 from keepwarm.prompt.admit import disarm
-from keepwarm.prompt.entries import Json, Note, Result
+from keepwarm.prompt.entries import Result
 from keepwarm.store.records import Exchange
 from keepwarm.store.session import Session, new_id
 from keepwarm.tools.base import Answer, Context, Output, Question
 from keepwarm.tools.toolbox import Toolbox
 from keepwarm.workspace.text import clip
 
-STEPS = 50
 _FOLDER = "subagents"
-_PARENT_ONLY = ("subagent", "propose_plan")
 _PLACEHOLDER = "[This call's result goes to the main agent.]"
 _BRIEFING = (
     "You are now a subagent, with one task from the main agent. It sees only your last message, so end with a short, "
@@ -34,15 +28,6 @@ _BRIEFING = (
 )
 _LAST_STEP = "This is your last step. Call no tool: report what you have found and done, and what is left."
 _ACTIONS_REPORTED = 20
-
-
-class Role(Definition, frozen=True):
-    tools: tuple[str, ...] | None = None
-    disallowed: tuple[str, ...] = ()
-    read_only: bool = False
-    model: str = ""
-    steps: int = STEPS
-    long: bool = False  # asks for the long cache lifetime
 
 
 class Child:
@@ -96,7 +81,7 @@ class Child:
             transport=parent.link.transport,
             approve=self._approve if parent.runner.approve else None,
         )
-        extensions = [_Bounds(parent, self._role), *own]
+        extensions = [Bounds(parent, self._role), *own]
         agent = Agent(parent.config, settings, session, _toolbox(parent.toolbox, own), extensions, options)
         agent.place.policy, agent.place.checkpoints = parent.place.policy, parent.place.checkpoints
         agent.place.checkpoint = parent.history.leaf
@@ -143,48 +128,6 @@ class Child:
         said, calls = "\n".join(filter(None, self._replies)), "\n".join(self._actions[-_ACTIONS_REPORTED:])
         parts = f"{self._label} {how}.", said and f"What it said:\n{said}", calls and f"Its last calls:\n{calls}"
         return Output("\n".join(filter(None, parts)), error=True)
-
-
-class _Bounds(Extension):
-    """Whatever holds the parent back, and then the role's own limits."""
-
-    _agent: Agent
-
-    def __init__(self, parent: Agent, role: Role) -> None:
-        self._parent, self._role = parent, role
-        self._inherited = [one for one in parent.extensions if not isinstance(one, Hooks)]
-
-    async def start(self, agent: Agent) -> None:
-        self._agent = agent
-
-    def facts(self) -> Iterator[Note]:
-        """What the parent has been told of MCP servers, since their tools are the subagent's too."""
-        unheard: dict[str, list[Note]] = {}
-        for note in self._parent.history.entries:
-            if isinstance(note, Note) and note.topic.startswith("mcp "):
-                heard = note.value == self._agent.history.told(note.topic)
-                unheard[note.topic] = [] if heard else [*unheard.get(note.topic, ()), note]
-        for notes in filter(None, unheard.values()):  # a later one may give only what changed
-            yield Note("\n".join(note.text for note in notes), notes[-1].topic, notes[-1].value)
-
-    async def before_tool(self, name: str, arguments: Json, access: Access) -> None:
-        role, place = self._role, self._parent.place
-        if self._parent.runner.refused:
-            self._agent.runner.refused = True
-            raise ToolError("Not run: the turn has been stopped.")
-        if name in _PARENT_ONLY:
-            raise ToolError(f"Refused. A subagent cannot use {name}. Do the work yourself, and report.")
-        if role.read_only and catches((), arguments, access, place, "readonly"):
-            raise ToolError("Refused. This subagent is read-only. Describe the change in your report instead.")
-        unlisted = role.tools is not None and not covers(role.tools, arguments, access, place)
-        if unlisted or (role.disallowed and catches(role.disallowed, arguments, access, place)):
-            raise ToolError(f"Refused. This call is not among those that {role.name} may make. Go on without it.")
-        for extension in self._inherited:
-            await extension.before_tool(name, arguments, access)
-
-    async def after_tool(self, name: str, arguments: Json, output: Output) -> None:
-        for extension in self._inherited:
-            await extension.after_tool(name, arguments, output)
 
 
 def _fresh(parent: Agent, settings: Settings) -> Session:

@@ -29,7 +29,11 @@ class CustomCommands(Extension):
     def commands(self) -> dict[str, Command]:
         found = self._shelf.look(self._emit)
         short = {name.rpartition(":")[2]: one for name, one in found.items()}
-        return {name: Command(one.description, partial(filled, one.body)) for name, one in (short | found).items()}
+        return {name: Command(one.description, partial(self._use, one)) for name, one in (short | found).items()}
+
+    def _use(self, command: Definition, arguments: str) -> str:
+        self._shelf.mention_ignored(command.name, self._emit)
+        return filled(command.body, arguments)
 
 
 def filled(body: str, arguments: str) -> str:

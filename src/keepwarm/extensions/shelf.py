@@ -20,6 +20,11 @@ from keepwarm.workspace.text import clip, printable, reason
 _DEEPEST = 3
 _MOST_ENTRIES = 2_000  # looked at below one folder
 _CLOCK_TICK_NS = 50_000_000
+# Fields that change what other agents do, unlike a licence or a colour. Where one does nothing here, the user is told.
+_ACTING = (
+    *("allowed-tools", "disallowed-tools", "tools", "permission-mode", "hooks", "isolation", "mcp-servers"),
+    *("model", "effort", "context", "agent", "background", "skills", "memory", "paths"),
+)
 
 
 class Definition(Struct, frozen=True):
@@ -42,27 +47,49 @@ D = TypeVar("D", bound=Definition)
 class Shelf(Generic[D]):
     """Each look costs one stat a folder and one a file. A file is parsed again only when it has changed."""
 
-    def __init__(self, config: Config, kind: str, build: Callable[[Source, Document], D], main_file: str = "") -> None:
+    def __init__(
+        self,
+        config: Config,
+        kind: str,
+        build: Callable[[Source, Document], D],
+        heeded: tuple[str, ...] = (),
+        main_file: str = "",
+    ) -> None:
         """With a `main_file`, a definition is a folder that holds it; otherwise it is any Markdown file."""
+        self._unheeded = [name for name in _ACTING if name not in heeded]
         self._config, self._build, self._main_file = config, build, main_file
         root, home = config.root, config.folders.home
         project = dict.fromkeys((root / ".keepwarm", root / ".agents", root / ".claude"), config.trusted)
         user = dict.fromkeys((config.folders.config, home / ".agents", home / ".claude"), True)
         self._folders = {os.path.join(folder, kind): trusted for folder, trusted in (project | user).items()}
         self._parsed: dict[Source, tuple[object, D | str]] = {}
+        self._ignored: dict[Source, list[str]] = {}
+        self._found: dict[str, Source] = {}
         self._reported: set[str] = set()
 
     def look(self, emit: Emit | None = None) -> dict[str, D]:
         """By name, sorted; of two with one name, the earlier folder's. `emit` hears once of each that is left out."""
         found: dict[str, D] = {}
+        sources: dict[str, Source] = {}
         for source in self._sources():
             outcome = self._current(source)
             if not isinstance(outcome, str):
                 found.setdefault(outcome.name, outcome)
-            elif emit and outcome not in self._reported:
-                self._reported.add(outcome)
-                emit(Notice(outcome))
+                sources.setdefault(outcome.name, source)
+            else:
+                self._once(outcome, emit)
+        self._found = sources
         return dict(sorted(found.items()))
+
+    def mention_ignored(self, name: str, emit: Emit | None) -> None:
+        """For when a definition is used: at the start, a large collection would fill the screen."""
+        if (source := self._found.get(name)) and (fields := self._ignored.get(source)):
+            self._once(f"{self._shown(source)} has fields that do nothing here: {', '.join(fields)}.", emit)
+
+    def _once(self, message: str, emit: Emit | None) -> None:
+        if emit and message not in self._reported:
+            self._reported.add(message)
+            emit(Notice(message))
 
     def _sources(self) -> Iterator[Source]:
         for folder, trusted in self._folders.items():
@@ -103,7 +130,9 @@ class Shelf(Generic[D]):
         try:
             if not source.trusted and (why := self._forbidden(source.path)):
                 raise ConfigError(f"It leads to what {why}, and the project is not trusted. --trust lets it in.")
-            definition = self._build(source, frontmatter.read(Path(source.path)))
+            document = frontmatter.read(Path(source.path))
+            definition = self._build(source, document)
+            self._ignored[source] = [name for name in self._unheeded if document.line(name.replace("-", ""))]
             if not re.fullmatch(r"\w[\w.:+@-]{0,63}", definition.name):
                 raise ConfigError(
                     f"{clip(definition.name, 64)!r} cannot be a name. Use up to 64 letters, digits and hyphens."
@@ -120,7 +149,10 @@ class Shelf(Generic[D]):
         return "" if why == SETTINGS and real.startswith(f"{paths.root}/.keepwarm/") and real.endswith(".md") else why
 
     def _left_out(self, source: Source, why: str) -> str:
-        return f"{printable(source.path.removeprefix(f'{self._config.root}/'))} is left out. {why}"
+        return f"{self._shown(source)} is left out. {why}"
+
+    def _shown(self, source: Source) -> str:
+        return printable(source.path.removeprefix(f"{self._config.root}/"))
 
 
 def name_of(source: Source, document: Document) -> str:

@@ -38,7 +38,7 @@ class Skill(Definition, frozen=True):
 
 class Skills(Extension):
     def __init__(self, config: Config, settings: Settings) -> None:
-        self._shelf = Shelf(config, "skills", _skill, "SKILL.md")
+        self._shelf = Shelf(config, "skills", _skill, ("allowed-tools",), "SKILL.md")
         self._agent: Agent | None = None
         self._found: dict[str, Skill] = {}
         self._in_use: dict[str, Skill] = {}  # in this turn
@@ -93,6 +93,7 @@ class Skills(Extension):
         """Put a skill in force. Its text, unless the model holds that already."""
         assert self._agent
         self._in_use[skill.name] = skill
+        self._shelf.mention_ignored(skill.name, self._agent.emit)
         history = self._agent.history
         body = filled((skill.body or skill.description).replace("${CLAUDE_SKILL_DIR}", skill.folder), arguments)
         text = disarm(history.clean(f"[skill {skill.name}; the files that it names are in {skill.folder}]\n{body}"))

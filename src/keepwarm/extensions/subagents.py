@@ -12,9 +12,10 @@ from keepwarm.agent.options import Extension
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError, ToolError
-from keepwarm.extensions.child import STEPS, Child, Role
+from keepwarm.extensions.child import Child
 from keepwarm.extensions.frontmatter import Document
 from keepwarm.extensions.listing import chosen, listing
+from keepwarm.extensions.role import STEPS, Role
 from keepwarm.extensions.shelf import Shelf, Source, description_of, name_of
 from keepwarm.prompt.entries import Note
 from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Tool
@@ -30,7 +31,7 @@ class Subagents(Extension):
     _agent: Agent
 
     def __init__(self, config: Config, settings: Settings) -> None:
-        self._shelf = Shelf(config, "agents", _role)
+        self._shelf = Shelf(config, "agents", _role, ("tools", "disallowed-tools", "permission-mode", "model"))
         self._places = asyncio.Semaphore(MOST_AT_ONCE)
         self._warming: dict[object, asyncio.Event] = {}  # by the prefix that is being written
         self._labels: set[str] = set()
@@ -52,6 +53,8 @@ class Subagents(Extension):
         if not args.task.strip():
             raise ToolError("Not run: the task is empty. Say what to do and what to report.")
         role = chosen("subagent", args.agent, self._shelf.look()) if args.agent else _GENERAL
+        if args.agent:
+            self._shelf.mention_ignored(role.name, self._agent.emit)
         role = replace(role, read_only=role.read_only or args.read_only)
         child = Child(self._agent, role, self._label(role), args.fork, context)
         try:
