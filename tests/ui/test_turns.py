@@ -93,6 +93,21 @@ def test_typing_during_a_command_steers_the_next_step(project, server, start):
     assert "$ echo later\nlater" in added(server) and breaks(server) == []
 
 
+def test_a_prompt_hook_also_judges_what_is_typed_during_a_turn(project, server, start, held):
+    project.set(hooks={"UserPromptSubmit": [{"command": "if grep -q hunter2; then echo A password >&2; exit 2; fi"}]})
+    server.will(held("Working on it"))
+    terminal = start("build it", ready=False)
+    terminal.sees("Working on it")
+    terminal.type("use hunter2" + ENTER)
+    terminal.sees("turned the prompt away: A password")
+    terminal.holds("use hunter2")
+    terminal.type(CTRL_U + "use the blue one" + ENTER)
+    terminal.sees("next step: use the blue one")
+    held.release()
+    terminal.sees("Done.")
+    assert added(server).endswith("use the blue one") and "hunter2" not in server.exchanges[-1].text
+
+
 def test_esc_interrupts_returns_the_steering_and_the_session_goes_on(project, server, start, held):
     server.will(Call("shell", {"command": WAITS}), held("Half a thou"), "Back.")
     terminal = start("--yes", "build it", ready=False)

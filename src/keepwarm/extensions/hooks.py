@@ -80,6 +80,14 @@ class Hooks(Extension):
 
     async def on_prompt(self, text: str) -> None:
         self._stops_blocked = 0
+        await self.vet(text)
+
+    @property
+    def vets_prompts(self) -> bool:
+        return bool(self._of("UserPromptSubmit"))
+
+    async def vet(self, text: str) -> None:
+        """Raises KeepwarmError if a hook turns a message of the user's away."""
         outcomes = await self._run({hook: {"prompt": text} for hook in self._of("UserPromptSubmit")})
         for hook, outcome in outcomes:
             if reason := outcome.block or outcome.halt:

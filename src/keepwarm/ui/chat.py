@@ -14,6 +14,7 @@ from keepwarm.agent.agent import Agent
 from keepwarm.agent.start import has_sandbox
 from keepwarm.display import safe
 from keepwarm.errors import KeepwarmError
+from keepwarm.extensions.hooks import Hooks
 from keepwarm.prompt.entries import Image
 from keepwarm.tools.base import Answer, Question
 from keepwarm.ui import approvals, commands
@@ -28,6 +29,7 @@ from keepwarm.ui.screen import Screen
 from keepwarm.ui.transcript import Transcript, activity
 
 Work = Coroutine[Any, Any, None]
+Message = tuple[str, tuple[Image, ...]]
 _LONG_TURN = 10  # seconds, after which the user has probably looked away
 
 
@@ -45,6 +47,7 @@ class Chat:
         self._work: asyncio.Task[None] | None = None
         self._suggesting: asyncio.Task[None] | None = None
         self._beside: set[asyncio.Task[None]] = set()
+        self._in_order = asyncio.Lock()
         self._since = 0.0
         self._waiting: list[str] = []  # inputs for when the work is done
         self._steering: list[str] = []  # the agent's own list, as it was typed
@@ -65,8 +68,7 @@ class Chat:
         try:
             command = commands.named(typed, self.agent)
             if self.agent.busy and not (command or typed.startswith(("!", "/"))):
-                self.agent.steering.append(self._message(typed))
-                self._steering.append(typed)
+                self._steer(typed)
             elif self.busy and not (command and command.anytime):
                 self._waiting.append(typed)
             elif self.busy:
@@ -129,6 +131,29 @@ class Chat:
             self._said_no_sandbox = True
             self.screen.say("There is no sandbox here (it needs Linux and bubblewrap), so commands still ask.", "dim")
 
+    def _steer(self, typed: str) -> None:
+        message = self._message(typed)
+        if hooks := next((one for one in self.agent.extensions if isinstance(one, Hooks) and one.vets_prompts), None):
+            self.beside(self._steer_if_allowed(hooks, typed, message))
+        else:
+            self._queue(typed, message)
+
+    async def _steer_if_allowed(self, hooks: Hooks, typed: str, message: Message) -> None:
+        allowed, turn = False, self._work
+        try:
+            async with self._in_order:
+                await hooks.vet(message[0])
+            allowed = True
+        finally:
+            if allowed and self.agent.busy and self._work is turn:
+                self._queue(typed, message)
+            else:
+                self.screen.put_back(typed)
+
+    def _queue(self, typed: str, message: Message) -> None:
+        self.agent.steering.append(message)
+        self._steering.append(typed)
+
     async def _handle(self, typed: str, command: commands.Command | None) -> None:
         self.transcript.user(typed)
         if command:
@@ -151,7 +176,7 @@ class Chat:
                 self._waiting.insert(0, typed)
                 self._return_unsent()
 
-    def _message(self, typed: str) -> tuple[str, tuple[Image, ...]]:
+    def _message(self, typed: str) -> Message:
         def report(text: str) -> None:
             self.screen.print(*hanging(plain(text, "dim"), self.screen.width, "  "))
 
