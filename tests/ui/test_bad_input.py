@@ -28,6 +28,9 @@ def test_escape_sequences_are_shown_as_text_wherever_they_come_from(project, ser
     terminal.answer("n")
     terminal.idle()
     terminal.do("/diff")
+    next(project.root.glob("a*b")).write_bytes(bytes(9))
+    terminal.do("/diff")
+    terminal.sees("no longer text")
     assert f"\n  {SPELLED}" in terminal.text
     assert not any(part.encode() in terminal.raw for part in ("\x1b[2J", "\x1b]0", "\x1b[8m", "\x9b", "\u202e"))
 

@@ -1,10 +1,14 @@
 """First starts, and places where the terminal cannot be used."""
 
+import os
 import tomllib
 
-from ui.terminal import ESC, SHIFT_TAB
+import pytest
+from ui.terminal import ENTER, ESC, SHIFT_TAB
 
 from harness import KEY
+from keepwarm.errors import KeepwarmError
+from keepwarm.ui.draft import Inputs, Pastes
 
 
 def test_without_a_terminal_it_points_to_dash_p(project):
@@ -65,3 +69,26 @@ def test_the_lack_of_a_sandbox_is_mentioned_once(project, start):
         terminal.type(SHIFT_TAB)
         terminal.until(lambda mode=mode: terminal.meter.startswith(mode))
     assert terminal.words.count("There is no sandbox here") == 1
+
+
+def test_a_line_typed_before_the_prompt_appears_is_sent(server, start):
+    terminal = start(ready=False)
+    terminal.type("in a hurry" + ENTER + "and more")
+    terminal.sees("Done.")
+    terminal.holds("and more")
+    assert server.exchanges[0].blocks[-1].text == "in a hurry"
+
+
+def test_old_inputs_and_pastes_are_let_go(tmp_path):
+    inputs, folder = tmp_path / "inputs", tmp_path / "pastes"
+    inputs.write_text("".join(f'"{number}"\n' for number in range(2_001)))
+    recalled = list(Inputs(inputs).load_history_strings())
+    assert recalled == list(Inputs(inputs).load_history_strings()) and recalled[0] == "2000"
+    assert len(inputs.read_text().split()) == 1_000
+
+    old = Pastes(folder).collapsed("old\n" * 20)
+    os.utime(next(folder.iterdir()), (0, 0))
+    new = Pastes(folder).collapsed("new\n" * 20)
+    assert Pastes(folder).expanded(new) == "new\n" * 20
+    with pytest.raises(KeepwarmError, match="Paste it again"):
+        Pastes(folder).expanded(old)

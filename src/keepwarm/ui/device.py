@@ -1,7 +1,7 @@
 """The terminal itself: prompt_toolkit's input and output, adjusted for an inline program that streams."""
 
 import sys
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from itertools import zip_longest
 
 from prompt_toolkit.input.posix_utils import PosixStdinReader
@@ -9,6 +9,8 @@ from prompt_toolkit.input.vt100 import Vt100Input
 from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.output.vt100 import Vt100_Output
+
+from keepwarm.posix import has_input
 
 ESC = Keys.F24  # stands for Esc pressed alone, which could otherwise not be told from the start of Alt and a key
 _PASTE_BEGINS, _PASTE_ENDS = "\x1b[200~", "\x1b[201~"
@@ -19,9 +21,19 @@ class Keyboard(Vt100Input):
     def __init__(self) -> None:
         super().__init__(sys.stdin)
         self.stdin_reader = _WholePastes(self.fileno())
+        self._line_typed_ahead = False
+
+    def raw_mode(self) -> AbstractContextManager[None]:
+        self._line_typed_ahead = has_input(self.fileno(), 0)  # until now, only a whole line counts as input
+        return super().raw_mode()
 
     def read_keys(self) -> list[KeyPress]:
-        return _with_lone_escapes(super().read_keys())
+        presses = super().read_keys()
+        breaks = [index for index, press in enumerate(presses) if press.key == Keys.ControlJ]
+        if self._line_typed_ahead and breaks:  # The terminal made a line feed of that Enter.
+            presses[breaks[-1]] = KeyPress(Keys.Enter, "\r")
+        self._line_typed_ahead = False
+        return _with_lone_escapes(presses)
 
     def flush_keys(self) -> list[KeyPress]:
         return _with_lone_escapes(super().flush_keys())

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import sha256
@@ -15,6 +16,7 @@ from keepwarm.private import open_for_append, replace_file
 from keepwarm.ui.rows import counted
 
 _MOST_RECALLED = 1_000
+_PASTES_KEPT = 30 * 86_400  # seconds
 _LONGEST_SHOWN, _MOST_LINES_SHOWN = 2_000, 12
 _PLACEHOLDER = re.compile(r"\[paste ([0-9a-f]{10}): [\d,]+ \w+\]")
 
@@ -28,7 +30,11 @@ class Inputs(History):
 
     def load_history_strings(self) -> Iterator[str]:
         with suppress(OSError):
-            for line in reversed(self._path.read_bytes().splitlines()[-_MOST_RECALLED:]):
+            lines = self._path.read_bytes().splitlines(keepends=True)
+            if len(lines) > 2 * _MOST_RECALLED:  # seldom, as another run may be adding a line just now
+                with suppress(OSError):
+                    replace_file(self._path, b"".join(lines[-_MOST_RECALLED:]))
+            for line in reversed(lines[-_MOST_RECALLED:]):
                 with suppress(msgspec.MsgspecError, UnicodeError):  # cut short by a crash
                     yield msgspec.json.decode(line, type=str)
 
@@ -43,6 +49,10 @@ class Pastes:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        for path in folder.glob("*"):
+            with suppress(OSError):  # another run may have been quicker
+                if time.time() - path.stat().st_mtime > _PASTES_KEPT:
+                    path.unlink()
 
     def collapsed(self, text: str) -> str:
         lines = text.rstrip("\n").count("\n") + 1

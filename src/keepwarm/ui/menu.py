@@ -1,4 +1,4 @@
-"""A list to choose from. It is answered by Enter, and never by a single letter or digit."""
+"""A list to choose from. Only Enter answers: a letter or a digit could be the start of a message, such as "and…"."""
 
 import asyncio
 import time

@@ -118,22 +118,16 @@ class Screen:
 
     async def ask(self, title: str, choices: Sequence[Choice]) -> int | None:
         """Put a question that keys typed ahead cannot answer. None is Esc."""
-        async with self._one_dialog:
-            menu = Menu(title, choices, picker=False)
-            async with self._showing(menu):
-                return await menu.answer
+        async with self._showing(menu := Menu(title, choices, picker=False)):
+            return await menu.answer
 
     async def pick(self, title: str, choices: Sequence[Choice], selected: int = 0) -> int | None:
-        async with self._one_dialog:
-            menu = Menu(title, choices, picker=True, selected=selected)
-            async with self._showing(menu):
-                return await menu.answer
+        async with self._showing(menu := Menu(title, choices, picker=True, selected=selected)):
+            return await menu.answer
 
     async def enter(self, title: str, default: str = "", *, hidden: bool = False) -> str | None:
-        async with self._one_dialog:
-            entry = Entry(title, hidden=hidden)
-            async with self._showing(entry, default):
-                return await entry.answer
+        async with self._showing(entry := Entry(title, hidden=hidden), default):
+            return await entry.answer
 
     def write_out(self) -> None:
         """Move what has been printed to the scrollback. Frames do this; call it only after the last."""
@@ -143,18 +137,19 @@ class Screen:
 
     @asynccontextmanager
     async def _showing(self, dialog: Menu | Entry, typed: str = "") -> AsyncIterator[None]:
-        self.dialog = dialog
-        self.field.reset(Document(typed))
-        if self.in_field:
-            self.app.layout.focus(self.field)
-        self.app.invalidate()
-        try:
-            yield
-        finally:
-            self.dialog = None
-            self.field.reset()
-            self.app.layout.focus(self.draft)
+        async with self._one_dialog:
+            self.dialog = dialog
+            self.field.reset(Document(typed))
+            if self.in_field:
+                self.app.layout.focus(self.field)
             self.app.invalidate()
+            try:
+                yield
+            finally:
+                self.dialog = None
+                self.field.reset()
+                self.app.layout.focus(self.draft)
+                self.app.invalidate()
 
     def _before_frame(self, app: Application[None]) -> None:
         self._display.begin_frame()

@@ -23,11 +23,8 @@ _NEXT: dict[Mode, Mode] = {"ask": "accept-edits", "accept-edits": "plan"}
 
 
 async def model(chat: "Chat", given: str) -> None:
-    setup, providers = chat.agent.link.endpoint.setup, built_in() | chat.agent.settings.providers
-    if not given:
-        title = f"Now {setup.provider} {setup.model}. Give a model, a provider, or both.\nProviders: "
-        given = await chat.screen.enter(title + ", ".join(providers)) or ""
-    match given.split():
+    providers = built_in() | chat.agent.settings.providers
+    match given.split() or await _picked_model(chat):
         case []:
             return
         case [provider] if provider in providers:
@@ -41,6 +38,20 @@ async def model(chat: "Chat", given: str) -> None:
     if await _choose(chat, chosen, "Another model has a cache of its own"):
         setup = chat.agent.link.endpoint.setup
         chat.screen.say(f"The model is {setup.provider} {setup.model}.", "dim")
+
+
+async def _picked_model(chat: "Chat") -> list[str]:
+    """A provider and a model, of those that the profiles name in full. The present provider's come first."""
+    setup, own = chat.agent.link.endpoint.setup, chat.agent.settings.providers
+    known = [(setup.provider, setup.model)]
+    for provider in (setup.provider, *own, *built_in()):
+        for table in own.get(provider, {}), built_in().get(provider, {}):
+            names = table.get("model"), *table.get("models", ())
+            known += [(provider, name) for name in names if name and not set(name) & set("*?[")]
+    known = list(dict.fromkeys(known))
+    choices = [Choice(name.ljust(26), provider) for provider, name in known]
+    picked = await chat.screen.pick("Which model?\nFor any other: /model [provider] NAME", choices)
+    return list(known[picked]) if picked else []  # the first is the present one
 
 
 async def effort(chat: "Chat", level: str) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from keepwarm.errors import KeepwarmError
+from keepwarm.errors import KeepwarmError, ToolError
 from keepwarm.private import open_for_append, replace_file
 from keepwarm.prompt.entries import Reply, Result, User
 from keepwarm.prompt.history import History
@@ -30,7 +30,11 @@ async def changes(chat: "Chat", _: str) -> None:
     changed = agent.place.checkpoints.changes(range(agent.history.next_id))
     for path, before, now in changed:
         name = short_path(path, agent.config.root)
-        lines = diff(text.parse(before or b"", name).text, text.parse(now or b"", name).text)
+        try:
+            lines = diff(text.parse(before or b"", name).text, text.parse(now or b"", name).text)
+        except ToolError:
+            chat.transcript.block("changed", f"{name}  no longer text", [], (0, 0))
+            continue
         kind = "created" if before is None else "deleted" if now is None else "changed"
         chat.transcript.block(kind, f"{name}  {tally(lines)}", lines, (_DIFF_LINES, 0))
     said = "" if changed else "This session's edits have left no file changed. "
