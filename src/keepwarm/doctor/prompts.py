@@ -4,7 +4,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
-from keepwarm.wire.blocks import Block, Dialect, Json, blocks, dialect_of
+from keepwarm.wire.blocks import Block, Dialect, Json, blocks, dialect_of, setting
 
 # The settings that some provider makes part of its cache key, by the section from which they reset the cache.
 SETTINGS = {
@@ -57,9 +57,7 @@ class Prompt:
         return [index for index, block in enumerate(self.blocks) if block.marker == "cache_control"]
 
     def setting(self, path: str) -> Any:
-        value: Any = self.body
-        for key in path.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
+        value = setting(self.body, path)
         if isinstance(value, dict):
             value = dict(sorted(value.items()))  # the order of a setting's own keys is not rendered
         return None if value in _DEFAULTS.get(path, ()) else value

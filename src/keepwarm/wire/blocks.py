@@ -102,6 +102,14 @@ def compact(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+def setting(body: Json, path: str) -> Any:
+    """The value at a dotted path, or None."""
+    value: Any = body
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 def objects(owner: Json, key: str, where: str = "") -> Iterator[tuple[str, Json]]:
     """The objects listed under `key`, each with its path."""
     path = f"{where}.{key}" if where else key

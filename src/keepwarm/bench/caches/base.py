@@ -5,7 +5,7 @@ from typing import Annotated, Any, Protocol
 
 from msgspec import Meta, Struct
 
-from keepwarm.wire.blocks import Block, Dialect, Json, compact
+from keepwarm.wire.blocks import Block, Dialect, Json, compact, setting
 
 Positive = Annotated[int, Meta(ge=1)]
 
@@ -36,11 +36,7 @@ class Prompt(Struct, frozen=True):
     headers: dict[str, str] = {}
 
     def setting(self, path: str) -> Any:
-        """The body's value at a dotted path, or None."""
-        value: Any = self.body
-        for key in path.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
+        return setting(self.body, path)
 
     def key(self, *paths: str) -> str:
         """Equal for two prompts that agree in these settings."""
