@@ -105,6 +105,15 @@ def test_the_users_files_sessions_and_hooks_stay_out_of_it(live, project, server
     assert not os.path.exists(re.search("Project root: (.*)", server.exchanges[0].text)[1])
 
 
+def test_the_users_deny_rules_hold_in_a_live_run(live, project, server):
+    project.set(permissions_deny=["read(agent.py)"])
+    server.script = lambda exchange: "No." if exchange.results else Call("read", {"path": "agent.py"})
+
+    assert live()[0] == 0
+
+    assert "read(agent.py)" in server.exchanges[-1].text
+
+
 def test_the_replay_policy_decides_which_reasoning_is_paid_for_again(live, project):
     project.use("glm", "glm-5.4")
     results = [live("--json", f"--replay={policy}")[1] for policy in ("never", "tool", "always")]
