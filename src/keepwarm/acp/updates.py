@@ -11,7 +11,7 @@ from keepwarm.agent import events
 from keepwarm.agent.agent import Agent
 from keepwarm.agent.bill import Bill
 from keepwarm.errors import ToolError
-from keepwarm.prompt.entries import Call, Json, Reply, Result, User
+from keepwarm.prompt.entries import Json, Reply, Result, User
 from keepwarm.tools.base import Question
 from keepwarm.workspace.text import clip
 
@@ -79,7 +79,7 @@ class Updates:
                     yield from (schema.AgentThoughtChunk(content=_text(t.text)) for t in change.thoughts if t.text)
                     yield from [said(change.text)] if change.text else []
                 case Result():
-                    name, arguments = self._unwrapped(history.call_of(change))
+                    name, arguments = self._agent.toolbox.as_shown(history.call_of(change))
                     yield self._started(change.call, name, arguments)
                     yield from self._ended(change.call, name, change.text, change.error)
 
@@ -136,12 +136,6 @@ class Updates:
                     for item, done in items
                 ]
             )
-
-    def _unwrapped(self, call: Call) -> tuple[str, Json]:
-        arguments = msgspec.json.decode(call.arguments)
-        with suppress(ToolError):
-            return self._agent.toolbox.unwrap(call.name, arguments)
-        return call.name, arguments
 
     def _usage(self) -> schema.UsageUpdate:
         agent = self._agent

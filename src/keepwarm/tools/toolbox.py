@@ -34,12 +34,16 @@ class Toolbox:
         except msgspec.MsgspecError as error:
             raise ToolError(f"Not run: `arguments` must be a JSON object ({error}).") from None
 
-    def behind(self, call: Call) -> Tool[Any] | None:
-        """The tool that a call would run now, if any."""
+    def as_shown(self, call: Call) -> tuple[str, Json]:
+        """The name and arguments that a stored call goes by."""
+        arguments = msgspec.json.decode(call.arguments)
         try:
-            return self.tools.get(self.unwrap(call.name, msgspec.json.decode(call.arguments))[0])
+            return self.unwrap(call.name, arguments)
         except ToolError:
-            return None
+            return call.name, arguments
+
+    def behind(self, call: Call) -> Tool[Any] | None:
+        return self.tools.get(self.as_shown(call)[0])
 
     async def get(self, name: str) -> Tool[Any]:
         if name not in self.tools:

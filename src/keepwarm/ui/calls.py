@@ -5,23 +5,12 @@ from pathlib import Path
 import msgspec
 from rich.text import Text
 
-from keepwarm.errors import ToolError
-from keepwarm.prompt.entries import Call, Json
-from keepwarm.tools.toolbox import Toolbox
+from keepwarm.prompt.entries import Json
 from keepwarm.ui.diffs import Line, short_path
 from keepwarm.ui.rows import ACCENT, clipped, counted, hanging, plain
 
 _SUBJECTS = ("command", "path", "url", "query", "ref", "name", "description", "task", "prompt", "code")
 _INDENT = "  "
-
-
-def unwrapped(call: Call, toolbox: Toolbox) -> tuple[str, Json]:
-    """The name and arguments of a stored call, as they were shown when it ran."""
-    arguments = msgspec.json.decode(call.arguments)
-    try:
-        return toolbox.unwrap(call.name, arguments)
-    except ToolError:
-        return call.name, arguments
 
 
 def subject(name: str, arguments: Json, root: Path) -> str:

@@ -7,7 +7,6 @@ from keepwarm.agent import asides
 from keepwarm.agent.bill import dollars
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt.entries import Note, Reply, Result, User
-from keepwarm.ui.calls import unwrapped
 from keepwarm.ui.commands import cold
 from keepwarm.ui.menu import Choice
 from keepwarm.ui.rows import ACCENT, plain, table
@@ -28,7 +27,7 @@ async def show(chat: "Chat", _: str) -> None:
             kind = (
                 "folded results"
                 if entry.folded
-                else f"results of {unwrapped(agent.history.call_of(entry), agent.toolbox)[0]}"
+                else f"results of {agent.toolbox.as_shown(agent.history.call_of(entry))[0]}"
             )
         else:
             kind = _KINDS[type(entry)]

@@ -55,7 +55,7 @@ def _report(chat: "Chat", restored: Restored, lasting: list[Call]) -> None:
     if lasting:
         lines.append(f"Not undone, if they changed anything: {counted(len(lasting), 'call')}")
     for call in lasting[-_MOST_NAMED:]:
-        name, arguments = calls.unwrapped(call, chat.agent.toolbox)
+        name, arguments = chat.agent.toolbox.as_shown(call)
         lines.append(f"  {name} {one_line(calls.subject(name, arguments, root), 100)}")
     if lines:
         chat.screen.say("\n".join(lines))

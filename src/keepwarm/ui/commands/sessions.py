@@ -14,7 +14,6 @@ from keepwarm.prompt.entries import Reply, Result, User
 from keepwarm.store import catalogue
 from keepwarm.store.session import Session
 from keepwarm.ui.attachments import as_typed
-from keepwarm.ui.calls import unwrapped
 from keepwarm.ui.menu import Choice
 from keepwarm.ui.rows import counted, one_line
 
@@ -110,6 +109,6 @@ def _recap(chat: "Chat") -> None:
                 transcript.markdown(step.text)
                 continue
             call = agent.history.call_of(step)
-            name, arguments = unwrapped(call, agent.toolbox)
+            name, arguments = agent.toolbox.as_shown(call)
             transcript.start_call(call.id, name, arguments)
             transcript.end_call(call.id, name, step.text, step.error)
