@@ -64,6 +64,9 @@ class Reader:
                 first, last, old = int(same[1]), int(same[2]), int(same[3] or same[1])
                 self.lines |= {n: before.get(old + n - first) for n in range(first, last + 1)}
                 assert "above" not in row or all(self.lines[n] is not None for n in range(first, last + 1)), row
+            elif "(moved by)" in row:
+                for first, last, moved in re.findall(r"(\d+)-(\d+)(?: \((.\d+)\))?", row):
+                    self.lines |= {n: before.get(n - int(moved or 0)) for n in range(int(first), int(last) + 1)}
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -99,7 +102,7 @@ async def test_every_line_asked_for_can_be_rebuilt_from_the_request(project, ser
             old = pick.choice([old, old[1:], old.removesuffix(" end")])
             await play(Call("edit", {"path": "a.txt", "old": old, "new": "\n".join(fresh(pick.randint(1, 5)))}))
         elif action == "outside":
-            lines[start : start + pick.randint(0, 4)] = fresh(pick.randint(0, 4))
+            lines[start : start + pick.randint(0, 4)] = fresh(pick.choice([0, 1, 2, 4, 70]))
             path.write_text("\n".join(lines) + "\n")
         elif action == "write":
             await play(Call("write", {"path": "a.txt", "content": "\n".join(lines[:start] + fresh(60)) + "\n"}))

@@ -1,6 +1,7 @@
 """read, edit, write and search, as the model meets them."""
 
 import codecs
+import re
 
 import pytest
 
@@ -92,6 +93,46 @@ async def test_a_file_that_the_user_changed_is_not_overwritten_until_it_is_read_
     assert "line 40:" not in again
     await call("write", path="a.txt", content="mine\n")
     assert path.read_text() == "mine\n"
+
+
+async def reformatted(project, call):
+    """A file that the model has read, and that then gained a long line before every 25th."""
+    path = project.write("a.txt", numbered(300))
+    await call("read", path="a.txt")
+    path.write_text(re.sub(r"(?m)^(?=line (\d*[05]0|\d*25|\d*75):)", "the user's " + "x" * 200 + "\n", numbered(300)))
+    return path
+
+
+async def test_bulky_changes_outside_the_lines_asked_for_are_named_and_come_when_asked_for(project, call):
+    await reformatted(project, call)
+    part = await call("read", path="a.txt", start=20, end=30)
+    assert part.count("the user's") == 1
+    assert ": 1-19, 31-50 (+1), 52-76 (+2)," in part
+    whole = await call("read", path="a.txt")
+    assert whole.count("the user's") == 11
+    assert "line 40:" not in whole
+
+
+async def test_changes_that_were_only_named_are_not_overwritten(project, call):
+    path = await reformatted(project, call)
+    await call("read", path="a.txt", start=1, end=5)
+    assert "Read all of it first" in await call("write", path="a.txt", content="mine\n")
+    await call("read", path="a.txt")
+    await call("write", path="a.txt", content="mine\n")
+    assert path.read_text() == "mine\n"
+
+
+async def test_after_a_refused_write_a_read_of_any_part_shows_even_bulky_changes(project, server):
+    server.will(Call("read", {"path": "a.txt"}))
+    path, agent = project.write("a.txt", numbered(300)), project.agent()
+    await agent.turn("look")
+    path.write_text(numbered(300) + numbered(100, "new"))
+    write = Call("write", {"path": "a.txt", "content": "mine\n"})
+    server.will(write, Call("read", {"path": "a.txt", "end": 5}), write)
+    await agent.turn("replace it")
+    assert "new 100:" in server.exchanges[-1].results[-2]
+    assert path.read_text() == "mine\n"
+    assert not breaks(server)
 
 
 async def test_changes_in_one_reply_land_in_order_and_a_read_after_them_sees_both(project, server):

@@ -63,6 +63,7 @@ class Seen(Value, frozen=True):
     edited: str = ""  # for an edit, the digest before it
     splices: tuple[Splice, ...] = ()
     wrote: bool = False
+    untold: bool = False  # the read said that the file had changed elsewhere too, and did not show how
 
 
 class Node(Value, frozen=True, kw_only=True, dict=True):

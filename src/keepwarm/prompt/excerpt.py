@@ -8,6 +8,7 @@ from keepwarm.prompt import ledger
 from keepwarm.prompt.ledger import Move, View
 
 _MOST_MOVES = 60  # a file that changed in more places is easier to read anew
+ELSEWHERE = 2_000  # characters: changes outside the lines asked for are shown up to this, and only named past it
 _HEADER = 50  # characters
 _FOOTER = 250
 
@@ -18,6 +19,7 @@ class Excerpt(NamedTuple):
     moves: tuple[Move, ...]
     pointed: tuple[tuple[int, int], ...]
     needs: tuple[int, ...]
+    untold: bool
 
 
 class _Run(NamedTuple):
@@ -36,6 +38,7 @@ def excerpt(
     limit: int,
     clip: Callable[[str], str],
     stale: bool,
+    elsewhere: int = ELSEWHERE,
 ) -> Excerpt:
     """Lines `start` to `end` in `limit` characters. Of a changed file, also what changed in the other lines held."""
     changed = known.digest not in ("", digest)
@@ -43,6 +46,9 @@ def excerpt(
     if len(held) > min(_MOST_MOVES, limit // (4 * _HEADER)):
         held = []
     runs = list(_changes(known, held, len(lines), start, end) if changed else _gaps(held, start, end))
+    unasked = (line for run in runs if not (run.asked or run.pointer) for line in lines[run.first - 1 : run.last])
+    if untold := sum(map(len, unasked)) > elsewhere:
+        runs = [run for run in runs if run.asked]
     rows = ["[This file has changed since you last saw it.]"] if stale or changed else []
     shown = []
     for run, last in zip(runs, _fitted(runs, lines, limit, clip), strict=True):
@@ -55,13 +61,22 @@ def excerpt(
             rows += map(clip, lines[run.first - 1 : last])
         if last < run.last:
             rows.append(f"[lines {last + 1}-{run.last} are left out for size; read from start={last + 1}]")
-    asked = [part for move in held for part in _split(move, start, end) if start <= part[1] <= end]
-    if asked:
+    parts = [part for move in held for part in _split(move, start, end)]
+    if untold:
+        rows.append(_survivors([part for part in parts if not start <= part[1] <= end]))
+    if asked := [part for part in parts if start <= part[1] <= end]:
         rows.append("[Repeat this call to get the full text.]")
     if not lines:
         rows.append("[The file is empty.]")
     needs = ledger.sources(known, ((old, count) for old, _, count in asked))
-    return Excerpt("\n".join(rows), tuple(shown), tuple(held) if changed else (), tuple(m[1:] for m in asked), needs)
+    moves, pointed = tuple(held) if changed else (), tuple(move[1:] for move in asked)
+    return Excerpt("\n".join(rows), tuple(shown), moves, pointed, needs, untold)
+
+
+def _survivors(moves: Sequence[Move]) -> str:
+    listed = ", ".join(f"{new}-{new + n - 1}" + (f" ({new - old:+})" if new != old else "") for old, new, n in moves)
+    kept = f" Only these lines there are as you had them (moved by): {listed}." if listed else ""
+    return f"[Much has changed elsewhere in it too; read that again before you rely on it.{kept}]"
 
 
 def _split(move: Move, start: int, end: int) -> Iterator[Move]:
@@ -75,7 +90,7 @@ def _pointer(old: int, new: int, count: int, asked: bool = True) -> _Run:
     """Of lines that were not asked for it says only where they are, which stays true if their text is folded."""
     former = "" if old == new else f" lines {old}-{old + count - 1}"
     where = f": you have them above{former and ' as'}{former}" if asked else former and f", formerly{former}"
-    return _Run(new, new + count - 1, pointer=f"[lines {new}-{new + count - 1} unchanged{where}]")
+    return _Run(new, new + count - 1, asked, f"[lines {new}-{new + count - 1} unchanged{where}]")
 
 
 def _gaps(held: Sequence[Move], start: int, end: int) -> Iterator[_Run]:
@@ -96,7 +111,8 @@ def _changes(known: View, held: Sequence[Move], total: int, start: int, end: int
         replaced = known.lines[old + count - 1 : following[0] - 1]
         low, high = max(first, start), min(last, end)
         if first > last and any(replaced):
-            yield _Run(first, last, pointer=f"[former lines {old + count}-{following[0] - 1} were removed]")
+            removed = f"[former lines {old + count}-{following[0] - 1} were removed]"
+            yield _Run(first, last, start < first <= end, removed)
         elif first <= last:
             spans = _changed_spans(replaced, first, last)
             for a, b in _joined([*spans, *([(low, high)] if low <= high else [])]):

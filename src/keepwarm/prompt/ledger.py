@@ -63,6 +63,16 @@ def last_known(history: History, path: str) -> str | None:
     return digest
 
 
+def has_untold_changes(history: History, path: str) -> bool:
+    """Whether a read left changes out, and none has covered the whole file since."""
+    untold = False
+    for change in history.branch:
+        if isinstance(change, Result) and (seen := change.seen) and seen.path == path:
+            covered = sum(run[-1] for run in (*seen.shown, *seen.pointed))
+            untold = seen.untold or (untold and covered < seen.total and not seen.wrote)
+    return untold
+
+
 def align(known: View, lines: Sequence[str]) -> list[Move]:
     """Where the held runs are in a file that has changed."""
     from difflib import SequenceMatcher

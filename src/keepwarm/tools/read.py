@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -10,7 +11,7 @@ from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access
 from keepwarm.prompt import ledger
 from keepwarm.prompt.entries import Image, Reply, Result, Seen
-from keepwarm.prompt.excerpt import Excerpt, excerpt
+from keepwarm.prompt.excerpt import ELSEWHERE, Excerpt, excerpt
 from keepwarm.prompt.history import History
 from keepwarm.tools.base import Arguments, Context, Output, Tool, Workplace
 from keepwarm.workspace import images, text
@@ -62,13 +63,16 @@ class Read(Tool[_Read]):
 def _told(place: Workplace, path: str, file: text.TextFile, args: _Read, start: int) -> Output:
     history, end = place.session.history, min(args.end or len(file.lines), len(file.lines))
     stale = ledger.last_known(history, path) not in (None, file.digest)
+    # A model whose write was refused is about to replace the whole file, so every change matters to it.
+    refused = any(result.error and history.call_of(result).name == "write" for result in _last_step(history))
+    elsewhere = place.limit if refused else ELSEWHERE
 
     def page(known: ledger.View) -> Excerpt:
-        return excerpt(known, file.lines, file.digest, start, end, place.limit, _clipped, stale)
+        return excerpt(known, file.lines, file.digest, start, end, place.limit, _clipped, stale, elsewhere)
 
     nothing, known = ledger.View("", []), ledger.view(history, path)
     told = page(nothing if known.digest == file.digest and _insists(history, path, args) else known)
-    seen = Seen(path, file.digest, len(file.lines), told.shown, told.moves, told.pointed)
+    seen = Seen(path, file.digest, len(file.lines), told.shown, told.moves, told.pointed, untold=told.untold)
     return Output(told.text, seen=seen, needs=told.needs, whole=page(nothing).text if told.needs else "")
 
 
@@ -78,16 +82,22 @@ def _clipped(line: str) -> str:
 
 def _insists(history: History, path: str, args: _Read) -> bool:
     """Whether the step before this one made the same call and got a pointer."""
+    for result in _last_step(history):
+        if result.needs and result.seen and result.seen.path == path:
+            before = Read().parse(msgspec.json.decode(history.call_of(result).arguments))
+            if (before.start, before.end) == (args.start, args.end):
+                return True
+    return False
+
+
+def _last_step(history: History) -> Iterator[Result]:
     replies = 0
     for entry in reversed(history.entries):
         replies += isinstance(entry, Reply)
         if replies > 1:
-            break
-        if replies and isinstance(entry, Result) and entry.needs and entry.seen and entry.seen.path == path:
-            before = Read().parse(msgspec.json.decode(history.call_of(entry).arguments))
-            if (before.start, before.end) == (args.start, args.end):
-                return True
-    return False
+            return
+        if replies and isinstance(entry, Result):
+            yield entry
 
 
 def _window(path: Path, args: _Read, start: int, limit: int) -> str:

@@ -45,6 +45,9 @@ def _written(args: _Write, place: Workplace) -> tuple[text.TextFile | None, text
     if args.path.endswith("/"):
         raise ToolError(f"Not written: {args.path} names a folder. Name a file; its folders are made with it.")
     before = text.load(path, args.path) if os.path.exists(path) else None
-    if before and ledger.last_known(place.session.history, os.path.realpath(path)) not in (None, before.digest):
+    history, real = place.session.history, os.path.realpath(path)
+    if before and ledger.last_known(history, real) not in (None, before.digest):
         raise ToolError(f"Not written: {args.path} has changed since you last read it. Read it again first.")
+    if before and ledger.has_untold_changes(history, real):
+        raise ToolError(f"Not written: {args.path} has changes that you have not seen. Read all of it first.")
     return before, edits.rewrite(before, args.path, changing.as_on_disk(args.content, before))
