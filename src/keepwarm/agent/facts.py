@@ -35,9 +35,7 @@ def _repo_map(config: Config, settings: Settings, policy: Policy) -> Note:
 
     hidden = policy.hides if settings.permissions.deny else None
     drawn = repo_map(config.root, config.folders.cache, settings.context.map_tokens, hidden=hidden)
-    return Note(
-        f"Map of the project when this was written; it may be out of date:\n{drawn}", "map", "drawn" * bool(drawn)
-    )
+    return Note(f"Project map, which may be out of date:\n{drawn}", "map", "drawn" * bool(drawn))
 
 
 def present(config: Config, settings: Settings, history: History, cwd: Path, mode: Mode, now: float) -> Iterator[Note]:

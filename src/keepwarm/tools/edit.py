@@ -23,8 +23,8 @@ class Edit(Tool[_Edit]):
     name = "edit"
     description = "Replace exact text in a file."
     guidance = (
-        "edit needs old to match once, whitespace included, unless all is true. Keep old as short as is unique. "
-        "A successful edit needs no read to confirm it."
+        "edit needs old to match once, whitespace included, unless all is true. Keep old short. "
+        "Do not read to confirm an edit."
     )
     arguments = _Edit
     declared = writes = reversible = True

@@ -28,10 +28,9 @@ class _Read(Arguments, frozen=True):
 
 class Read(Tool[_Read]):
     name = "read"
-    description = "Read a text file, or lines start to end (from 1, inclusive), or an image."
+    description = "Read an image, a text file, or lines start to end (from 1, inclusive)."
     guidance = (
-        "read leaves out lines that you already have in this conversation and names them; they are current. "
-        "Its [bracketed] headers are not part of the file."
+        "read only names the lines that you already have; they are current. Its [headers] are not part of the file."
     )
     arguments = _Read
     declared = concurrent = reversible = True

@@ -22,10 +22,9 @@ class _Recall(Arguments, frozen=True):
 
 class Recall(FreeTool[_Recall]):
     name = "recall"
-    description = "Open text that was cut or folded, by the reference in its stub."
+    description = "Open cut or folded text, by the reference in its stub."
     guidance = (
-        "To keep the context small, old results and bulky old arguments get folded into stubs. Nothing is lost: "
-        "recall opens them as they were. For a file's present text, read it again."
+        "recall opens old results and arguments that were folded into stubs. For a file's present text, read it again."
     )
     arguments = _Recall
     declared = concurrent = True

@@ -23,8 +23,8 @@ class Shell(Tool[_Shell]):
     description = "Run a bash command."
     guidance = (
         "shell keeps its working directory between calls, but no variables, and has no input. timeout is in seconds "
-        "(default 300). Use background for servers and watchers, and unsandboxed only after a sandbox blocked the "
-        "command. Use read and search rather than cat and grep."
+        "(default 300). Use background for servers, and unsandboxed only if a sandbox blocks it. Prefer read and "
+        "search to cat and grep."
     )
     arguments = _Shell
     declared = True

@@ -64,7 +64,7 @@ class _Find(Arguments, frozen=True):
 
 class FindTools(FreeTool[_Find]):
     name = "find_tools"
-    description = "Look up further tools by name or keywords, and get their schemas."
+    description = "Get the schemas of further tools, by name or keywords."
     arguments = _Find
     declared = concurrent = True
 
@@ -94,7 +94,7 @@ class CallTool(FreeTool[_Call]):
     """Never runs itself: the toolbox unwraps it, so the inner call is judged and shown as what it is."""
 
     name = "call_tool"
-    description = "Run one of the further tools."
+    description = "Run a further tool."
     arguments = _Call
     declared = True
 

@@ -18,7 +18,7 @@ class _Write(Arguments, frozen=True):
 
 class Write(Tool[_Write]):
     name = "write"
-    description = "Create a file, with its folders, or replace all of one."
+    description = "Create a file and its folders, or replace one."
     arguments = _Write
     declared = writes = reversible = True
 
