@@ -53,7 +53,7 @@ def test_what_cannot_be_read_as_text_is_refused_with_the_cause(tmp_path):
         "dangling": "a link to gone",
         "loop": "symbolic links",
         "a" * 300: "too long",
-        "a\0b": "null byte",
+        "a\0b": "embedded null",
     }
     for name, cause in causes.items():
         with pytest.raises(ToolError, match=cause):
