@@ -5,7 +5,7 @@ import os
 from keepwarm.agent.events import FileChanged
 from keepwarm.prompt.compact import cut
 from keepwarm.prompt.entries import Result
-from keepwarm.prompt.ledger import common_ends
+from keepwarm.sequences import common_ends
 from keepwarm.tools.base import Change, Output, Workplace
 
 _CONTEXT_LINES = 3

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from keepwarm.doctor.locate import common
 from keepwarm.doctor.prompts import Prompt
+from keepwarm.sequences import common_start
 
 _MOST_REMEMBERED = 50_000  # requests that can be recognised as a prefix
 _MOST_HELD, _MOST_WEIGHT = 256, 48 << 20  # requests, and roughly their bytes, that can be compared in full
@@ -100,7 +100,7 @@ class Chains:
 
 def _resemblance(sent: Sent, old: Prompt, new: Prompt, ancestor: Sent | None) -> tuple[tuple[float, ...], Kin] | None:
     """How well `old` fits as the parent, as a rank; None if the two are not of one conversation."""
-    same = common(old.prefixes, new.prefixes) - 1
+    same = common_start(old.prefixes, new.prefixes) - 1
     whole = same == len(old.talk)
     if ancestor and (sent.chain != ancestor.chain or (whole and same <= ancestor.length)):
         return None
@@ -159,4 +159,4 @@ def _heads_apart(old: Prompt, new: Prompt) -> int:
 
 def _likeness(old: str, new: str) -> float:
     """The share of the shorter text that the two have in common at their ends."""
-    return min((common(old, new) + common(old[::-1], new[::-1])) / max(min(len(old), len(new)), 1), 1)
+    return min((common_start(old, new) + common_start(old[::-1], new[::-1])) / max(min(len(old), len(new)), 1), 1)

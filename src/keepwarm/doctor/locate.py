@@ -1,10 +1,11 @@
 """The path and the byte at which two values part."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+from keepwarm.sequences import common_start
 from keepwarm.wire.blocks import Block, Json, compact, without_markers
 
 _STEP = re.compile(r"\.?([^.\[]+)|\[(\d+)]")
@@ -29,20 +30,11 @@ class Place(NamedTuple):
 
     @property
     def position(self) -> int:
-        return common(self.old, self.new)
+        return common_start(self.old, self.new)
 
     @property
     def offset(self) -> int:
-        return common(self.old.encode(errors="surrogatepass"), self.new.encode(errors="surrogatepass"))
-
-
-def common(old: Sequence[Any], new: Sequence[Any]) -> int:
-    """The length of the common prefix. Bisecting leaves the comparing to C."""
-    low, high = 0, min(len(old), len(new))
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if old[low:middle] == new[low:middle] else (low, middle - 1)
-    return low
+        return common_start(self.old.encode(errors="surrogatepass"), self.new.encode(errors="surrogatepass"))
 
 
 def in_values(old: Any, new: Any, path: str) -> Place | None:

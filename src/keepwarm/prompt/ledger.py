@@ -12,6 +12,7 @@ import msgspec
 
 from keepwarm.prompt.entries import Entry, Result, Seen, Splice
 from keepwarm.prompt.history import History
+from keepwarm.sequences import common_ends
 
 SHORT = 240  # characters: a held run below this is easier to read again than to look up
 _LONGEST_COMPARISON = 20_000  # lines that differ; past this, a changed file is simply shown anew
@@ -86,13 +87,6 @@ def align(known: View, lines: Sequence[str]) -> list[Move]:
         blocks += [(top + a, top + b, count) for a, b, count in matcher.get_matching_blocks()]
     blocks.append((len(old) - bottom, len(lines) - bottom, bottom))
     return [(a + 1, b + 1, count) for a, b, count in blocks if _worth_a_pointer(lines[b : b + count])]
-
-
-def common_ends(old: Sequence[str | None], new: Sequence[str]) -> tuple[int, int]:
-    """How many lines are the same at the top, and how many more at the bottom."""
-    most = min(len(old), len(new))
-    top = next((i for i in range(most) if old[i] != new[i]), most)
-    return top, next((i for i in range(most - top) if old[-1 - i] != new[-1 - i]), most - top)
 
 
 def held_runs(known: View, lines: Sequence[str], start: int, end: int) -> list[Move]:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 
+from keepwarm.sequences import common_ends
+
 _Hunk = tuple[int, int, tuple[bytes, ...]]  # lines start:end give way to these
 
 
@@ -33,14 +35,7 @@ def _merge(before: bytes, after: bytes, now: bytes) -> bytes | None:
 
 
 def _hunks(old: Sequence[bytes], new: Sequence[bytes]) -> set[_Hunk]:
-    head = _shared(old, new)
-    tail = _shared(old[head:][::-1], new[head:][::-1])
+    head, tail = common_ends(old, new)
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     changes = SequenceMatcher(None, old, new).get_opcodes()
     return {(head + i, head + j, tuple(new[k:m])) for tag, i, j, k, m in changes if tag != "equal"}
-
-
-def _shared(old: Sequence[bytes], new: Sequence[bytes]) -> int:
-    """How many lines both begin with."""
-    most = min(len(old), len(new))
-    return next((at for at in range(most) if old[at] != new[at]), most)

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 from rich.text import Text
 
-from keepwarm.prompt.ledger import common_ends
+from keepwarm.sequences import common_ends
 from keepwarm.ui.rows import plain
 
 _CONTEXT = 3

@@ -3,10 +3,11 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 
 from keepwarm.errors import ToolError
+from keepwarm.sequences import common_ends, common_start
 from keepwarm.workspace.text import SURROGATE, TextFile, encoding_of, parse, shown
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -75,8 +76,8 @@ class Source:
             return new
         old, body = old.replace("\r\n", "\n").removesuffix("\n"), new.removesuffix("\n")
         seen = shown(old)
-        head = _shared(seen, body)
-        tail = _shared(seen[head:][::-1], body[head:][::-1])
+        head = common_start(seen, body)
+        tail = common_start(seen[head:][::-1], body[head:][::-1])
         middle = body[head : len(body) - tail]
         if not middle.isascii():
             raise ToolError(
@@ -132,16 +133,9 @@ def _opcodes(olds: list[str], news: list[str], a: range, b: range) -> Iterator[t
             yield from _opcodes(olds, news, a[:i], b[:k])
             yield from _opcodes(olds, news, a[i:], b[k:])
             return
-    head = _shared(left, right)
-    tail = _shared(left[head:][::-1], right[head:][::-1])
+    head, tail = common_ends(left, right)
     yield "equal", a.start, a.start + head, b.start, b.start + head
     inner = SequenceMatcher(None, left[head : len(left) - tail], right[head : len(right) - tail])
     for tag, i, j, k, m in inner.get_opcodes():
         yield tag, a.start + head + i, a.start + head + j, b.start + head + k, b.start + head + m
     yield "equal", a.stop - tail, a.stop, b.stop - tail, b.stop
-
-
-def _shared(first: Sequence[str], second: Sequence[str]) -> int:
-    """The length of the common beginning."""
-    differences = (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differences, min(len(first), len(second)))

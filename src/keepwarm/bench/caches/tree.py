@@ -1,12 +1,12 @@
 """Stored prompts as a tree of blocks, so that a request costs one look-up a block, whatever its length."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
 
 from msgspec import Struct
 
+from keepwarm.sequences import common_start
 from keepwarm.wire.blocks import TURN_TOKENS, Block
 from keepwarm.wire.tokens import estimate
 
@@ -72,9 +72,8 @@ def shared_tokens(block: Block, other: Block) -> int:
     """Tokens that two differing blocks begin with alike: never the whole of either."""
     if (block.kind, block.role, block.opens) != (other.kind, other.role, other.opens) or block.kind == "image":
         return 0
-    a, b = block.text, other.text
-    length = bisect_left(range(min(len(a), len(b))), True, key=lambda last: a[: last + 1] != b[: last + 1])
-    text = a[:length].removesuffix(" ")  # a last space belongs to the token that differs
+    length = common_start(block.text, other.text)
+    text = block.text[:length].removesuffix(" ")  # a last space belongs to the token that differs
     if not text:
         return 0
     return min(_counted(text) + TURN_TOKENS * block.opens, block.tokens - 1, other.tokens - 1)

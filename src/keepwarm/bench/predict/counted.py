@@ -1,13 +1,12 @@
 """Prediction in the model's own tokens."""
 
-from os.path import commonprefix
-
 from keepwarm.bench.caches.base import floor
 from keepwarm.bench.caches.deepseek import DeepSeek
 from keepwarm.bench.predict.base import Prediction
 from keepwarm.bench.predict.renderers import Rendered, Renderer
 from keepwarm.dialects.base import Completion
 from keepwarm.prompt.entries import Thought
+from keepwarm.sequences import common_start
 from keepwarm.wire.blocks import Json
 
 
@@ -35,10 +34,7 @@ class Counted:
 
     def _read(self, rendered: Rendered) -> int:
         # The reply's last token was sampled, but never run through the model.
-        return self._common(rendered.tokens) + max(self._replayed(rendered) - 1, 0)
-
-    def _common(self, tokens: list[int]) -> int:
-        return len(commonprefix([self._last, tokens]))  # noqa: RUF071 (tokens, not paths)
+        return common_start(self._last, rendered.tokens) + max(self._replayed(rendered) - 1, 0)
 
     def _replayed(self, rendered: Rendered) -> int:
         """Tokens of the last reply that follow the last prompt here. It opens with its reasoning, so that must too."""
@@ -54,7 +50,7 @@ class WholeUnits(Counted):
         self._units: list[list[int]] = []
 
     def answered(self, completion: Completion) -> None:
-        self._units += [self._pending, self._pending[: self._common(self._pending)]]
+        self._units += [self._pending, self._pending[: common_start(self._last, self._pending)]]
         super().answered(completion)
 
     def _read(self, rendered: Rendered) -> int:
