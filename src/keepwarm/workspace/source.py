@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from keepwarm.errors import ToolError
-from keepwarm.sequences import common_ends, common_start
+from keepwarm.sequences import common_ends
 from keepwarm.workspace.text import SURROGATE, TextFile, encoding_of, parse, shown
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -75,9 +75,7 @@ class Source:
         if not self._foreign or new.isascii():
             return new
         old, body = old.replace("\r\n", "\n").removesuffix("\n"), new.removesuffix("\n")
-        seen = shown(old)
-        head = common_start(seen, body)
-        tail = common_start(seen[head:][::-1], body[head:][::-1])
+        head, tail = common_ends(shown(old), body)
         middle = body[head : len(body) - tail]
         if not middle.isascii():
             raise ToolError(
