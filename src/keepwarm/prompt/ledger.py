@@ -4,7 +4,7 @@ Nothing is kept between calls: the ledger is read off the history, so resuming, 
 out of step. A line counts as held only while its text is in an entry and equals the line on disk.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -56,10 +56,9 @@ def after(known: View, result: Result, history: History) -> View:
 def last_known(history: History, path: str) -> str | None:
     """The digest of the last state that the model knew the file to be in, even if the text has left its context."""
     digest = None
-    for change in history.branch:
-        seen = change.seen if isinstance(change, Result) else None
+    for seen in _ever_seen(history, path):
         # An edit of a file that had changed meanwhile does not tell the model of that change.
-        if seen and seen.path == path and (not seen.edited or digest in (None, seen.edited)):
+        if not seen.edited or digest in (None, seen.edited):
             digest = seen.digest
     return digest
 
@@ -67,11 +66,17 @@ def last_known(history: History, path: str) -> str | None:
 def has_untold_changes(history: History, path: str) -> bool:
     """Whether a read left changes out, and none has covered the whole file since."""
     untold = False
-    for change in history.branch:
-        if isinstance(change, Result) and (seen := change.seen) and seen.path == path:
-            covered = sum(run[-1] for run in (*seen.shown, *seen.pointed))
-            untold = seen.untold or (untold and covered < seen.total and not seen.wrote)
+    for seen in _ever_seen(history, path):
+        covered = sum(run[-1] for run in (*seen.shown, *seen.pointed))
+        untold = seen.untold or (untold and covered < seen.total and not seen.wrote)
     return untold
+
+
+def _ever_seen(history: History, path: str) -> Iterator[Seen]:
+    """What each result on the branch told of the file, even one that has left the context."""
+    for change in history.branch:
+        if isinstance(change, Result) and change.seen and change.seen.path == path:
+            yield change.seen
 
 
 def align(known: View, lines: Sequence[str]) -> list[Move]:
