@@ -7,11 +7,12 @@ from keepwarm.dialects import DIALECTS
 from keepwarm.dialects.base import StreamError
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt import gate
+from keepwarm.prompt.cost import Price
 from keepwarm.prompt.entries import Json, Reply, Result
 from keepwarm.prompt.head import Head, Replay, Setup, ToolSpec
 from keepwarm.prompt.history import History, PrefixError, Rewrite
 from keepwarm.prompt.markers import place as markers
-from keepwarm.prompt.usage import Price, Usage
+from keepwarm.prompt.usage import Usage
 
 __all__ = [
     "Gate",

@@ -1,38 +1,21 @@
 """Keeping the cache alive: renewing it while the agent waits, and choosing how long it should live."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from keepwarm.agent.events import Emit, Notice
 from keepwarm.agent.link import Link
-from keepwarm.prompt.usage import Price
+from keepwarm.prompt.cost import Pause, long_pays, renewals
 from keepwarm.providers.failures import ProviderError
 from keepwarm.store import pauses
-from keepwarm.store.pauses import Pause
 
 _RENEW_AT = 0.8  # of the lifetime
 _FEWEST_RENEWALS, _MOST_RENEWALS = 3, 12
 _ODDS = 0.5  # that the wait ends before the next renewal is due
 _LEAST_PAUSES = 3
 _PATIENCE = 5  # seconds for a renewal in flight to report its counts; it is paid for either way
-
-
-def renewals(price: Price, long: bool) -> int:
-    """How many renewals together cost less than the miss that they are expected to prevent. 0 if not even one."""
-    miss = price.writing(long) - price.reading
-    if miss <= price.reading:
-        return 0
-    affordable = int(_ODDS * miss / price.reading) if price.reading else _MOST_RENEWALS
-    return min(max(affordable, _FEWEST_RENEWALS), _MOST_RENEWALS)
-
-
-def long_pays(past: Sequence[Pause], price: Price, short: float, long: float) -> bool:
-    """Whether the long lifetime would have been the cheaper one over these pauses."""
-    saved = sum(pause.held for pause in past if short < pause.seconds <= long) * (price.writing() - price.reading)
-    written = sum(pause.added + pause.held * (pause.seconds > long) for pause in past)
-    return len(past) >= _LEAST_PAUSES and saved > written * (price.writing(long=True) - price.writing())
 
 
 def choose(link: Link, ttl: str, kept: Path, now: float) -> None:

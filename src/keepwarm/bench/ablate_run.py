@@ -23,8 +23,8 @@ from keepwarm.bench.workloads import editing, tour
 from keepwarm.bench.workloads.acting import Actor, touring
 from keepwarm.config.settings import Context, Settings
 from keepwarm.errors import ConfigError, KeepwarmError
+from keepwarm.prompt.cost import Price
 from keepwarm.prompt.entries import Json
-from keepwarm.prompt.usage import Price
 from keepwarm.providers.endpoint import resolve
 from keepwarm.providers.prices import price_of
 from keepwarm.store.records import Exchange

@@ -23,7 +23,8 @@ from keepwarm.bench.server import Call, Say, Server
 from keepwarm.bench.workloads import tour
 from keepwarm.display import safe
 from keepwarm.errors import KeepwarmError, ToolError
-from keepwarm.prompt.usage import Price, Usage
+from keepwarm.prompt.cost import Price
+from keepwarm.prompt.usage import Usage
 from keepwarm.wire.tokens import estimate
 from keepwarm.workspace import text
 from keepwarm.workspace.secrets import is_secret

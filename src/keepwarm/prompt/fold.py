@@ -12,10 +12,10 @@ import msgspec
 from msgspec.structs import replace
 
 from keepwarm.prompt import restate
+from keepwarm.prompt.cost import Price
 from keepwarm.prompt.entries import Call, Entry, Reply, Result, Thought, Value
 from keepwarm.prompt.history import History, Rewrite
 from keepwarm.prompt.tokens import estimate
-from keepwarm.prompt.usage import Price
 
 _BULKY = 40  # characters in one argument
 _NAMING = dict.fromkeys(("path", "command", "name", "url", "pattern"), 160)  # these say what the call was

@@ -1,11 +1,11 @@
-"""Token counts in one form for every provider, and what they cost."""
+"""Token counts in one form for every provider."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
 
-from keepwarm.prompt.entries import Json, Value
+from keepwarm.prompt.entries import Json
 
 
 class Usage(Struct, frozen=True):
@@ -58,37 +58,3 @@ class Usage(Struct, frozen=True):
 
 def _first(*counts: Any) -> int | None:
     return next((int(count) for count in counts if isinstance(count, int | float) and 0 <= count < 2**53), None)
-
-
-class Price(Value, frozen=True, forbid_unknown_fields=True):
-    """US dollars for a million tokens. Reading or writing the cache is charged in place of `input`."""
-
-    input: float
-    output: float
-    read: float | None = None
-    write: float | None = None
-    write_long: float | None = None
-    above: int = 0  # a prompt larger than this is charged at `then`
-    then: "Price | None" = None
-
-    @property
-    def reading(self) -> float:
-        return self.input if self.read is None else self.read
-
-    def writing(self, long: bool = False) -> float:
-        return (self.write_long if long else None) or self.write or self.input
-
-    def cost(self, usage: Usage, long: bool = False) -> float | None:
-        """None where a count that the bill depends on is unknown."""
-        if usage.prompt is None or usage.output is None or (usage.read is None and self.reading != self.input):
-            return None
-        rate = self.then if self.then and usage.prompt > self.above else self
-        read, written = usage.read or 0, usage.written or 0
-        fresh = max(usage.prompt - read - written, 0)
-        return (
-            fresh * rate.input + read * rate.reading + written * rate.writing(long) + usage.output * rate.output
-        ) / 1e6
-
-
-# What decisions are weighed with when a model has no prices. Never reported as money.
-DEFAULT_RATIOS = Price(input=1, output=5, read=0.1, write=1.25, write_long=2)

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from keepwarm.config.settings import Settings
 from keepwarm.dialects import DIALECTS
 from keepwarm.errors import ConfigError
+from keepwarm.prompt.cost import DEFAULT_RATIOS, Price
 from keepwarm.prompt.entries import Json
 from keepwarm.prompt.gate import merged
 from keepwarm.prompt.head import Setup
-from keepwarm.prompt.usage import DEFAULT_RATIOS, Price
 from keepwarm.providers.prices import price_of
 from keepwarm.providers.profile import Profile, built_in, profile
 from keepwarm.version import __version__

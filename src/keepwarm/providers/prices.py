@@ -6,7 +6,8 @@ from functools import cache
 from threading import Thread
 from typing import Any
 
-from keepwarm.prompt.usage import Price, Usage
+from keepwarm.prompt.cost import Price
+from keepwarm.prompt.usage import Usage
 from keepwarm.providers.profile import Profile
 
 _HEAD_START = 0.05  # seconds for the request to go out before the import competes with it

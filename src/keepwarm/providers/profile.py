@@ -10,10 +10,10 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from keepwarm.errors import ConfigError, nearest
+from keepwarm.prompt.cost import Price
 from keepwarm.prompt.entries import Json
 from keepwarm.prompt.gate import merged
 from keepwarm.prompt.head import Dialect, Markers, Replay
-from keepwarm.prompt.usage import Price
 
 Seconds = Annotated[float, Meta(gt=0)]
 Tokens = Annotated[int, Meta(gt=0)]

@@ -7,15 +7,10 @@ from pathlib import Path
 import msgspec
 
 from keepwarm.private import open_for_append, replace_file
+from keepwarm.prompt.cost import Pause
 
 _RECENT = 200
 _LARGEST = 64_000  # bytes, before the file is cut back to the recent ones
-
-
-class Pause(msgspec.Struct, frozen=True):
-    seconds: float
-    held: int  # tokens in the context meanwhile
-    added: int  # tokens written to the cache in the turn before it
 
 
 def remember(path: Path, pause: Pause) -> None:

@@ -18,7 +18,8 @@ from keepwarm.bench.live.results import Repeat
 from keepwarm.bench.workloads import tour
 from keepwarm.config.load import Config, Layer
 from keepwarm.errors import KeepwarmError
-from keepwarm.prompt.usage import Price, Usage
+from keepwarm.prompt.cost import Price
+from keepwarm.prompt.usage import Usage
 from keepwarm.tools.read import Read
 from keepwarm.wire.tokens import estimate
 

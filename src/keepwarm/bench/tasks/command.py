@@ -20,7 +20,8 @@ from keepwarm.display import safe
 from keepwarm.errors import ConfigError, KeepwarmError
 from keepwarm.posix import on_signals
 from keepwarm.private import replace_file
-from keepwarm.prompt.usage import Price, Usage
+from keepwarm.prompt.cost import Price
+from keepwarm.prompt.usage import Usage
 from keepwarm.providers.endpoint import resolve
 from keepwarm.providers.prices import price_of
 from keepwarm.wire.tokens import estimate

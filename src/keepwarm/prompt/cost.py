@@ -1,0 +1,114 @@
+"""The cost model: what a request, a break, a renewal and a cache lifetime cost. Nothing else multiplies by a price.
+
+A provider charges for a prompt's tokens at three rates. At $3 for a million fresh tokens, $0.30 to read cached ones
+and $3.75 to write them, a context of 100,000 tokens costs:
+
+    rent        $0.03    to read it, at every request and at every renewal
+    cold_start  $0.375   to write all of it, when nothing is cached
+    premium     $0.345   more than a warm request, which is what a break or an expiry really loses
+
+All results are US dollars.
+"""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from keepwarm.prompt.entries import Value
+from keepwarm.prompt.usage import Usage
+
+_MILLION = 1e6
+_FEWEST_RENEWALS = 3
+_MOST_RENEWALS = 12
+_ODDS = 0.5  # that a wait ends before the next renewal is due
+_LEAST_PAUSES = 3  # fewer say nothing of a user's habits
+
+
+class Price(Value, frozen=True, forbid_unknown_fields=True):
+    """US dollars for a million tokens. Reading or writing the cache is charged in place of `input`."""
+
+    input: float
+    output: float
+    read: float | None = None
+    write: float | None = None
+    write_long: float | None = None
+    above: int = 0  # a prompt larger than this is charged at `then`
+    then: "Price | None" = None
+
+    @property
+    def reading(self) -> float:
+        return self.input if self.read is None else self.read
+
+    def writing(self, long: bool = False) -> float:
+        if long and self.write_long:
+            return self.write_long
+        return self.write or self.input
+
+    def at(self, prompt: float) -> "Price":
+        """The rates for a prompt of this many tokens."""
+        if self.then and prompt > self.above:
+            return self.then
+        return self
+
+    def cost(self, usage: Usage, long: bool = False) -> float | None:
+        """One request. None where a count that the bill depends on is unknown."""
+        if usage.prompt is None or usage.output is None:
+            return None
+        if usage.read is None and self.reading != self.input:
+            return None
+        rate = self.at(usage.prompt)
+        read = usage.read or 0
+        written = usage.written or 0
+        fresh = max(usage.prompt - read - written, 0)
+        prompt = fresh * rate.input + read * rate.reading + written * rate.writing(long)
+        return (prompt + usage.output * rate.output) / _MILLION
+
+
+# What decisions are weighed with when a model has no prices. Never reported as money.
+DEFAULT_RATIOS = Price(input=1, output=5, read=0.1, write=1.25, write_long=2)
+
+
+class Pause(Struct, frozen=True):
+    """The time between two turns."""
+
+    seconds: float
+    held: int  # tokens in the context meanwhile
+    added: int  # tokens written to the cache in the turn before it
+
+
+def rent(price: Price, tokens: float) -> float:
+    """Reading these tokens from the cache once. That is also the price of a renewal."""
+    return tokens * price.reading / _MILLION
+
+
+def cold_start(price: Price, tokens: float, long: bool = False) -> float:
+    """Writing these tokens to the cache."""
+    return tokens * price.writing(long) / _MILLION
+
+
+def premium(price: Price, tokens: float, long: bool = False) -> float:
+    """The price of a break or an expiry: these tokens are written again, when they could have been read."""
+    return cold_start(price, tokens, long) - rent(price, tokens)
+
+
+def renewals(price: Price, long: bool) -> int:
+    """How many renewals together cost less than the miss that they are expected to prevent. 0 if not even one."""
+    miss = premium(price, _MILLION, long)
+    renewal = rent(price, _MILLION)
+    if miss <= renewal:
+        return 0
+    if not renewal:
+        return _MOST_RENEWALS
+    affordable = int(_ODDS * miss / renewal)
+    return min(max(affordable, _FEWEST_RENEWALS), _MOST_RENEWALS)
+
+
+def long_pays(past: Sequence[Pause], price: Price, short: float, long: float) -> bool:
+    """Whether the long lifetime would have been the cheaper one over these pauses. Lifetimes are in seconds."""
+    if len(past) < _LEAST_PAUSES:
+        return False
+    rescued = sum(pause.held for pause in past if short < pause.seconds <= long)
+    lost_anyway = sum(pause.held for pause in past if pause.seconds > long)
+    written = sum(pause.added for pause in past) + lost_anyway
+    surcharge = cold_start(price, written, long=True) - cold_start(price, written)
+    return premium(price, rescued) > surcharge

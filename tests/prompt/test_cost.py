@@ -1,0 +1,62 @@
+"""The cost model, against sums done by hand."""
+
+import pytest
+from pytest import approx
+
+from keepwarm.prompt import cost
+from keepwarm.prompt.cost import Pause, Price
+from keepwarm.prompt.usage import Usage
+
+MARKED = Price(input=3, output=15, read=0.3, write=3.75, write_long=6)
+AUTOMATIC = Price(input=2, output=8, read=0.2)  # writing costs nothing extra
+TIERED = Price(input=2, output=10, read=0.1, above=200_000, then=Price(input=4, output=15, read=0.2))
+
+
+def test_a_request_is_charged_at_each_of_its_rates():
+    usage = Usage(prompt=100_000, read=70_000, written=20_000, output=1_000)
+    assert MARKED.cost(usage) == approx(0.03 + 0.021 + 0.075 + 0.015)
+    assert MARKED.cost(usage, long=True) == approx(0.03 + 0.021 + 0.12 + 0.015)
+
+
+def test_a_large_prompt_is_charged_at_the_upper_tier_throughout():
+    assert TIERED.cost(Usage(200_000, 0, 0, 1_000)) == approx(0.4 + 0.01)
+    assert TIERED.cost(Usage(300_000, 100_000, 0, 1_000)) == approx(0.8 + 0.02 + 0.015)
+
+
+@pytest.mark.parametrize("usage", [Usage(None, 0, 0, 5), Usage(10, 0, 0, None), Usage(10, None, 0, 5)])
+def test_a_missing_count_makes_the_cost_unknown(usage):
+    assert MARKED.cost(usage) is None
+
+
+def test_reads_need_no_count_where_they_have_no_discount():
+    assert Price(input=2, output=8).cost(Usage(1_000, None, None, 500)) == approx(0.002 + 0.004)
+
+
+def test_rent_a_cold_start_and_a_break():
+    assert cost.rent(MARKED, 100_000) == approx(0.03)
+    assert cost.cold_start(MARKED, 100_000) == approx(0.375)
+    assert cost.premium(MARKED, 100_000) == approx(0.345)
+    assert cost.premium(MARKED, 100_000, long=True) == approx(0.57)
+    assert cost.premium(AUTOMATIC, 100_000) == approx(0.18)
+
+
+@pytest.mark.parametrize(
+    ("price", "long", "affordable"),
+    [
+        (MARKED, False, 5),  # half of 3.45, at 0.30 each
+        (MARKED, True, 9),  # half of 5.70
+        (Price(input=1, output=1, read=0.3), False, 3),  # one is affordable, and three is the least
+        (Price(input=1, output=1, read=0.01), False, 12),  # the cap
+        (Price(input=1, output=1, read=0), False, 12),
+        (Price(input=1, output=1, read=0.5), False, 0),  # a renewal costs all that it could save
+    ],
+)
+def test_renewals_cost_less_than_the_miss_that_they_prevent(price, long, affordable):
+    assert cost.renewals(price, long) == affordable
+
+
+@pytest.mark.parametrize(("added", "pays"), [(51_000, True), (52_000, False)])
+def test_the_long_lifetime_pays_when_the_misses_that_it_prevents_outweigh_its_dearer_writes(added, pays):
+    # One rescue saves 100,000 x 3.45. Three turns' writes cost 2.25 more each: even at 51,111 tokens a turn.
+    past = [Pause(600, 100_000, added), Pause(10, 100_000, added), Pause(10, 100_000, added)]
+    assert cost.long_pays(past, MARKED, short=300, long=3600) is pays
