@@ -39,7 +39,7 @@ def test_the_cost_as_built_is_within_two_percent_of_the_baseline(provider):
 
 @pytest.mark.parametrize("turns", [6, 12, 18])
 def test_a_third_of_the_questions_read_a_file_again(turns):
-    files = [name for question in tour.QUESTIONS[:turns] for name in question.files]
+    files = [question.file for question in tour.QUESTIONS[:turns]]
     assert len(files) == turns and len(set(files)) == turns * 2 // 3
     assert set(files) <= tour.sources().keys()
 

@@ -3,7 +3,7 @@
 import pytest
 
 from keepwarm.bench.caches import SIMULATORS, simulator
-from keepwarm.bench.caches.base import Prompt, Usage
+from keepwarm.bench.caches.base import ReceivedPrompt, TokenCounts
 from keepwarm.errors import ConfigError
 from keepwarm.wire.blocks import TURN_TOKENS, blocks, history_key
 
@@ -35,7 +35,7 @@ def provider(name, dialect="chat", **assumed):
 
     def send(*history, at=0, reply=(), headers=None, **fields):
         body = {"model": "m", history_key(dialect): list(history), **fields}
-        prompt = Prompt(dialect, body, blocks(body, dialect), at, headers or {})
+        prompt = ReceivedPrompt(dialect, body, blocks(body, dialect), at, headers or {})
         usage = cache.read(prompt)
         cache.store(prompt, blocks({history_key(dialect): list(reply)}, dialect))
         return usage
@@ -49,16 +49,16 @@ class TestAnthropic:
         return provider("anthropic", "messages")
 
     def test_a_step_reads_the_last_entry_and_writes_up_to_its_marker(self, send):
-        assert send(user(2000, SHORT)) == Usage(2000, 0, 2000)
-        assert send(user(2000), say("assistant", 100), user(300, SHORT), *chatter(2)) == Usage(2420, 2000, 400)
+        assert send(user(2000, SHORT)) == TokenCounts(2000, 0, 2000)
+        assert send(user(2000), say("assistant", 100), user(300, SHORT), *chatter(2)) == TokenCounts(2420, 2000, 400)
 
     def test_without_a_marker_nothing_is_read_or_written(self, send):
         send(user(2000, SHORT))
-        assert send(user(2000)) == Usage(2000)
+        assert send(user(2000)) == TokenCounts(2000)
 
     def test_a_common_prefix_that_was_never_marked_is_a_miss(self, send):
         send(say("system", 2000), user(100, SHORT))
-        assert send(say("system", 2000), user(100, SHORT, word="b")) == Usage(2100, 0, 2100)
+        assert send(say("system", 2000), user(100, SHORT, word="b")) == TokenCounts(2100, 0, 2100)
 
     def test_a_top_level_marker_lands_on_the_last_block(self, send):
         assert send(user(2000), *chatter(2), **SHORT).written == 2020
@@ -91,8 +91,8 @@ class TestAnthropic:
 
     def test_writes_are_split_at_the_last_long_marker_and_only_that_part_lasts(self, send):
         request = say("system", 1500, LONG), user(500, SHORT)
-        assert send(*request) == Usage(2000, 0, 2000, 1500)
-        assert send(*request, at=59 * MINUTE) == Usage(2000, 1500, 500, 0)
+        assert send(*request) == TokenCounts(2000, 0, 2000, 1500)
+        assert send(*request, at=59 * MINUTE) == TokenCounts(2000, 1500, 500, 0)
 
     @pytest.mark.parametrize(
         ("change", "read"),
@@ -121,8 +121,8 @@ class TestOpenAI:
         return provider("openai", "responses")
 
     def test_the_end_of_the_latest_user_message_is_written_unasked(self, send):
-        assert send(user(2001)) == Usage(2001, 0, 2001)
-        assert send(user(2001), *chatter(2)) == Usage(2021, 2001, 20)
+        assert send(user(2001)) == TokenCounts(2001, 0, 2001)
+        assert send(user(2001), *chatter(2)) == TokenCounts(2021, 2001, 20)
 
     def test_extending_a_message_loses_it(self, send):
         send(user(2000))
@@ -146,7 +146,7 @@ class TestOpenAI:
 
     def test_lifetimes(self, send):
         assert [send(user(2000), at=minutes * MINUTE).read for minutes in (0, 29, 60)] == [0, 2000, 0]
-        assert send(user(3000), prompt_cache_options={"ttl": "12h"}) == Usage(3000, 0, 3000, 3000)
+        assert send(user(3000), prompt_cache_options={"ttl": "12h"}) == TokenCounts(3000, 0, 3000, 3000)
         assert send(user(3000), at=700 * MINUTE).read == 3000
 
     def test_the_cache_key_partitions(self, send):
@@ -157,7 +157,7 @@ class TestDeepSeek:
     def test_the_next_turn_reads_the_input_and_the_output(self):
         send, reply = provider("deepseek"), say("assistant", 300)
         send(user(1000), reply=[reply])
-        assert send(user(1000), reply, user(50)) == Usage(1350, 1280)
+        assert send(user(1000), reply, user(50)) == TokenCounts(1350, 1280)
         assert send(user(1000), say("assistant", 300, word="b"), user(50)).read == 896
 
     def test_a_common_prefix_hits_only_the_third_time(self):
@@ -202,7 +202,7 @@ class TestQwen:
 
     def test_asking_for_an_hour_writes_a_short_entry_again(self, send):
         send(user(2000, SHORT))
-        assert send(user(2000, LONG)) == Usage(2000, 0, 2000, 2000)
+        assert send(user(2000, LONG)) == TokenCounts(2000, 0, 2000, 2000)
         assert send(user(2000, SHORT), at=10 * MINUTE).read == 2000
         assert send(user(2000, SHORT), at=50 * MINUTE).read == 2000
 
@@ -259,8 +259,8 @@ def test_an_automatic_cache_lives_from_its_last_use(name, fields, minutes):
 
 def test_kimi_bills_new_whole_chunks_as_writes():
     send = provider("kimi")
-    assert send(user(1000)) == Usage(1000, 0, 768)
-    assert send(user(1000), user(600), prompt_cache_options={"ttl": "1h"}) == Usage(1600, 768, 768, 768)
+    assert send(user(1000)) == TokenCounts(1000, 0, 768)
+    assert send(user(1000), user(600), prompt_cache_options={"ttl": "1h"}) == TokenCounts(1600, 768, 768, 768)
 
 
 @pytest.mark.parametrize(("name", "read"), [("sglang", 1100), ("vllm", 1088), ("llamacpp", 1100), ("prefix", 1000)])
@@ -289,7 +289,7 @@ def test_ollama_drops_the_oldest_messages_and_the_prefix_with_them():
     send = provider("ollama")
     history = say("system", 1000), user(2000), say("assistant", 500), user(500)
     assert send(*history).prompt == 4000
-    assert send(*history, *chatter(10)) == Usage(2100, 1000)
+    assert send(*history, *chatter(10)) == TokenCounts(2100, 1000)
 
 
 class TestOpenRouter:

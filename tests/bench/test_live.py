@@ -10,7 +10,7 @@ import pytest
 
 from harness import KEY, breaks
 from keepwarm.bench.caches import simulator
-from keepwarm.bench.live.results import Band, Repeat, Request, Result
+from keepwarm.bench.live.results import Band, LiveResult, Measurement, Repeat
 from keepwarm.bench.live.verdict import judged
 from keepwarm.bench.server import Call, Fail, Say
 from keepwarm.cli.main import main
@@ -106,12 +106,12 @@ def test_the_users_files_sessions_and_hooks_stay_out_of_it(live, project, server
 
 
 def test_the_users_deny_rules_hold_in_a_live_run(live, project, server):
-    project.set(permissions_deny=["read(agent.py)"])
-    server.script = lambda exchange: "No." if exchange.results else Call("read", {"path": "agent.py"})
+    project.set(permissions_deny=["read(orders.py)"])
+    server.script = lambda exchange: "No." if exchange.results else Call("read", {"path": "orders.py"})
 
     assert live()[0] == 0
 
-    assert "read(agent.py)" in server.exchanges[-1].text
+    assert "read(orders.py)" in server.exchanges[-1].text
 
 
 def test_the_replay_policy_decides_which_reasoning_is_paid_for_again(live, project):
@@ -270,9 +270,9 @@ def test_a_number_out_of_range_names_the_range(live, capsys, flag):
 
 def verdict(*reads, idle=1.0):
     """For repeats of one request each, of 1,000 tokens, of which 900 were predicted to be read."""
-    repeats = [Repeat([Request(1, "turn", 1000, 900, Usage(1000, read), True, idle, None)]) for read in reads]
+    repeats = [Repeat([Measurement(1, "turn", 1000, 900, Usage(1000, read), True, idle, None)]) for read in reads]
     run = {"provider": "p", "model": "m", "host": "h", "workload": "tour", "replay": "tool", "pin": "", "predictor": ""}
-    return " ".join(judged(Result(**run, turns=1, warm=False, repeats=repeats)).verdict)
+    return " ".join(judged(LiveResult(**run, turns=1, warm=False, repeats=repeats)).verdict)
 
 
 def test_the_band_is_interpolated_between_repeats():

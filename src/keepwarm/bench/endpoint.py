@@ -15,8 +15,8 @@ from msgspec import Struct, ValidationError, convert
 from msgspec.structs import asdict, astuple
 
 from keepwarm.bench.caches import SIMULATORS, assumptions, simulator
-from keepwarm.bench.caches.base import Usage, size
-from keepwarm.bench.loopback import Request, Response
+from keepwarm.bench.caches.base import TokenCounts, size
+from keepwarm.bench.loopback import Incoming, Response
 from keepwarm.bench.replies import RENDERINGS
 from keepwarm.bench.script import Call, Exchange, Fail, Say
 from keepwarm.bench.server import JSON, Server
@@ -26,13 +26,13 @@ from keepwarm.wire.blocks import MalformedRequest, blocks, compact
 _MODEL = {"id": "simulated", "object": "model", "type": "model", "created": 1, "owned_by": "keepwarm"}
 
 
-class Endpoint(Server):
+class ReportingServer(Server):
     log: BinaryIO | None = None
-    total = Usage()
+    total = TokenCounts()
     requests = 0
     failed = 0
 
-    def respond(self, request: Request) -> Response:
+    def respond(self, request: Incoming) -> Response:
         """Agents also list models, count tokens and check that the host is up."""
         route = request.path.partition("?")[0].rstrip("/")
         if route.endswith("/models"):
@@ -48,7 +48,7 @@ class Endpoint(Server):
             self.exchanges.remove(exchange)
             self.requests += 1
             self.failed += exchange.status != 200
-            self.total = Usage(*map(sum, zip(astuple(self.total), astuple(exchange.usage), strict=True)))
+            self.total = TokenCounts(*map(sum, zip(astuple(self.total), astuple(exchange.usage), strict=True)))
             outcome = _counts(exchange.usage) if exchange.status == 200 else exchange.objection or "scripted failure"
             line = f"{self.requests:>4} {exchange.dialect} {exchange.source} {exchange.status} {outcome}"
             print("".join(c if c.isprintable() else "?" for c in line), flush=True)
@@ -63,7 +63,7 @@ class Endpoint(Server):
 
 def serve(args: argparse.Namespace) -> None:
     cache = simulator(args.cache, **dict(map(_assumption, args.assume)))
-    endpoint = Endpoint(cache=cache, window=args.window, bind_signatures=args.bind_signatures)
+    endpoint = ReportingServer(cache=cache, window=args.window, bind_signatures=args.bind_signatures)
     if args.script:
         endpoint.will(*read_script(args.script))
     with contextlib.ExitStack() as stack:
@@ -130,7 +130,7 @@ def _open_log(path: Path) -> BinaryIO:
         raise ConfigError(f"Cannot write the log {path}: {error.strerror}. Choose another with --log.") from None
 
 
-def _count_tokens(request: Request) -> Response:
+def _count_tokens(request: Incoming) -> Response:
     try:
         body = convert(json.loads(request.body), dict[str, object])
         return Response(200, JSON, compact({"input_tokens": size(blocks(body, "messages"))}))
@@ -138,6 +138,6 @@ def _count_tokens(request: Request) -> Response:
         return Response(400, JSON, compact(RENDERINGS["messages"].error(Fail(400, str(error)))))
 
 
-def _counts(usage: Usage) -> str:
+def _counts(usage: TokenCounts) -> str:
     share = f" ({usage.read / usage.prompt:.1%})" if usage.prompt else ""
     return f"prompt {usage.prompt:,}, read {usage.read:,}{share}, written {usage.written:,}, output {usage.output:,}"

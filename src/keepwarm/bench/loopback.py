@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler
 from msgspec import Struct
 
 
-class Request(Struct, frozen=True):
+class Incoming(Struct, frozen=True):
     method: str
     path: str
     headers: dict[str, str]  # names in lower case
@@ -35,7 +35,7 @@ class Loopback(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
     request_queue_size = 128
 
-    def __init__(self, respond: Callable[[Request], Response], port: int) -> None:
+    def __init__(self, respond: Callable[[Incoming], Response], port: int) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
         self.respond = respond
         self.numbers = itertools.count(1)
@@ -75,7 +75,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(length))
         if len(body) < int(length):
             raise ConnectionAbortedError
-        self._send(self.server.respond(Request(self.command, self.path, headers, body, self.number)))
+        self._send(self.server.respond(Incoming(self.command, self.path, headers, body, self.number)))
 
     do_GET = do_HEAD = do_POST
 

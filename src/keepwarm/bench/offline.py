@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from keepwarm.bench.loopback import Request
+from keepwarm.bench.loopback import Incoming
 from keepwarm.bench.server import Server
 from keepwarm.config.load import Layer
 from keepwarm.dialects import DIALECTS
@@ -36,7 +36,7 @@ class Direct:
     async def send(self, post: Post) -> Completion:
         endpoint = post.endpoint
         path, headers = urlsplit(endpoint.url).path, endpoint.headers | post.headers
-        response = self._server.respond(Request("POST", path, headers, self._rewrite(post.body), 0))
+        response = self._server.respond(Incoming("POST", path, headers, self._rewrite(post.body), 0))
         text = "".join([response.body] if isinstance(response.body, str) else response.body)
         if response.status != 200:
             raise failures.from_response(endpoint.setup.provider, response.status, response.headers, text)

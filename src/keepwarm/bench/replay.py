@@ -29,7 +29,7 @@ model would have worked or counted tokens, or what the provider would have evict
 The log does not hold your settings, so today's stand in for them."""
 
 
-class Row(Struct, frozen=True):
+class PricedRun(Struct, frozen=True):
     name: str
     label: str  # "recorded" or "simulated"
     requests: int
@@ -91,12 +91,14 @@ def _scenarios(args: argparse.Namespace, session: Session, config: Config) -> It
         yield f"ttl {ttl}", replace(asked, ttl=ttl)
 
 
-def _row(name: str, label: str, exchanges: Sequence[Exchange]) -> Row:
+def _row(name: str, label: str, exchanges: Sequence[Exchange]) -> PricedRun:
     bill = Bill.of(exchanges)
-    return Row(name, label, bill.requests, sum(bool(e.broke and not e.side) for e in exchanges), bill.usage, bill.cost)
+    return PricedRun(
+        name, label, bill.requests, sum(bool(e.broke and not e.side) for e in exchanges), bill.usage, bill.cost
+    )
 
 
-def _table(rows: Sequence[Row]) -> str:
+def _table(rows: Sequence[PricedRun]) -> str:
     width, base = max(len(row.name) for row in rows), rows[1].cost_usd
     columns = f"{{:<{width}}} {{:<9}} {{:>8}} {{:>6}} {{:>11}} {{:>10}} {{:>8}} {{:>6}}"
     lines = [columns.format("", "", "requests", "breaks", "prompt", "hit rate", "cost", "change")]

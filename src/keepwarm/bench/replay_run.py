@@ -13,11 +13,12 @@ from keepwarm.agent.options import Options
 from keepwarm.agent.start import endpoint_for
 from keepwarm.assembly import assemble
 from keepwarm.bench.caches import simulator
-from keepwarm.bench.caches.base import Cache, Prompt, size
+from keepwarm.bench.caches.base import ReceivedPrompt, Simulator, size
 from keepwarm.bench.isolation import isolated
 from keepwarm.bench.offline import NOWHERE, Clock, simulator_for
 from keepwarm.bench.replay_reads import Reads
-from keepwarm.bench.workloads.acting import SUMMARY_WORDS, prose
+from keepwarm.bench.workloads.acting import SUMMARY_WORDS
+from keepwarm.bench.workloads.filler import prose
 from keepwarm.config.load import Config, Layer
 from keepwarm.dialects import DIALECTS
 from keepwarm.dialects.base import Completion
@@ -80,7 +81,7 @@ class _Meter:
         self.output: int | None = None  # as recorded, which includes reasoning that was never stored
         self.summary = prose("summary", SUMMARY_WORDS)
         self._scenario, self._scale, self._clock = scenario, scale, clock
-        self._caches: dict[str, Cache] = {}
+        self._caches: dict[str, Simulator] = {}
 
     async def send(self, post: Post) -> Completion:
         endpoint, headers = post.endpoint, post.headers
@@ -88,7 +89,7 @@ class _Meter:
         if name not in self._caches:
             self._caches[name] = simulator(name, **self._scenario.assumed)
         request, cache = json.loads(post.body), self._caches[name]
-        prompt = Prompt(dialect, request, blocks(request, dialect), self._clock(), endpoint.headers | headers)
+        prompt = ReceivedPrompt(dialect, request, blocks(request, dialect), self._clock(), endpoint.headers | headers)
         summarising = headers["x-cache-source"] == "compaction"
         reply, output = (Reply((Text(self.summary),)), None) if summarising else (self.reply, self.output)
         items = json.loads(msgspec.json.encode(DIALECTS[dialect].replied(reply, endpoint.setup)))

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from keepwarm.bench.caches.base import Usage
+from keepwarm.bench.caches.base import TokenCounts
 from keepwarm.wire.blocks import Block, Dialect, Json
 from keepwarm.wire.compare import extends
 
@@ -57,7 +57,7 @@ class Exchange(Struct, eq=False):
     time: float
     body: Json = {}
     blocks: list[Block] = []
-    usage: Usage = Usage()
+    usage: TokenCounts = TokenCounts()
     status: int = 0  # until the script has answered
     objection: str | None = None
 
@@ -90,10 +90,10 @@ class Exchange(Struct, eq=False):
         )
 
 
-Reply: TypeAlias = "str | Call | Sequence[Call] | Say | Fail | Callable[[Exchange], Reply]"
+ScriptedReply: TypeAlias = "str | Call | Sequence[Call] | Say | Fail | Callable[[Exchange], ScriptedReply]"
 
 
-def resolve(reply: Reply, exchange: Exchange) -> Say | Fail:
+def resolve(reply: ScriptedReply, exchange: Exchange) -> Say | Fail:
     """Spell out the short forms of a reply."""
     if isinstance(reply, Say | Fail):
         return reply
@@ -108,14 +108,14 @@ class Queues:
     """A script that plays replies in order, from one queue for each source of requests."""
 
     def __init__(self) -> None:
-        self._queues: defaultdict[str, deque[Reply]] = defaultdict(deque)
+        self._queues: defaultdict[str, deque[ScriptedReply]] = defaultdict(deque)
         self._lock = threading.Lock()
 
-    def add(self, replies: Iterable[Reply], source: str) -> None:
+    def add(self, replies: Iterable[ScriptedReply], source: str) -> None:
         with self._lock:
             self._queues[source].extend(replies)
 
-    def __call__(self, exchange: Exchange) -> Reply:
+    def __call__(self, exchange: Exchange) -> ScriptedReply:
         with self._lock:
             if queue := self._queues[exchange.source]:
                 return queue.popleft()

@@ -10,10 +10,10 @@ from typing import Self
 from msgspec.structs import replace
 
 from keepwarm.bench.caches import Natural
-from keepwarm.bench.caches.base import Cache, Prompt, Usage, size
-from keepwarm.bench.loopback import Loopback, Request, Response
+from keepwarm.bench.caches.base import ReceivedPrompt, Simulator, TokenCounts, size
+from keepwarm.bench.loopback import Incoming, Loopback, Response
 from keepwarm.bench.replies import RENDERINGS
-from keepwarm.bench.script import Call, Exchange, Fail, Queues, Reply, Say, resolve
+from keepwarm.bench.script import Call, Exchange, Fail, Queues, Say, ScriptedReply, resolve
 from keepwarm.bench.signatures import forgery
 from keepwarm.wire.blocks import Dialect, MalformedRequest, blocks, compact, dialect_at
 from keepwarm.wire.compare import OUTPUT_LIMITS
@@ -30,9 +30,9 @@ class Server:
 
     def __init__(
         self,
-        script: Callable[[Exchange], Reply] | None = None,
+        script: Callable[[Exchange], ScriptedReply] | None = None,
         *,
-        cache: Cache | None = None,
+        cache: Simulator | None = None,
         window: int | None = None,
         clock: Callable[[], float] = time.monotonic,
         bind_signatures: bool = False,
@@ -71,11 +71,11 @@ class Server:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def will(self, *replies: Reply, source: str = "turn") -> None:
+    def will(self, *replies: ScriptedReply, source: str = "turn") -> None:
         """Queue replies for the requests whose X-Cache-Source is `source`."""
         self._queues.add(replies, source)
 
-    def respond(self, request: Request) -> Response:
+    def respond(self, request: Incoming) -> Response:
         """Answer one HTTP request. This needs no socket, so a benchmark may call it directly."""
         dialect = dialect_at(request.path)
         if dialect is None or request.method != "POST":
@@ -84,14 +84,14 @@ class Server:
         refusal = self._examine(exchange)
         if refusal:
             exchange.objection = refusal.message
-        prompt = Prompt(dialect, exchange.body, exchange.blocks, exchange.time, exchange.headers)
+        prompt = ReceivedPrompt(dialect, exchange.body, exchange.blocks, exchange.time, exchange.headers)
         with self._lock:
             if not refusal:
                 exchange.usage = self.cache.read(prompt)
             self.exchanges.append(exchange)
         reply = refusal or self._play(exchange)
         if isinstance(reply, Fail):
-            exchange.usage, exchange.status = Usage(), reply.status
+            exchange.usage, exchange.status = TokenCounts(), reply.status
             response = _failure(reply, dialect)
         else:
             response = self._say(reply, exchange, prompt)
@@ -127,7 +127,7 @@ class Server:
             self._script_error = self._script_error or error
             return Fail(500, f"The script raised {error!r}", headers={"x-should-retry": "false"})
 
-    def _say(self, say: Say, exchange: Exchange, prompt: Prompt) -> Response:
+    def _say(self, say: Say, exchange: Exchange, prompt: ReceivedPrompt) -> Response:
         say = _within_limit(say, exchange)
         with self._lock:
             rendering = RENDERINGS[exchange.dialect](self._numbered(say, exchange), exchange, next(self._replies))

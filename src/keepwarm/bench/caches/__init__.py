@@ -8,7 +8,7 @@ from msgspec import Struct, ValidationError, convert, field
 from msgspec.structs import FieldInfo, fields
 
 from keepwarm.bench.caches.automatic import Gemini, Glm, Kimi, OpenAIAutomatic, Prefix, QwenImplicit
-from keepwarm.bench.caches.base import Cache, Prompt, Usage
+from keepwarm.bench.caches.base import ReceivedPrompt, Simulator, TokenCounts
 from keepwarm.bench.caches.deepseek import DeepSeek
 from keepwarm.bench.caches.engines import LlamaCpp, Ollama, SGLang, Vllm
 from keepwarm.bench.caches.marked import Anthropic, OpenAI, Qwen
@@ -23,13 +23,13 @@ class Natural(Struct):
     _marked: Anthropic = field(default_factory=Anthropic)
     _automatic: Prefix = field(default_factory=Prefix)
 
-    def read(self, prompt: Prompt) -> Usage:
+    def read(self, prompt: ReceivedPrompt) -> TokenCounts:
         return self._choose(prompt).read(prompt)
 
-    def store(self, prompt: Prompt, reply: Sequence[Block]) -> None:
+    def store(self, prompt: ReceivedPrompt, reply: Sequence[Block]) -> None:
         self._choose(prompt).store(prompt, reply)
 
-    def _choose(self, prompt: Prompt) -> Cache:
+    def _choose(self, prompt: ReceivedPrompt) -> Simulator:
         marked = prompt.dialect == "messages" or any(block.marker == "cache_control" for block in prompt.blocks)
         return self._marked if marked else self._automatic
 
@@ -54,7 +54,7 @@ SIMULATORS: dict[str, type[Any]] = {
 }
 
 
-def simulator(name: str, /, **assumed: object) -> Cache:
+def simulator(name: str, /, **assumed: object) -> Simulator:
     """An empty cache. `openrouter:NAME` routes to NAME, and takes its assumptions too. Values may be text."""
     known = assumptions(name)
     if unknown := sorted(assumed.keys() - known.keys()):
@@ -66,7 +66,7 @@ def simulator(name: str, /, **assumed: object) -> Cache:
     if upstream:
         passed_on = {key: values.pop(key) for key in assumptions(upstream) if key in values}
         values["_upstream"] = partial(simulator, upstream, **passed_on)
-    cache: Cache = kind(**values)
+    cache: Simulator = kind(**values)
     return cache
 
 

@@ -4,7 +4,17 @@ from collections.abc import Sequence
 
 from msgspec import Struct, field
 
-from keepwarm.bench.caches.base import EFFORT, LIFETIMES, MINUTE, Positive, Prompt, Usage, floor, size, system_first
+from keepwarm.bench.caches.base import (
+    EFFORT,
+    LIFETIMES,
+    MINUTE,
+    Positive,
+    ReceivedPrompt,
+    TokenCounts,
+    floor,
+    size,
+    system_first,
+)
 from keepwarm.bench.caches.tree import Tree
 from keepwarm.wire.blocks import Block
 
@@ -18,24 +28,24 @@ class Prefix(Struct, kw_only=True):
     tools_first: bool = True
     _tree: Tree = field(default_factory=Tree)
 
-    def read(self, prompt: Prompt) -> Usage:
+    def read(self, prompt: ReceivedPrompt) -> TokenCounts:
         tokens = size(prompt.blocks)
         common = self._tree.common(self._namespace(prompt), self._order(prompt), prompt.time)
         read = floor(min(common, self._most(tokens)), self.step)
-        return Usage(tokens, read if read >= self.minimum else 0)
+        return TokenCounts(tokens, read if read >= self.minimum else 0)
 
-    def store(self, prompt: Prompt, reply: Sequence[Block]) -> None:
+    def store(self, prompt: ReceivedPrompt, reply: Sequence[Block]) -> None:
         lifetime = self._lifetime(prompt)
         for node in self._tree.add(self._namespace(prompt), self._order(prompt)):
             node.keep(prompt.time, lifetime)
 
-    def _order(self, prompt: Prompt) -> Sequence[Block]:
+    def _order(self, prompt: ReceivedPrompt) -> Sequence[Block]:
         return prompt.blocks if self.tools_first else system_first(prompt.blocks)
 
-    def _namespace(self, prompt: Prompt) -> str:
+    def _namespace(self, prompt: ReceivedPrompt) -> str:
         return prompt.key("model")
 
-    def _lifetime(self, prompt: Prompt) -> float:
+    def _lifetime(self, prompt: ReceivedPrompt) -> float:
         return self.lifetime
 
     def _most(self, tokens: int) -> int:
@@ -67,18 +77,18 @@ class Kimi(Prefix, kw_only=True):
     step: Positive = 256
     keyed_by_effort: bool = True
 
-    def read(self, prompt: Prompt) -> Usage:
+    def read(self, prompt: ReceivedPrompt) -> TokenCounts:
         usage = super().read(prompt)
         written = floor(usage.prompt, self.step) - usage.read
-        return Usage(usage.prompt, usage.read, written, written if self._long(prompt) else 0)
+        return TokenCounts(usage.prompt, usage.read, written, written if self._long(prompt) else 0)
 
-    def _namespace(self, prompt: Prompt) -> str:
+    def _namespace(self, prompt: ReceivedPrompt) -> str:
         return prompt.key("model", *(EFFORT if self.keyed_by_effort else ()))
 
-    def _lifetime(self, prompt: Prompt) -> float:
+    def _lifetime(self, prompt: ReceivedPrompt) -> float:
         return LIFETIMES["1h"] if self._long(prompt) else self.lifetime
 
-    def _long(self, prompt: Prompt) -> bool:
+    def _long(self, prompt: ReceivedPrompt) -> bool:
         return bool(prompt.setting("prompt_cache_options.ttl") == "1h")
 
 
@@ -92,8 +102,8 @@ class OpenAIAutomatic(Prefix, kw_only=True):
     minimum: int = 1024
     retained_lifetime: float = 30 * MINUTE  # what `prompt_cache_retention: "24h"` usually gives
 
-    def _namespace(self, prompt: Prompt) -> str:
+    def _namespace(self, prompt: ReceivedPrompt) -> str:
         return prompt.key(*OPENAI_KEY)
 
-    def _lifetime(self, prompt: Prompt) -> float:
+    def _lifetime(self, prompt: ReceivedPrompt) -> float:
         return self.retained_lifetime if prompt.setting("prompt_cache_retention") == "24h" else self.lifetime

@@ -16,7 +16,7 @@ LIFETIMES = {"5m": 5 * MINUTE, "30m": 30 * MINUTE, "1h": HOUR, "12h": 12 * HOUR}
 EFFORT = ("reasoning_effort", "reasoning.effort", "output_config.effort", "thinking", "enable_thinking")
 
 
-class Usage(Struct, frozen=True):
+class TokenCounts(Struct, frozen=True):
     """Token counts. `prompt` includes `read` and `written`, and `written` includes `written_long`."""
 
     prompt: int = 0
@@ -26,7 +26,7 @@ class Usage(Struct, frozen=True):
     output: int = 0
 
 
-class Prompt(Struct, frozen=True):
+class ReceivedPrompt(Struct, frozen=True):
     """A request at the time of its arrival, in seconds. Simulators have no other clock."""
 
     dialect: Dialect
@@ -43,13 +43,13 @@ class Prompt(Struct, frozen=True):
         return compact([self.setting(path) for path in paths])
 
 
-class Cache(Protocol):
+class Simulator(Protocol):
     """A provider's prompt cache. Not safe for threads."""
 
-    def read(self, prompt: Prompt) -> Usage:
+    def read(self, prompt: ReceivedPrompt) -> TokenCounts:
         """Meter a request on arrival, without storing it."""
 
-    def store(self, prompt: Prompt, reply: Sequence[Block]) -> None:
+    def store(self, prompt: ReceivedPrompt, reply: Sequence[Block]) -> None:
         """Keep what the provider keeps of a request that it answered."""
 
 

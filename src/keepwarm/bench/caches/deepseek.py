@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, field
 
-from keepwarm.bench.caches.base import EFFORT, HOUR, Positive, Prompt, Usage, floor, size, system_first
-from keepwarm.bench.caches.tree import Node, Tree, shared_tokens
+from keepwarm.bench.caches.base import EFFORT, HOUR, Positive, ReceivedPrompt, TokenCounts, floor, size, system_first
+from keepwarm.bench.caches.tree import StoredBlock, Tree, shared_tokens
 from keepwarm.wire.blocks import Block
 
 
@@ -16,16 +16,16 @@ class DeepSeek(Struct, kw_only=True):
     lifetime: float = 2 * HOUR
     interval: int = 0  # a further unit every so many tokens; 0 for none
     _tree: Tree = field(default_factory=Tree)
-    _units: dict[Node, dict[int, float]] = {}  # by the block in which they end: their lengths and expiry times
+    _units: dict[StoredBlock, dict[int, float]] = {}  # by the block in which they end: their lengths and expiry times
 
-    def read(self, prompt: Prompt) -> Usage:
+    def read(self, prompt: ReceivedPrompt) -> TokenCounts:
         namespace, blocks = _namespace(prompt), _rendered(prompt)
         read = max((length for _, length in self._matches(namespace, blocks, prompt.time)), default=0)
         if self.interval:
             read = max(read, floor(self._tree.common(namespace, blocks, prompt.time), self.interval))
-        return Usage(size(blocks), floor(read, self.step))
+        return TokenCounts(size(blocks), floor(read, self.step))
 
-    def store(self, prompt: Prompt, reply: Sequence[Block]) -> None:
+    def store(self, prompt: ReceivedPrompt, reply: Sequence[Block]) -> None:
         namespace, blocks = _namespace(prompt), _rendered(prompt)
         common = self._tree.common(namespace, blocks, prompt.time)
         units = list(self._matches(namespace, blocks, prompt.time))
@@ -37,7 +37,7 @@ class DeepSeek(Struct, kw_only=True):
         for node in path:
             node.keep(prompt.time, self.lifetime)
 
-    def _matches(self, namespace: str, blocks: Sequence[Block], now: float) -> Iterator[tuple[Node, int]]:
+    def _matches(self, namespace: str, blocks: Sequence[Block], now: float) -> Iterator[tuple[StoredBlock, int]]:
         """The live units that are wholly a prefix of `blocks`."""
         stored, start = self._tree.after(namespace, []), 0
         for block in blocks:
@@ -51,11 +51,11 @@ class DeepSeek(Struct, kw_only=True):
             stored, start = same.children, same.end
 
 
-def _namespace(prompt: Prompt) -> str:
+def _namespace(prompt: ReceivedPrompt) -> str:
     return prompt.key("model", "user_id", *EFFORT)
 
 
-def _rendered(prompt: Prompt) -> list[Block]:
+def _rendered(prompt: ReceivedPrompt) -> list[Block]:
     """Without usable tools, the template leaves out earlier reasoning as well."""
     blocks = system_first(prompt.blocks)
     if prompt.setting("tools") and prompt.setting("tool_choice") != "none":

@@ -8,8 +8,8 @@ from itertools import groupby
 from msgspec import Struct, field
 
 from keepwarm.bench.caches.automatic import Prefix
-from keepwarm.bench.caches.base import MINUTE, Positive, Prompt, Usage, size, system_first
-from keepwarm.bench.caches.tree import Node, Tree
+from keepwarm.bench.caches.base import MINUTE, Positive, ReceivedPrompt, TokenCounts, size, system_first
+from keepwarm.bench.caches.tree import StoredBlock, Tree
 from keepwarm.wire.blocks import Block
 
 
@@ -19,10 +19,10 @@ class SGLang(Prefix, kw_only=True):
     lifetime: float = math.inf
     tools_first: bool = False
     capacity: int = 1_000_000  # tokens
-    _recent: OrderedDict[Node, None] = field(default_factory=OrderedDict)
+    _recent: OrderedDict[StoredBlock, None] = field(default_factory=OrderedDict)
     _held: int = 0
 
-    def store(self, prompt: Prompt, reply: Sequence[Block]) -> None:
+    def store(self, prompt: ReceivedPrompt, reply: Sequence[Block]) -> None:
         # From the tail up, so that no block is older than one that continues it.
         for node in reversed(self._tree.add(self._namespace(prompt), [*self._order(prompt), *reply])):
             node.keep(prompt.time, self.lifetime)
@@ -44,7 +44,7 @@ class Vllm(SGLang, kw_only=True):
 
     step: Positive = 16
 
-    def _namespace(self, prompt: Prompt) -> str:
+    def _namespace(self, prompt: ReceivedPrompt) -> str:
         return prompt.key("model", "cache_salt")
 
 
@@ -57,25 +57,25 @@ class LlamaCpp(Struct, kw_only=True):
     tools_first: bool = False
     _slots: list[Tree] = []  # idlest first
 
-    def read(self, prompt: Prompt) -> Usage:
+    def read(self, prompt: ReceivedPrompt) -> TokenCounts:
         blocks = self._rendered(prompt)
         common = self._slot(prompt, blocks).common(prompt.key("model"), blocks, prompt.time)
-        return Usage(size(blocks), min(common, max(size(blocks) - 1, 0)))
+        return TokenCounts(size(blocks), min(common, max(size(blocks) - 1, 0)))
 
-    def store(self, prompt: Prompt, reply: Sequence[Block]) -> None:
+    def store(self, prompt: ReceivedPrompt, reply: Sequence[Block]) -> None:
         blocks = self._rendered(prompt)
         self._slots.remove(self._slot(prompt, blocks))
         self._slots.append(Tree())
         for node in self._slots[-1].add(prompt.key("model"), [*blocks, *reply]):
             node.keep(prompt.time, self.lifetime)
 
-    def _slot(self, prompt: Prompt, blocks: Sequence[Block]) -> Tree:
+    def _slot(self, prompt: ReceivedPrompt, blocks: Sequence[Block]) -> Tree:
         self._slots = self._slots or [Tree() for _ in range(self.slots)]
         common = {slot: slot.common(prompt.key("model"), blocks, prompt.time) for slot in self._slots}
         best = max(common, key=common.__getitem__)
         return best if common[best] > self.similarity * size(blocks) else self._slots[0]
 
-    def _rendered(self, prompt: Prompt) -> Sequence[Block]:
+    def _rendered(self, prompt: ReceivedPrompt) -> Sequence[Block]:
         return prompt.blocks if self.tools_first else system_first(prompt.blocks)
 
 
@@ -85,7 +85,7 @@ class Ollama(LlamaCpp, kw_only=True):
     lifetime: float = 5 * MINUTE
     context: int = 4096
 
-    def _rendered(self, prompt: Prompt) -> Sequence[Block]:
+    def _rendered(self, prompt: ReceivedPrompt) -> Sequence[Block]:
         blocks = super()._rendered(prompt)
         head = [block for block in blocks if block.section != "messages"]
         history, excess = blocks[len(head) :], size(blocks) - self.context

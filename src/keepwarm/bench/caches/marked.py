@@ -7,8 +7,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from keepwarm.bench.caches.automatic import OPENAI_KEY, QwenImplicit
-from keepwarm.bench.caches.base import EFFORT, LIFETIMES, MINUTE, Positive, Prompt, Usage, size
-from keepwarm.bench.caches.tree import Node, Tree
+from keepwarm.bench.caches.base import EFFORT, LIFETIMES, MINUTE, Positive, ReceivedPrompt, TokenCounts, size
+from keepwarm.bench.caches.tree import StoredBlock, Tree
 from keepwarm.wire.blocks import Block
 
 Points = dict[int, str]  # the index of a block, and the ttl asked for there
@@ -21,7 +21,7 @@ class Marked(Struct, kw_only=True):
     lifetime: float = 5 * MINUTE  # of the short entry
     _tree: Tree = field(default_factory=Tree)
 
-    def read(self, prompt: Prompt) -> Usage:
+    def read(self, prompt: ReceivedPrompt) -> TokenCounts:
         blocks = self._keyed(prompt)
         hit = self._hit(prompt, self._tree.find(self._namespace(prompt), blocks))
         read = hit.end if hit else 0
@@ -29,9 +29,9 @@ class Marked(Struct, kw_only=True):
         fresh = [(end - read, ttl) for end, ttl in ends if end >= max(self.minimum, read)]
         written = max((tokens for tokens, _ in fresh), default=0)
         written_long = max((tokens for tokens, ttl in fresh if _is_long(ttl)), default=0)
-        return Usage(size(blocks), read, written, written_long)
+        return TokenCounts(size(blocks), read, written, written_long)
 
-    def store(self, prompt: Prompt, reply: Sequence[Block]) -> None:
+    def store(self, prompt: ReceivedPrompt, reply: Sequence[Block]) -> None:
         path = self._tree.add(self._namespace(prompt), self._keyed(prompt))
         if self._renews_hit() and (hit := self._hit(prompt, path)):
             hit.keep(prompt.time, hit.lifetime)
@@ -39,27 +39,27 @@ class Marked(Struct, kw_only=True):
             if path[index].end >= self.minimum:
                 path[index].keep(prompt.time, LIFETIMES[ttl] if _is_long(ttl) else self.lifetime)
 
-    def _hit(self, prompt: Prompt, path: Sequence[Node]) -> Node | None:
+    def _hit(self, prompt: ReceivedPrompt, path: Sequence[StoredBlock]) -> StoredBlock | None:
         found = [path[index] for index in self._checked(prompt) if index < len(path)]
         return max(self._usable(prompt, found), key=lambda node: node.end, default=None)
 
-    def _usable(self, prompt: Prompt, found: list[Node]) -> list[Node]:
+    def _usable(self, prompt: ReceivedPrompt, found: list[StoredBlock]) -> list[StoredBlock]:
         return [node for node in found if node.expires > prompt.time]
 
     def _renews_hit(self) -> bool:
         return True
 
-    def _namespace(self, prompt: Prompt) -> str:
+    def _namespace(self, prompt: ReceivedPrompt) -> str:
         return prompt.key("model")
 
-    def _keyed(self, prompt: Prompt) -> Sequence[Block]:
+    def _keyed(self, prompt: ReceivedPrompt) -> Sequence[Block]:
         return prompt.blocks
 
-    def _points(self, prompt: Prompt) -> Points:
+    def _points(self, prompt: ReceivedPrompt) -> Points:
         """Where this request stores entries."""
         return _last(4, _markers(prompt))
 
-    def _checked(self, prompt: Prompt) -> Iterable[int]:
+    def _checked(self, prompt: ReceivedPrompt) -> Iterable[int]:
         """Where this request looks for entries."""
         raise NotImplementedError
 
@@ -70,10 +70,10 @@ class Anthropic(Marked, kw_only=True):
     keyed_by_effort: bool = True  # effort and thinking reset everything; otherwise only the messages
     keyed_by_images: bool = True  # the first image resets the messages
 
-    def _namespace(self, prompt: Prompt) -> str:
+    def _namespace(self, prompt: ReceivedPrompt) -> str:
         return prompt.key("model", *(EFFORT if self.keyed_by_effort else ()))
 
-    def _keyed(self, prompt: Prompt) -> Sequence[Block]:
+    def _keyed(self, prompt: ReceivedPrompt) -> Sequence[Block]:
         """Mix into the first block of a section the settings that reset the cache from there on."""
         images = self.keyed_by_images and any(block.kind == "image" for block in prompt.blocks)
         blocks = list(prompt.blocks)
@@ -84,7 +84,7 @@ class Anthropic(Marked, kw_only=True):
                 blocks[first] = replace(blocks[first], digest=blocks[first].digest + salt.encode(errors="replace"))
         return blocks
 
-    def _checked(self, prompt: Prompt) -> Iterator[int]:
+    def _checked(self, prompt: ReceivedPrompt) -> Iterator[int]:
         blocks = prompt.blocks
         for index in self._points(prompt):
             positions = 0
@@ -107,26 +107,26 @@ class Qwen(Marked, kw_only=True):
     lookback: Positive = 20
     _implicit: QwenImplicit = field(default_factory=QwenImplicit)
 
-    def read(self, prompt: Prompt) -> Usage:
+    def read(self, prompt: ReceivedPrompt) -> TokenCounts:
         return super().read(prompt) if self._points(prompt) else self._implicit.read(prompt)
 
-    def store(self, prompt: Prompt, reply: Sequence[Block]) -> None:
+    def store(self, prompt: ReceivedPrompt, reply: Sequence[Block]) -> None:
         if self._points(prompt):
             super().store(prompt, reply)
         else:
             self._implicit.store(prompt, reply)
 
-    def _points(self, prompt: Prompt) -> Points:
+    def _points(self, prompt: ReceivedPrompt) -> Points:
         points = _markers(prompt)
         if prompt.setting("prompt_cache_options.mode") == "implicit":
             points.setdefault(len(prompt.blocks) - 1, "5m")
         return _last(4, points)
 
-    def _checked(self, prompt: Prompt) -> Iterator[int]:
+    def _checked(self, prompt: ReceivedPrompt) -> Iterator[int]:
         for index in self._points(prompt):
             yield from range(max(index + 1 - self.lookback, 0), index + 1)
 
-    def _usable(self, prompt: Prompt, found: list[Node]) -> list[Node]:
+    def _usable(self, prompt: ReceivedPrompt, found: list[StoredBlock]) -> list[StoredBlock]:
         """A request for an hour writes again what it finds in a five-minute entry."""
         wants_long = any(map(_is_long, self._points(prompt).values()))
         return [node for node in super()._usable(prompt, found) if not wants_long or node.lifetime >= LIFETIMES["1h"]]
@@ -142,10 +142,10 @@ class OpenAI(Marked, kw_only=True):
     markers_checked: Positive = 50  # the latest ones, besides the first two
     lookback: int = 20  # earlier ends of eligible messages, in implicit mode
 
-    def _namespace(self, prompt: Prompt) -> str:
+    def _namespace(self, prompt: ReceivedPrompt) -> str:
         return prompt.key(*OPENAI_KEY)
 
-    def _points(self, prompt: Prompt) -> Points:
+    def _points(self, prompt: ReceivedPrompt) -> Points:
         markers = _markers(prompt, "prompt_cache_breakpoint")
         if _explicit(prompt):
             points = _last(4, markers)
@@ -153,7 +153,7 @@ class OpenAI(Marked, kw_only=True):
             points = dict.fromkeys(islice(_eligible_ends(prompt.blocks), 1), "30m") | _last(3, markers)
         return dict.fromkeys(points, "12h") if prompt.setting("prompt_cache_options.ttl") == "12h" else points
 
-    def _checked(self, prompt: Prompt) -> Iterator[int]:
+    def _checked(self, prompt: ReceivedPrompt) -> Iterator[int]:
         markers = list(_markers(prompt, "prompt_cache_breakpoint"))
         yield from markers[:2] + markers[-self.markers_checked :]
         if not _explicit(prompt):
@@ -161,7 +161,7 @@ class OpenAI(Marked, kw_only=True):
             yield from [index for index, block in enumerate(prompt.blocks) if _opening_message(block)][-1:]
 
 
-def _markers(prompt: Prompt, style: str = "") -> Points:
+def _markers(prompt: ReceivedPrompt, style: str = "") -> Points:
     return {i: block.ttl for i, block in enumerate(prompt.blocks) if block.marker and style in ("", block.marker)}
 
 
@@ -173,7 +173,7 @@ def _is_long(ttl: str) -> bool:
     return ttl in ("1h", "12h")
 
 
-def _explicit(prompt: Prompt) -> bool:
+def _explicit(prompt: ReceivedPrompt) -> bool:
     return bool(prompt.setting("prompt_cache_options.mode") == "explicit")
 
 

@@ -6,34 +6,34 @@ from random import Random
 
 from msgspec import Struct
 
-from keepwarm.bench.caches.base import MINUTE, Cache, Positive, Prompt, Usage
+from keepwarm.bench.caches.base import MINUTE, Positive, ReceivedPrompt, Simulator, TokenCounts
 from keepwarm.wire.blocks import Block
 
 
 class OpenRouter(Struct, kw_only=True):
     """A conversation stays with its endpoint until it has been idle; then it goes to a random one."""
 
-    _upstream: Callable[[], Cache]
+    _upstream: Callable[[], Simulator]
     endpoints: Positive = 4
     stickiness: float = 10 * MINUTE
     seed: int = 0
-    _caches: dict[object, Cache] = {}
+    _caches: dict[object, Simulator] = {}
     _routes: dict[str, tuple[int, float]] = {}  # each conversation's endpoint, and when it was last used
     _draws: int = 0
 
-    def read(self, prompt: Prompt) -> Usage:
+    def read(self, prompt: ReceivedPrompt) -> TokenCounts:
         return self._endpoint(prompt).read(prompt)
 
-    def store(self, prompt: Prompt, reply: Sequence[Block]) -> None:
+    def store(self, prompt: ReceivedPrompt, reply: Sequence[Block]) -> None:
         self._endpoint(prompt).store(prompt, reply)
 
-    def _endpoint(self, prompt: Prompt) -> Cache:
+    def _endpoint(self, prompt: ReceivedPrompt) -> Simulator:
         name = prompt.key("provider.order") if prompt.setting("provider.order") else self._route(prompt)
         if name not in self._caches:
             self._caches[name] = self._upstream()
         return self._caches[name]
 
-    def _route(self, prompt: Prompt) -> int:
+    def _route(self, prompt: ReceivedPrompt) -> int:
         conversation = _conversation(prompt)
         endpoint, used = self._routes.get(conversation, (0, -math.inf))
         if prompt.time > used + self.stickiness:
@@ -43,7 +43,7 @@ class OpenRouter(Struct, kw_only=True):
         return endpoint
 
 
-def _conversation(prompt: Prompt) -> str:
+def _conversation(prompt: ReceivedPrompt) -> str:
     named = prompt.setting("session_id") or prompt.headers.get("x-session-id") or prompt.setting("prompt_cache_key")
     system = [block.digest for block in prompt.blocks if block.section == "system"]
     opening = next((block.digest for block in prompt.blocks if block.section == "messages"), b"")

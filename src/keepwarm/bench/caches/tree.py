@@ -13,14 +13,14 @@ from keepwarm.wire.tokens import estimate
 _counted = lru_cache(maxsize=256)(estimate)  # siblings tend to part at the same few places
 
 
-class Node(Struct, eq=False):
+class StoredBlock(Struct, eq=False):
     """The prefix that ends with `block`."""
 
     block: Block
     end: int  # its length in tokens
     expires: float = -math.inf
     lifetime: float = 0.0  # what a renewal grants
-    children: dict[bytes, "Node"] = {}
+    children: dict[bytes, "StoredBlock"] = {}
 
     def keep(self, now: float, lifetime: float) -> None:
         """Live for `lifetime` from now, unless already promised longer."""
@@ -30,9 +30,9 @@ class Node(Struct, eq=False):
 
 class Tree:
     def __init__(self) -> None:
-        self._roots: dict[str, dict[bytes, Node]] = {}
+        self._roots: dict[str, dict[bytes, StoredBlock]] = {}
 
-    def find(self, namespace: str, blocks: Sequence[Block]) -> list[Node]:
+    def find(self, namespace: str, blocks: Sequence[Block]) -> list[StoredBlock]:
         """The nodes of the leading blocks that were ever added, live or not."""
         children = self._roots.get(namespace, {})
         path = []
@@ -43,16 +43,16 @@ class Tree:
             children = node.children
         return path
 
-    def add(self, namespace: str, blocks: Sequence[Block]) -> list[Node]:
+    def add(self, namespace: str, blocks: Sequence[Block]) -> list[StoredBlock]:
         """A node for each block. New ones are not live until they are kept."""
         path = self.find(namespace, blocks)
         for block in blocks[len(path) :]:
-            node = Node(block, (path[-1].end if path else 0) + block.tokens)
+            node = StoredBlock(block, (path[-1].end if path else 0) + block.tokens)
             self.after(namespace, path)[block.digest] = node
             path.append(node)
         return path
 
-    def after(self, namespace: str, path: Sequence[Node]) -> dict[bytes, Node]:
+    def after(self, namespace: str, path: Sequence[StoredBlock]) -> dict[bytes, StoredBlock]:
         """The stored continuations of `path`."""
         return path[-1].children if path else self._roots.setdefault(namespace, {})
 

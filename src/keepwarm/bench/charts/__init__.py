@@ -9,7 +9,7 @@ import msgspec
 from keepwarm.bench.charts import measured, simulated
 from keepwarm.bench.charts.canvas import Canvas
 from keepwarm.bench.charts.simulated import Ablation
-from keepwarm.bench.live.results import Result
+from keepwarm.bench.live.results import LiveResult
 from keepwarm.display import safe
 from keepwarm.errors import ConfigError, KeepwarmError, ToolError
 from keepwarm.prompt.entries import Json
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     offline: list[Ablation] = []
-    live: list[Result] = []
+    live: list[LiveResult] = []
     for path, result in [(path, _read(path)) for path in args.results]:
         if isinstance(result, Ablation):
             offline.append(result)
@@ -55,7 +55,7 @@ def _simulated(results: list[Ablation], folder: Path) -> list[Path]:
     return written
 
 
-def _measured(results: list[Result], folder: Path) -> list[Path]:
+def _measured(results: list[LiveResult], folder: Path) -> list[Path]:
     written = []
     for number, result in enumerate(results, 1):
         canvas = Canvas(folder, _prefix("live", number, len(results)), measured.caption(result))
@@ -73,10 +73,10 @@ def _prefix(kind: str, number: int, of: int) -> str:
     return f"{kind}-{number}" if of > 1 else kind
 
 
-def _read(path: Path) -> Ablation | Result:
+def _read(path: Path) -> Ablation | LiveResult:
     try:
         content = msgspec.json.decode(text.load(path, str(path)).text, type=Json)
-        return msgspec.convert(content, Ablation) if "variants" in content else msgspec.convert(content, Result)
+        return msgspec.convert(content, Ablation) if "variants" in content else msgspec.convert(content, LiveResult)
     except ToolError as error:
         raise ConfigError(str(error)) from None
     except (msgspec.MsgspecError, RecursionError) as error:

@@ -5,21 +5,21 @@ from itertools import accumulate
 from statistics import median
 
 from keepwarm.bench.charts.canvas import BLUE, GREY, ORANGE, Canvas, bars, frame, line, stack
-from keepwarm.bench.live.results import Band, Repeat, Result
+from keepwarm.bench.live.results import Band, LiveResult, Repeat
 from keepwarm.prompt.usage import Usage
 
 
-def caption(result: Result) -> str:
+def caption(result: LiveResult) -> str:
     run = f"{len(result.repeats)} x {result.turns} questions of the {result.workload}, replay {result.replay}"
     return f"Measured on {result.target}: {run}.\nPredicted from {result.predictor}."
 
 
-def counted(result: Result) -> list[Repeat]:
+def counted(result: LiveResult) -> list[Repeat]:
     """The repeats in which the provider gave every count."""
     return [repeat for repeat in result.repeats if repeat.usage().hit_rate is not None]
 
 
-def draw(result: Result, canvas: Canvas) -> None:
+def draw(result: LiveResult, canvas: Canvas) -> None:
     repeats = counted(result)
     _prediction(result, canvas)
     with canvas.chart("tokens", "Cached and fresh tokens in each request of one repeat (measured)") as (axes,):
@@ -34,7 +34,7 @@ def draw(result: Result, canvas: Canvas) -> None:
             axes.set_ylim(bottom=0)
 
 
-def compare(results: Sequence[Result], canvas: Canvas) -> None:
+def compare(results: Sequence[LiveResult], canvas: Canvas) -> None:
     """The charts that set runs side by side."""
     names = _names(results)
     with canvas.chart("session-length", "Hit rate of a session, by its length (measured)") as (axes,):
@@ -51,7 +51,7 @@ def compare(results: Sequence[Result], canvas: Canvas) -> None:
             bars(axes, values, [f"{size:,.0f}" for size in tokens], "median prompt tokens of a session")
 
 
-def _prediction(result: Result, canvas: Canvas) -> None:
+def _prediction(result: LiveResult, canvas: Canvas) -> None:
     both = [request for request in result.requests if request.shortfall is not None]
     if not both:
         return
@@ -80,7 +80,7 @@ def _band(repeats: Sequence[Repeat], turns: int, canvas: Canvas) -> None:
         axes.set_ylim(0, 1.02)
 
 
-def _names(results: Sequence[Result]) -> list[str]:
+def _names(results: Sequence[LiveResult]) -> list[str]:
     """Each run by its number, and by whatever tells it from the others."""
     traits = [
         (

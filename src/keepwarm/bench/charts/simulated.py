@@ -17,23 +17,23 @@ if TYPE_CHECKING:
 OURS, REPLAY = "as-built", "replay-"
 
 
-class Request(Struct, frozen=True):
+class RequestFigures(Struct, frozen=True):
     prompt: int
     read: int
     cost_usd: float
 
 
-class Variant(Struct, frozen=True):
+class VariantFigures(Struct, frozen=True):
     name: str
     workload: str
     prompt_tokens: int
     reusable_share: float
     cost_usd: float
-    requests: list[Request]
+    requests: list[RequestFigures]
 
 
 class Ablation(Struct, frozen=True):
-    variants: Annotated[list[Variant], Meta(min_length=1)]
+    variants: Annotated[list[VariantFigures], Meta(min_length=1)]
     model: str = "the model"
     cache: str = "provider's"
 
@@ -71,7 +71,9 @@ def draw(result: Ablation, canvas: Canvas) -> None:
             stack(axes, [request.prompt for request in row.requests], [request.read for request in row.requests])
 
 
-def _panels(canvas: Canvas, name: str, title: str, variants: list[Variant]) -> Iterator[tuple["Axes", list[Variant]]]:
+def _panels(
+    canvas: Canvas, name: str, title: str, variants: list[VariantFigures]
+) -> Iterator[tuple["Axes", list[VariantFigures]]]:
     """A panel for each workload, and no chart if there is nothing to show."""
     if workloads := list(dict.fromkeys(row.workload for row in variants)):
         with canvas.chart(name, f"{title} (simulated)", len(workloads)) as panels:

@@ -12,7 +12,7 @@ from keepwarm.agent.bill import count, dollars, percent
 from keepwarm.bench.arguments import within
 from keepwarm.bench.live import progress
 from keepwarm.bench.live.experiment import DEFAULT_BUDGET, INTERRUPTED, Experiment
-from keepwarm.bench.live.results import Result
+from keepwarm.bench.live.results import LiveResult
 from keepwarm.bench.predict import METHODS
 from keepwarm.bench.workloads import tour
 from keepwarm.config.load import load
@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
     return 130 if result.stopped == INTERRUPTED else 1 if result.stopped else 0
 
 
-async def _until_signalled(experiment: Experiment) -> Result:
+async def _until_signalled(experiment: Experiment) -> LiveResult:
     running = asyncio.create_task(experiment.run())
     on_signals(asyncio.get_running_loop(), running.cancel)
     try:
@@ -81,7 +81,7 @@ async def _until_signalled(experiment: Experiment) -> Result:
         raise KeyboardInterrupt from None
 
 
-def _summary(result: Result) -> str:
+def _summary(result: LiveResult) -> str:
     lines = [f"\nMeasured on {result.target}. Predicted from {result.predictor}."]
     for number, repeat in enumerate(result.repeats, 1):
         usage = repeat.usage()

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from keepwarm.agent.bill import dollars
 from keepwarm.bench.live import progress, trial
-from keepwarm.bench.live.meter import Meter
-from keepwarm.bench.live.results import Result
+from keepwarm.bench.live.meter import MeasuringTransport
+from keepwarm.bench.live.results import LiveResult
 from keepwarm.bench.live.verdict import judged
 from keepwarm.bench.predict import predictor
 from keepwarm.config.load import Config
@@ -48,10 +48,10 @@ class Experiment:
         cached, uncached = (dollars(cost * args.repeat) for cost in self._workload.likely_cost(args.turns, self._price))
         return f"{plan} Likely cost: {cached}, or {uncached} if nothing is cached. Budget: ${self._budget:g}."
 
-    async def run(self) -> Result:
+    async def run(self) -> LiveResult:
         args, profile, setup = self._args, self._endpoint.profile, self._endpoint.setup
         predicting = await predictor(self._endpoint, args.predictor, progress.tell)
-        result = Result(
+        result = LiveResult(
             provider=setup.provider,
             model=setup.model,
             host=urlsplit(self._endpoint.url).hostname or "",
@@ -62,7 +62,11 @@ class Experiment:
             warm=args.warm,
             predictor=predicting.method,
         )
-        meter, label, stopped = Meter(predicting, self._budget, progress.tell, progress.row), trial.new_label(), None
+        meter, label, stopped = (
+            MeasuringTransport(predicting, self._budget, progress.tell, progress.row),
+            trial.new_label(),
+            None,
+        )
         try:
             for number in range(1, args.repeat + 1):
                 progress.heading(number, args.repeat)
@@ -78,7 +82,7 @@ class Experiment:
             await meter.close()
         return self._kept(result, meter, stopped)
 
-    def _kept(self, result: Result, meter: Meter, stopped: str | None) -> Result:
+    def _kept(self, result: LiveResult, meter: MeasuringTransport, stopped: str | None) -> LiveResult:
         result = replace(result, stopped=stopped, spent_usd=meter.spent if self._price else None)
         result = judged(result, self._endpoint.profile.zero_reads_hint)
         if self._args.out and result.repeats:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from keepwarm.bench.live.results import Request
+from keepwarm.bench.live.results import Measurement
 from keepwarm.bench.predict.base import Prediction, Predictor, Unpredictable
 from keepwarm.dialects.base import Completion
 from keepwarm.errors import KeepwarmError
@@ -18,11 +18,11 @@ from keepwarm.wire.blocks import Json, compact
 from keepwarm.wire.tokens import estimate
 
 
-class Meter:
+class MeasuringTransport:
     def __init__(
-        self, predictor: Predictor, budget: float, tell: Callable[[str], None], show: Callable[[Request], None]
+        self, predictor: Predictor, budget: float, tell: Callable[[str], None], show: Callable[[Measurement], None]
     ) -> None:
-        self.requests: list[Request] = []
+        self.requests: list[Measurement] = []
         self.question = 0
         self.spent = 0.0  # what the provider did not count is taken to be uncached
         self.answering = True  # the last request was answered
@@ -46,7 +46,7 @@ class Meter:
         self.spent += (_cost(endpoint, _filled_in(completion, size)) or 0) if cost is None else cost
         prompt, read = (predicted.prompt, predicted.read) if predicted else (None, None)
         source = post.headers["x-cache-source"]
-        request = Request(self.question, source, prompt, read, usage, _adds_up(completion), idle, cost)
+        request = Measurement(self.question, source, prompt, read, usage, _adds_up(completion), idle, cost)
         self.requests.append(request)
         self._show(request)
         return completion

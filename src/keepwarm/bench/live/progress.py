@@ -3,7 +3,7 @@
 import sys
 
 from keepwarm.agent.bill import count, percent
-from keepwarm.bench.live.results import Request
+from keepwarm.bench.live.results import Measurement
 from keepwarm.display import safe
 
 _COLUMNS = "{:>8} {:>9} {:>10} {:>10} {:>10} {:>10} {:>7} {:>8}"
@@ -19,7 +19,7 @@ def heading(number: int, of: int) -> None:
     tell(_COLUMNS.format("question", "prompt", "predicted", "reported", "predicted", "reported", "idle s", "adds up"))
 
 
-def row(request: Request) -> None:
+def row(request: Measurement) -> None:
     usage, idle = request.usage, "-" if request.idle is None else f"{request.idle:.1f}"
     counts = map(count, (usage.prompt, request.predicted_read, usage.read))
     expected = "-" if request.predicted_rate is None else percent(request.predicted_rate)

@@ -10,7 +10,7 @@ from keepwarm.prompt.usage import Usage
 MISS = 0.1  # a request that reads this much less of its prompt than predicted has missed
 
 
-class Request(Struct, frozen=True):
+class Measurement(Struct, frozen=True):
     question: int  # from 1
     source: str
     predicted_prompt: int | None
@@ -36,7 +36,7 @@ class Request(Struct, frozen=True):
 
 
 class Repeat(Struct, frozen=True):
-    requests: list[Request]
+    requests: list[Measurement]
     unanswered: int = 0  # questions on which the model reached a limit
 
     def usage(self, questions: int | None = None) -> Usage:
@@ -62,7 +62,7 @@ class Band(Struct, frozen=True):
         return cls(*quantiles(known, n=10, method="inclusive")[::4])
 
 
-class Result(Struct, frozen=True, kw_only=True):
+class LiveResult(Struct, frozen=True, kw_only=True):
     """A run, as `--json` prints it."""
 
     provider: str
@@ -86,10 +86,10 @@ class Result(Struct, frozen=True, kw_only=True):
         return f"{self.provider}/{self.model} at {self.host}"
 
     @property
-    def requests(self) -> list[Request]:
+    def requests(self) -> list[Measurement]:
         return [request for repeat in self.repeats for request in repeat.requests]
 
 
-def mean_absolute_error(requests: Sequence[Request]) -> float | None:
+def mean_absolute_error(requests: Sequence[Measurement]) -> float | None:
     errors = [abs(request.shortfall) for request in requests if request.shortfall is not None]
     return fmean(errors) if errors else None

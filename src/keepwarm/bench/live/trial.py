@@ -13,7 +13,7 @@ from keepwarm.agent.options import Options
 from keepwarm.agent.system import STATIC
 from keepwarm.assembly import assemble
 from keepwarm.bench.isolation import isolated
-from keepwarm.bench.live.meter import Meter
+from keepwarm.bench.live.meter import MeasuringTransport
 from keepwarm.bench.live.results import Repeat
 from keepwarm.bench.workloads import tour
 from keepwarm.config.load import Config, Layer
@@ -42,7 +42,7 @@ class Workload(Struct, frozen=True):
         unread, cached, uncached = self.files(), 0.0, 0.0
         held, prompt = 0, _HEAD
         for question in tour.QUESTIONS[:turns]:
-            for new in (question.text, "".join(unread.pop(name, "") for name in question.files)):
+            for new in (question.text, unread.pop(question.file, "")):
                 prompt += estimate(new)
                 cached += price.cost(Usage(prompt, held, prompt - held, self.reply)) or 0
                 uncached += price.cost(Usage(prompt, 0, prompt, self.reply)) or 0
@@ -78,7 +78,13 @@ def new_label() -> str:
 
 
 async def repeat(
-    config: Config, workload: Workload, meter: Meter, label: str, turns: int, pause: float, tell: Callable[[str], None]
+    config: Config,
+    workload: Workload,
+    meter: MeasuringTransport,
+    label: str,
+    turns: int,
+    pause: float,
+    tell: Callable[[str], None],
 ) -> Repeat:
     """Sessions with different labels share no prefix, whether a provider renders the tools or the system text first."""
     read = Read()
@@ -97,7 +103,7 @@ async def repeat(
         for meter.question, question in enumerate(tour.QUESTIONS[:turns], 1):
             await asyncio.sleep(pause if meter.question > 1 else 0)
             before = len(meter.requests)
-            ended = await agent.turn(workload.wording.format(question=question.text, file=question.files[0]))
+            ended = await agent.turn(workload.wording.format(question=question.text, file=question.file))
             if ended.error and not (meter.answering and len(meter.requests) > before):
                 raise KeepwarmError(ended.error)
             unanswered += bool(ended.error)  # a limit on steps or output: the cache is measured all the same

@@ -6,20 +6,20 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from keepwarm.agent.bill import percent
-from keepwarm.bench.live.results import Band, Request, Result, mean_absolute_error
+from keepwarm.bench.live.results import Band, LiveResult, Measurement, mean_absolute_error
 
 GOOD, BAD = 3, 10  # percentage points
 AT_ONCE, EVICTED = 5, 60  # idle seconds
 
 
-def judged(result: Result, hint: str = "") -> Result:
+def judged(result: LiveResult, hint: str = "") -> LiveResult:
     """`hint` says how this provider is made to report its cache."""
     band = Band.of(repeat.usage().hit_rate for repeat in result.repeats)
     result = replace(result, hit_rate=band, error=mean_absolute_error(result.requests))
     return replace(result, verdict=list(_findings(result, hint)))
 
 
-def _findings(result: Result, hint: str) -> Iterator[str]:
+def _findings(result: LiveResult, hint: str) -> Iterator[str]:
     requests = result.requests
     if not requests:
         yield "No repeat was finished, so the hit rate is unmeasured."
@@ -52,7 +52,7 @@ def _graded(share: float) -> str:
     return f"{points:.2f} points, which is {grade}"
 
 
-def _misses(requests: Sequence[Request]) -> Iterator[str]:
+def _misses(requests: Sequence[Measurement]) -> Iterator[str]:
     causes = Counter(_cause(request.idle) for request in requests if request.missed)
     for cause, number in causes.items():
         yield f"{number} of {len(requests)} requests missed {cause}."

@@ -1,7 +1,7 @@
 """Prediction without a tokenizer: the provider's cache simulator, over estimated tokens."""
 
 from keepwarm.bench.caches import simulator
-from keepwarm.bench.caches.base import Prompt
+from keepwarm.bench.caches.base import ReceivedPrompt
 from keepwarm.bench.offline import simulator_for
 from keepwarm.bench.predict.base import Prediction
 from keepwarm.dialects.base import Completion
@@ -18,10 +18,10 @@ class Estimated:
         name, setup = simulator_for(endpoint), endpoint.setup
         self.method = f"estimated tokens and the {name} simulator"
         self._setup, self._cache = setup, simulator(name)
-        self._pending = Prompt(setup.dialect, {}, ())
+        self._pending = ReceivedPrompt(setup.dialect, {}, ())
 
     async def predict(self, body: Json) -> Prediction:
-        self._pending = Prompt(self._setup.dialect, body, blocks(body, self._setup.dialect))
+        self._pending = ReceivedPrompt(self._setup.dialect, body, blocks(body, self._setup.dialect))
         usage = self._cache.read(self._pending)
         return Prediction(usage.prompt, usage.read)
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from http.client import responses
 
-from keepwarm.bench.caches.base import Usage
+from keepwarm.bench.caches.base import TokenCounts
 from keepwarm.bench.script import Call, Exchange, Fail, Say
 from keepwarm.wire.blocks import Block, Json, blocks, history_key
 
@@ -35,7 +35,7 @@ class Rendering(ABC):
 
     @staticmethod
     @abstractmethod
-    def counts(usage: Usage) -> Json:
+    def counts(usage: TokenCounts) -> Json:
         """Usage in the dialect's fields."""
 
     @staticmethod

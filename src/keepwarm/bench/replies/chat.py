@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from keepwarm.bench.caches.base import Usage
+from keepwarm.bench.caches.base import TokenCounts
 from keepwarm.bench.replies.base import Rendering, arguments, fragments
 from keepwarm.bench.script import Call, Fail
 from keepwarm.wire.blocks import Json
@@ -34,7 +34,7 @@ class ChatRendering(Rendering):
         yield "data: [DONE]\n\n"
 
     @staticmethod
-    def counts(usage: Usage) -> Json:
+    def counts(usage: TokenCounts) -> Json:
         return {
             "prompt_tokens": usage.prompt,
             "completion_tokens": usage.output,

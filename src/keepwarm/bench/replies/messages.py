@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from keepwarm.bench.caches.base import Usage
+from keepwarm.bench.caches.base import TokenCounts
 from keepwarm.bench.replies.base import Rendering, arguments, event, fragments, wording
 from keepwarm.bench.script import Call, Fail
 from keepwarm.bench.signatures import sign
@@ -42,7 +42,7 @@ class MessagesRendering(Rendering):
         yield event("message_stop")
 
     @staticmethod
-    def counts(usage: Usage) -> Json:
+    def counts(usage: TokenCounts) -> Json:
         return {
             "input_tokens": usage.prompt - usage.read - usage.written,
             "cache_read_input_tokens": usage.read,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from keepwarm.bench.caches.base import Usage
+from keepwarm.bench.caches.base import TokenCounts
 from keepwarm.bench.replies.base import Rendering, arguments, event, fragments
 from keepwarm.bench.script import Fail
 from keepwarm.bench.signatures import sign
@@ -52,7 +52,7 @@ class ResponsesRendering(Rendering):
             yield event(f"response.{kind}", sequence_number=number, **fields)
 
     @staticmethod
-    def counts(usage: Usage) -> Json:
+    def counts(usage: TokenCounts) -> Json:
         return {
             "input_tokens": usage.prompt,
             "input_tokens_details": {"cached_tokens": usage.read, "cache_write_tokens": usage.written},

@@ -17,7 +17,7 @@ from keepwarm.bench.isolation import isolated
 from keepwarm.bench.offline import Direct, simulator_for
 from keepwarm.bench.server import Server
 from keepwarm.bench.tasks import solver
-from keepwarm.bench.tasks.catalogue import Change, Task
+from keepwarm.bench.tasks.catalogue import Assignment, Task
 from keepwarm.bench.workloads.acting import Actor
 from keepwarm.config.load import Config
 from keepwarm.dialects.base import Completion
@@ -136,7 +136,7 @@ def _solver(actor: Actor, config: Config) -> Transport:
     return Direct(Server(actor, cache=simulator(simulator_for(resolve(config.settings(), config.env)))))
 
 
-async def passes(change: Change, root: Path) -> bool:
+async def passes(change: Assignment, root: Path) -> bool:
     """The tests are never on the disk, and the code under test gets none of the user's environment."""
     script = _TESTS.format(module=change.name, tests=change.tests, passed=_PASSED)
     command = shlex.join([sys.executable, "-ISB", "-c", script])

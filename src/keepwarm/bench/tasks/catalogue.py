@@ -2,19 +2,19 @@
 
 import tomllib
 from functools import cache
-from importlib.resources import files
 from random import Random
 
 import msgspec
 from msgspec import Struct
 
+from keepwarm.bench import data
 from keepwarm.bench.workloads import tour
 
 _ROWS = 320  # in a document: too many to repeat in an answer, and few enough for one read
 _PLACES = [first + second for first in ("Al", "Bre", "Cor", "Dun", "El", "Fen", "Gal", "Hol") for second in "aeiou"]
 
 
-class Change(Struct, frozen=True):
+class Assignment(Struct, frozen=True):
     """One request to change the module `name`."""
 
     name: str
@@ -28,7 +28,7 @@ class Change(Struct, frozen=True):
         return f"{self.name}.py"
 
 
-class Document(Struct, frozen=True):
+class Handout(Struct, frozen=True):
     file: str
     text: str
     needed: tuple[str, ...]  # the lines that the last change depends on
@@ -36,24 +36,24 @@ class Document(Struct, frozen=True):
 
 
 class Task(Struct, frozen=True):
-    change: Change  # the one that is tested
-    document: Document | None = None
+    change: Assignment  # the one that is tested
+    document: Handout | None = None
 
     @property
     def name(self) -> str:
         return self.change.name
 
     @property
-    def backlog(self) -> tuple[Change, ...]:
+    def backlog(self) -> tuple[Assignment, ...]:
         """The changes that come before it."""
         return _short() if self.document else ()
 
     @property
-    def questions(self) -> tuple[tour.Question, ...]:
+    def questions(self) -> tuple[tour.TourQuestion, ...]:
         return tour.QUESTIONS if self.document else ()
 
     @property
-    def reading(self) -> list[Document]:
+    def reading(self) -> list[Handout]:
         """What its first turn reads."""
         return [task.document for task in _long() if task.document and self.document]
 
@@ -63,7 +63,11 @@ class Task(Struct, frozen=True):
 
     def files(self) -> dict[str, str]:
         changed = {change.file: change.source for change in (*self.backlog, self.change)}
-        return changed | (tour.sources() if self.questions else {}) | {paper.file: paper.text for paper in self.reading}
+        return (
+            changed
+            | (dict(tour.sources()) if self.questions else {})
+            | {paper.file: paper.text for paper in self.reading}
+        )
 
 
 def tasks() -> dict[str, Task]:
@@ -71,9 +75,9 @@ def tasks() -> dict[str, Task]:
 
 
 @cache
-def _short() -> tuple[Change, ...]:
-    tables = tomllib.loads(files(__package__).joinpath("short.toml").read_text("utf-8"))
-    return tuple(msgspec.convert({"name": name, **table}, Change) for name, table in tables.items())
+def _short() -> tuple[Assignment, ...]:
+    tables = tomllib.loads(data.FOLDER.joinpath("tasks.toml").read_text("utf-8"))
+    return tuple(msgspec.convert({"name": name, **table}, Assignment) for name, table in tables.items())
 
 
 @cache
@@ -81,13 +85,13 @@ def _long() -> tuple[Task, ...]:
     return _shipping(), _retries(), _records()
 
 
-def _document(file: str, heading: str, rows: list[str], needed: list[int], removed: bool) -> Document:
-    return Document(file, "\n".join([heading, *rows, ""]), (*heading.splitlines(), *(rows[i] for i in needed)), removed)
+def _document(file: str, heading: str, rows: list[str], needed: list[int], removed: bool) -> Handout:
+    return Handout(file, "\n".join([heading, *rows, ""]), (*heading.splitlines(), *(rows[i] for i in needed)), removed)
 
 
-def _stub(name: str, prompt: str, signature: str, body: str, tests: str) -> Change:
+def _stub(name: str, prompt: str, signature: str, body: str, tests: str) -> Assignment:
     source = f"def {signature}:\n    raise NotImplementedError\n"
-    return Change(name, prompt, source, (("raise NotImplementedError", body),), tests)
+    return Assignment(name, prompt, source, (("raise NotImplementedError", body),), tests)
 
 
 def _shipping() -> Task:

@@ -1,19 +1,19 @@
 """A scripted model that acts only on what its request shows."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import partial
 from pathlib import Path
-from random import Random
 
 from msgspec import Struct
 
 from keepwarm.bench.script import Call, Exchange, Say
 from keepwarm.bench.workloads import tour
+from keepwarm.bench.workloads.filler import prose
 from keepwarm.errors import KeepwarmError
-from keepwarm.prompt.admit import disarm
 
 SUMMARY_WORDS = 450
+MOST_READS = 6  # to get to see one range of a file
+_RECOGNISED = 200  # characters of a line that must be in sight; agents clip very long lines
 
 
 class Actor:
@@ -31,13 +31,15 @@ class Actor:
         if exchange.source != "turn":
             return Say(prose("summary", SUMMARY_WORDS))
         self.request = exchange
-        return next(self._steps)
+        return next(self._steps, Say("Done."))
 
     def unseen(self, lines: Iterable[str]) -> int | None:
         """The index of the first of these lines that is nowhere in the request."""
         shown = self.request.text
-        missing = (index for index, line in enumerate(lines) if line not in shown and disarm(line) not in shown)
-        return next(missing, None)
+        for index, line in enumerate(lines):
+            if not in_sight(line, shown):
+                return index
+        return None
 
     def lines(self, name: str) -> list[str]:
         return (self.root / name).read_text(encoding="utf-8").splitlines()
@@ -46,48 +48,39 @@ class Actor:
         """Read a file if these lines of it are out of sight, or `anyway`. What a long file leaves out is asked for."""
         needed = self.lines(name)[first - 1 : last]
         if anyway or self.unseen(needed) is not None:
-            yield step(name, 40, Call("read", {"path": name}))
-        for _ in range(3):
-            if (index := self.unseen(needed)) is None:
+            yield step(name, Call("read", {"path": name}), thinking=40)
+        for _ in range(MOST_READS):
+            index = self.unseen(needed)
+            if index is None:
                 return
-            yield step(name, 20, Call("read", {"path": name, "start": first + index, "end": last}))
+            yield step(name, Call("read", {"path": name, "start": first + index, "end": last}), thinking=20)
         raise KeepwarmError(f"the scripted model cannot get to see lines {first}-{last} of {name}")
 
 
-class Turn(Struct, frozen=True):
-    text: str
-    part: Callable[[Actor], Iterator[Say]]
+class ScriptedTurn(Struct, frozen=True):
+    text: str  # the user's
+    part: Callable[[Actor], Iterator[Say]]  # the model's
     pause: float = 0  # seconds before the user sends it
 
 
-def step(seed: str, thinking: int, *calls: Call) -> Say:
-    return Say(calls=calls, reasoning=prose(f"thinking {seed}", thinking))
+def in_sight(line: str, shown: str) -> bool:
+    return line.strip()[:_RECOGNISED] in shown
 
 
-def answer(seed: str, thinking: int, words: int) -> Say:
+def step(seed: str, call: Call, *, thinking: int) -> Say:
+    """A call, after so many words of reasoning."""
+    return Say(calls=[call], reasoning=prose(f"thinking {seed}", thinking))
+
+
+def answer(seed: str, *, thinking: int, words: int) -> Say:
     return Say(prose(f"answer {seed}", words), reasoning=prose(f"thinking {seed}", thinking))
 
 
-def prose(seed: str, words: int) -> str:
-    """Filler that weighs what English does. The same seed gives the same words."""
-    return " ".join(Random(seed).choices(vocabulary(), k=words)).capitalize() + "."
-
-
-@cache
-def vocabulary() -> list[str]:
-    docstrings = re.findall(r'"""(.+?)"""', "\n".join(tour.sources().values()), re.DOTALL)
-    return re.findall(r"\b[a-z]{2,}\b", " ".join(docstrings))
-
-
-def touring(turns: int) -> list[Turn]:
+def touring(turns: int) -> list[ScriptedTurn]:
     """The tour's first questions, with a model that reads the file that it is told to, thinks and answers."""
+    return [ScriptedTurn(question.text, partial(_explain, question), pause=30) for question in tour.QUESTIONS[:turns]]
 
-    def asked(question: tour.Question) -> Turn:
-        def part(actor: Actor) -> Iterator[Say]:
-            for name in question.files:
-                yield from actor.look(name, 1, len(actor.lines(name)), anyway=True)
-            yield answer(question.text, 300, 150)
 
-        return Turn(question.text, part, pause=30)
-
-    return [asked(question) for question in tour.QUESTIONS[:turns]]
+def _explain(question: tour.TourQuestion, actor: Actor) -> Iterator[Say]:
+    yield from actor.look(question.file, 1, len(actor.lines(question.file)), anyway=True)
+    yield answer(question.text, thinking=300, words=150)
