@@ -98,7 +98,7 @@ async def test_an_unreachable_server_is_named(project):
 
 
 def test_the_proxy_variables_are_used(project, server):
-    address = unused_address()
+    address = "model.invalid"
     project.set(base_url=f"http://{address}/v1")
     project.env["HTTP_PROXY"] = server.url
     assert project.run("-p", "go").stdout == "Done.\n"

@@ -26,7 +26,7 @@ _MARKED_LONG = 3600  # seconds that a long marker asks for
 
 class Link:
     def __init__(
-        self, session: Session, endpoint: Endpoint, options: Options, emit: Emit, stream: bool, retries: int
+        self, session: Session, endpoint: Endpoint, options: Options, emit: Emit, stream: bool, retries: int | None
     ) -> None:
         self.session, self.endpoint = session, endpoint
         self.transport = options.transport or Http()

@@ -38,7 +38,10 @@ class Reasoning(Section, frozen=True):
 
 class Network(Section, frozen=True):
     idle_timeout: Annotated[float, _about("Seconds that a stream may go without content.", gt=0)] | None = None
-    retries: Annotated[int, _about("Further attempts after a failure that may clear.", ge=0, le=20)] = 5
+    retries: (
+        Annotated[int, _about("Further attempts after a failure that may clear: 5, or 15 on overload.", ge=0, le=20)]
+        | None
+    ) = None
     stream: Annotated[bool, _about("Ask for streamed replies.")] = True
 
 

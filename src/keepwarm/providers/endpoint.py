@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 from string import Template
 from typing import Any
-from urllib.parse import urlsplit
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from keepwarm.config.settings import Settings
-from keepwarm.dialects import DIALECTS
 from keepwarm.errors import ConfigError
 from keepwarm.prompt.cost import DEFAULT_RATIOS, Price
 from keepwarm.prompt.entries import Json
@@ -17,24 +15,26 @@ from keepwarm.prompt.gate import merged
 from keepwarm.prompt.head import Setup
 from keepwarm.providers.prices import price_of
 from keepwarm.providers.profile import Profile, built_in, profile
+from keepwarm.providers.route import Account, Route, route_for
+from keepwarm.providers.route import NoProvider as NoProvider
 from keepwarm.version import __version__
 
 _ROUTER_HEADERS = {"X-Session-ID": "$session", "X-SMG-Routing-Key": "$session"}
 _OURS = ("model", "messages", "input", "system", "instructions", "tools", "stream")
 
 
-class NoProvider(ConfigError):
-    """Nothing says which provider to use, or its key is missing."""
-
-
 class Endpoint(Struct, frozen=True):
     profile: Profile  # with the settings applied
     setup: Setup
-    url: str
-    headers: dict[str, str]
+    route: Route
+    headers: dict[str, str]  # those that every request starts with, before the route prepares it
 
     def __repr__(self) -> str:
         return f"Endpoint({self.setup.provider}/{self.setup.model})"  # the headers hold the key
+
+    @property
+    def url(self) -> str:
+        return self.route.url
 
     @property
     def ratios(self) -> Price:
@@ -59,17 +59,8 @@ def resolve(settings: Settings, env: Mapping[str, str], *, session: str = "", pr
     if taken := [name for name in _OURS if name in fields]:
         raise ConfigError(f"The body field {taken[0]!r} is Keepwarm's own to write. Remove it from your settings.")
     setup = Setup(found.dialect, model, found.markers, provider, settings.effort, filled(fields, values))
-    wire = DIALECTS[found.dialect]
-    headers = {"User-Agent": f"keepwarm/{__version__}", "Content-Type": "application/json"}
-    headers |= wire.headers(_key(provider, found, settings, env))
-    headers |= filled((_ROUTER_HEADERS if found.self_hosted else {}) | found.headers | settings.headers, values)
-    for name, value in headers.items():
-        if not (name.replace("-", "").replace("_", "").isalnum() and (name + value).isascii() and value.isprintable()):
-            raise ConfigError(
-                f"The {name!r} header has a character that HTTP cannot carry. Check it, and the key, for a stray one."
-            )
-    url = _base_url(provider, found, settings, env) + wire.path
-    return Endpoint(found, setup, url, {name.lower(): value.strip() for name, value in headers.items()})
+    route = route_for(Account(provider, model, found, settings, env))
+    return Endpoint(found, setup, route, _headers(route, found, settings, values))
 
 
 def filled(template: Any, values: Mapping[str, str]) -> Any:
@@ -97,6 +88,7 @@ def _applied(found: Profile, settings: Settings) -> Profile:
         lifetime=settings.cache.lifetime or found.lifetime,
         replay=settings.reasoning.replay or found.replay,
         idle_timeout=settings.network.idle_timeout or found.idle_timeout,
+        content_timeout=settings.network.idle_timeout or found.content_timeout,
     )
 
 
@@ -112,29 +104,18 @@ def _provider_with_key(env: Mapping[str, str]) -> str:
     )
 
 
-def _key(provider: str, found: Profile, settings: Settings, env: Mapping[str, str]) -> str:
-    key = (settings.api_key or next(filter(None, map(env.get, found.key_variables)), "")).strip()
-    if not key and found.key_variables and not found.self_hosted:
-        raise NoProvider(
-            f"No API key for {provider}. Export {found.key_variables[0]} or KEEPWARM_API_KEY, "
-            "or choose another provider with --provider."
-        )
-    return key
-
-
-def _base_url(provider: str, found: Profile, settings: Settings, env: Mapping[str, str]) -> str:
-    url = (settings.base_url or env.get(found.url_variable) or found.base_url).strip().rstrip("/")
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
-    except ValueError:
-        usable = False
-    if not usable:
-        raise ConfigError(
-            f"{provider} needs an address such as http://127.0.0.1:8080/v1, but base_url is {url or 'not set'}. "
-            "Set base_url in config.toml, or KEEPWARM_BASE_URL."
-        )
-    return url
+def _headers(route: Route, found: Profile, settings: Settings, values: Mapping[str, str]) -> dict[str, str]:
+    headers = {"User-Agent": f"keepwarm/{__version__}", "Content-Type": "application/json"} | route.headers
+    if found.self_hosted:
+        headers |= filled(_ROUTER_HEADERS, values)
+    headers |= filled(found.headers | settings.headers, values)
+    for name, value in headers.items():
+        plain_name = name.isascii() and name.replace("-", "").replace("_", "").isalnum()
+        if not (plain_name and value.isascii() and value.isprintable()):
+            raise ConfigError(
+                f"The {name!r} header has a character that HTTP cannot carry. Check it, and the key, for a stray one."
+            )
+    return {name.lower(): value.strip() for name, value in headers.items()}
 
 
 def _effort(found: Profile, effort: str, model: str) -> Json:

@@ -1,26 +1,47 @@
-"""What a provider's refusal means: wait and ask again, make room, or stop."""
+"""Why a request failed. This is the one classifier; its rules are in failures.toml."""
 
 import json
 import re
 import time
+import tomllib
 from collections.abc import Mapping
-from typing import Any, Literal
+from functools import cache
+from pathlib import Path
+from typing import Literal
 
+import msgspec
+from msgspec import Struct
+
+from keepwarm.dialects.errors import ErrorReport, read_error
 from keepwarm.errors import KeepwarmError
 
-Kind = Literal["passing", "overflow", "refused", "final"]
+Kind = Literal[
+    "passing",  # may clear at once: ask again
+    "busy",  # an overload or a rate limit: ask again, for some minutes
+    "spent",  # a balance or a limit that no short wait will restore
+    "overflow",  # too many tokens
+    "oversized",  # too many bytes
+    "refused",  # something in the conversation may be at fault
+    "credentials",  # the key or the token was not accepted
+    "final",
+]
+# What a refusal points at. It is only ever a guess.
+Suspect = Literal["image", "reasoning", "search", "content", "roles", "length", "unknown"]
 
-LONGEST_WAIT = 300  # seconds; a server that asks for more ends the run
+LONGEST_WAIT = 300  # seconds; a server that asks for more is not waited for
+IN_STREAM = 200  # the status of an error that came after the reply had begun
 
-_OVERFLOW = (
-    r"prompt is too long|context.length.exceeded|exceeds? the (available )?context|maximum context length"
-    r"|input token count.*exceeds|range of input length|exceeded model token limit|exceed_context_size"
-    r"|longer than the model's context|context.window.exceeded|exceed context limit|request_too_large"
+_LONGEST_QUOTE = 600  # characters of the server's message
+_LONGEST_READ = 20_000  # characters of it that are searched
+_STATED_WINDOW = re.compile(
+    r"> ?(\d+) maximum|maximum (?:context|prompt) length is (\d+)|context length \((\d+) tokens"
+    r"|with (\d+) maximum context|limit:? (\d+), requested|maximum model length of (\d+)",
+    re.IGNORECASE,
 )
-_WINDOW = r'"n_ctx": ?(\d+)|> ?(\d+) maximum|maximum context length is (\d+)|context length \((\d+) tokens'
-# "Quota" alone is not enough: some providers use the word for a limit of a minute.
-_SPENT = r"(insufficient|exceeded_current)_quota|balance|credits?\b|spend(ing)?[ _-](cap|limit)|usage limits?|PerDay"
-_WRONG = r"invalid_request|authentication|permission|invalid_api_key|not_found|invalid_prompt"
+_SPAN = r"(\d+(?:\.\d+)?) ?(milliseconds?|ms|seconds?|secs?|s|minutes?|mins?|m|hours?|h)(?![a-z])"
+_STATED_WAIT = re.compile(
+    rf"(?:(?:try again|retry|resets?) (?:in|after)|wait(?: for)?) ((?:{_SPAN} ?)+)", re.IGNORECASE
+)
 _REMEDIES = {
     401: "Check the API key.",
     402: "Add funds at the provider.",
@@ -30,69 +51,140 @@ _REMEDIES = {
 
 
 class ProviderError(KeepwarmError):
-    def __init__(self, message: str, kind: Kind, *, wait: float | None = None, window: int | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        kind: Kind,
+        *,
+        status: int | None = None,
+        suspect: Suspect = "unknown",
+        wait: float | None = None,
+        window: int | None = None,
+    ) -> None:
         super().__init__(message)
         self.kind = kind
-        self.wait = wait  # as the server asked
-        self.window = window  # as the server stated it
+        self.status = status
+        self.suspect = suspect
+        self.wait = wait  # seconds, as the server asked
+        self.window = window  # tokens, as the server stated
+
+    @property
+    def unavailable(self) -> bool:
+        """Whether the model is overloaded or at its limit, so that another might take the same conversation."""
+        return self.kind in ("busy", "spent") or self.status == 503
+
+
+class _Rule(Struct, frozen=True, forbid_unknown_fields=True):
+    kind: Kind
+    suspect: Suspect = "unknown"
+    statuses: tuple[int, ...] = ()
+    codes: tuple[str, ...] = ()
+    words: tuple[str, ...] = ()
+
+    def fits(self, status: int, report: ErrorReport) -> bool:
+        if self.statuses and status not in self.statuses:
+            return False
+        if self.codes and report.codes.isdisjoint(self.codes):
+            return False
+        text = f"{report.message} {report.details}"[:_LONGEST_READ]
+        return not self.words or any(re.search(pattern, text, re.IGNORECASE) for pattern in self.words)
+
+
+@cache
+def _rules() -> tuple[_Rule, ...]:
+    table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    return msgspec.convert(table["rules"], tuple[_Rule, ...])
 
 
 def from_response(who: str, status: int, headers: Mapping[str, str], body: str) -> ProviderError:
-    """`status` is 200 for an error inside a stream."""
+    report = _report(body)
+    if status == IN_STREAM and report.status:
+        status = report.status
+    wait = _wait_in_headers(headers)
+    if wait is None:
+        wait = _wait_in_words(report)
+    rule = _rule_for(status, report, wait)
+
+    kind = rule.kind
+    advice = headers.get("x-should-retry")
+    if kind in ("passing", "busy") and advice == "false":
+        kind = "spent" if kind == "busy" else "final"
+    elif kind in ("refused", "final") and advice == "true":
+        kind = "passing"
+
+    remedy = _remedy(kind, status)
+    if kind in ("passing", "busy") and wait is not None and wait > LONGEST_WAIT:
+        kind = "spent"
+        remedy = f"It asks for a wait of {wait / 60:,.0f} minutes; try again then."
+
+    answer = "with an error" if status == IN_STREAM else status
+    quote = report.message[:_LONGEST_QUOTE].rstrip(". ") or "no reason given"
+    message = f"{who} answered {answer}: {quote}. {remedy}".strip()
+    return ProviderError(message, kind, status=status, suspect=rule.suspect, wait=wait, window=_window(report))
+
+
+def _rule_for(status: int, report: ErrorReport, wait: float | None) -> _Rule:
+    for rule in _rules():
+        if not rule.fits(status, report):
+            continue
+        # A server that says when to come back outranks words that sound final. A day's quota is the exception:
+        # Gemini names a wait of seconds for that too.
+        if rule.words and wait is not None and status in (413, 429) and not report.daily:
+            return _Rule("busy")
+        return rule
+    return _Rule("passing" if status >= 500 else "final")
+
+
+def _remedy(kind: Kind, status: int) -> str:
+    if kind == "spent":
+        return _REMEDIES[402] if status == 402 else "Check the account's balance and limits."
+    if 300 <= status < 400:
+        return "Check base_url."
+    return _REMEDIES.get(status, "") if kind in ("final", "credentials") else ""
+
+
+def _report(body: str) -> ErrorReport:
     try:
-        words, code = _words(json.loads(body))
+        return read_error(json.loads(body))
     except (ValueError, RecursionError):
-        words, code = _page(body), None
-    status = code if status == 200 and code else status
-    words = words[:600].rstrip(". ") or "no reason given"
-    message = f"{who} answered {'with an error' if status == 200 else status}: {words}."
-    wait, advice = _wait(headers, body), headers.get("x-should-retry")
-    if status == 413 or (status != 429 and re.search(_OVERFLOW, body, re.IGNORECASE)):
-        stated = re.search(_WINDOW, body)
-        return ProviderError(message, "overflow", window=int(max(stated.groups(""))) if stated else None)
-    if wait is not None and wait > LONGEST_WAIT:
-        return ProviderError(f"{message} It asks for a wait of {wait / 60:,.0f} minutes; try again then.", "final")
-    spent = re.search(_SPENT, body, re.IGNORECASE) or "exceeded your current quota" in body
-    if spent and wait is None and status < 500:
-        return ProviderError(f"{message} Check the account's balance and limits.", "final")
-    passing = status in (408, 409, 429) or status >= 500 or (status == 200 and not re.search(_WRONG, body))
-    if advice == "true" or (passing and advice != "false"):
-        return ProviderError(message, "passing", wait=wait)
-    remedy = "Check base_url." if 300 <= status < 400 else _REMEDIES.get(status, "")
-    return ProviderError(f"{message} {remedy}".strip(), "refused" if status in (200, 400, 422) else "final")
-
-
-def _words(payload: Any) -> tuple[str, int | None]:
-    """The server's own message, and the status that it names, from any of the shapes in use."""
-    if isinstance(payload, list) and payload:
-        return _words(payload[0])
-    if not isinstance(payload, dict):
-        return str(payload), None
-    if payload.get("error"):
-        return _words(payload["error"])
-    code, more = payload.get("code"), payload.get("metadata")
-    words = str(payload.get("message") or payload.get("detail") or json.dumps(payload))
-    if isinstance(more, dict) and more.get("raw"):
-        words += f" ({more['raw']})"
-    return words, code if isinstance(code, int) and 400 <= code < 600 else None
-
-
-def _page(body: str) -> str:
+        pass
     if not body.lstrip().startswith("<"):
-        return " ".join(body.split())
-    title = re.search(r"<(?:title|h1)[^>]*>([^<]+)", body[:20_000], re.IGNORECASE)
+        return ErrorReport(" ".join(body.split()))
+    title = re.search(r"<(?:title|h1)[^>]*>([^<]+)", body[:_LONGEST_READ], re.IGNORECASE)
     named = f" ({' '.join(title[1].split())})" if title else ""
-    return f"an HTML page{named} rather than the API's reply; check base_url and any proxy"
+    return ErrorReport(f"an HTML page{named} rather than the API's reply; check base_url and any proxy")
 
 
-def _wait(headers: Mapping[str, str], body: str) -> float | None:
+def _window(report: ErrorReport) -> int | None:
+    stated = _STATED_WINDOW.search(report.message[:_LONGEST_QUOTE])
+    if stated:
+        return int(next(filter(None, stated.groups())))
+    return report.window
+
+
+def _wait_in_headers(headers: Mapping[str, str]) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, "")):
             return float(headers[name]) * unit
     if "retry-after" not in headers:
-        stated = re.search(r'(?:retry in |"retryDelay": ?")(\d+(?:\.\d+)?)s', body)
-        return float(stated[1]) if stated and "PerDay" not in body else None
+        return None
+
     from email.utils import mktime_tz, parsedate_tz
 
     date = parsedate_tz(headers["retry-after"])
     return max(mktime_tz(date) - time.time(), 0) if date else None
+
+
+def _wait_in_words(report: ErrorReport) -> float | None:
+    """Reads "try again in 9m38.016s", "retry after 20 seconds" and the like."""
+    stated = _STATED_WAIT.search(report.message[:_LONGEST_READ])
+    spans = re.findall(_SPAN, (stated[1] if stated else report.delay).lower())
+    if not spans:
+        return None
+    return sum(float(number) * _seconds_in(unit) for number, unit in spans)
+
+
+def _seconds_in(unit: str) -> float:
+    if unit == "ms" or unit.startswith("milli"):
+        return 0.001
+    return {"s": 1, "m": 60, "h": 3600}[unit[0]]

@@ -29,6 +29,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     """docs/providers.md explains each field."""
 
     dialect: Dialect = "chat"
+    route: str = "key"  # one of route.ROUTES
     base_url: str = ""
     url_variable: str = ""
     key_variables: tuple[str, ...] = ()
@@ -39,7 +40,9 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     output_field: str = "max_tokens"
     least_output: int = 1
     vision: bool = True
-    idle_timeout: Seconds = 300
+    idle_timeout: Seconds = 300  # without a byte
+    content_timeout: Seconds = 1800  # with nothing but pings
+    busy_retries: Annotated[int, Meta(ge=0, le=1000)] = 15  # the waits come to over four minutes
     headers: dict[str, str] = field(default_factory=dict)
     body: Json = field(default_factory=dict)
     pin_body: Json = field(default_factory=dict)

@@ -1,11 +1,11 @@
-"""HTTP: one kept-open connection, bounded retries and an idle limit."""
+"""HTTP: one kept-open connection, bounded retries, and limits on silence."""
 
 import asyncio
 import json
 import random
 import ssl
-from collections.abc import Callable
-from contextlib import aclosing
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, contextmanager
 from typing import Any, Protocol
 
 import httpx2
@@ -14,15 +14,23 @@ from msgspec import Struct, convert, to_builtins
 from keepwarm.dialects import DIALECTS
 from keepwarm.dialects.base import Completion, Decoder, OnDelta, StreamError
 from keepwarm.errors import ConfigError
+from keepwarm.prompt.admit import WITHHELD
 from keepwarm.prompt.entries import Part
 from keepwarm.providers import failures
 from keepwarm.providers.endpoint import Endpoint
-from keepwarm.providers.failures import ProviderError
+from keepwarm.providers.failures import IN_STREAM, ProviderError
+from keepwarm.providers.route import Outgoing
+from keepwarm.proxies import proxy_for
 
 _LARGEST = 64 << 20  # bytes in one event or one plain reply
 _LONGEST_STREAM = 256 << 20  # bytes; with an event for each token, a stream is far larger than its text
 _LINGER = 2  # seconds that a finished stream may stay open, for the sake of the connection
-_TRIES_UNREACHED = 2  # a server that never answered is more likely a wrong address than a busy one
+_CONNECT_TIMEOUT = 20
+_RETRIES = 5
+_RETRIES_UNREACHED = 2  # a server that never answered is more likely a wrong address than a busy one
+_LONGEST_BACKOFF = 30  # seconds
+_CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-amz-security-token")
+_SHORTEST_CREDENTIAL = 16  # anything shorter is a placeholder, and may be a common word
 
 
 class Post(Struct, frozen=True):
@@ -33,7 +41,7 @@ class Post(Struct, frozen=True):
     headers: dict[str, str]  # besides the endpoint's
     on_delta: OnDelta
     on_retry: Callable[[int, float, str], None]  # attempt, seconds to wait, reason
-    retries: int
+    retries: int | None  # None leaves it to the kind of failure
 
 
 class Transport(Protocol):
@@ -42,101 +50,135 @@ class Transport(Protocol):
     async def close(self) -> None: ...
 
 
+def client_for(url: str) -> httpx2.AsyncClient:
+    """A client for this address's host, which honours the proxy and certificate variables."""
+    # Loading certificates is a large part of start-up. Plain HTTP gets a context that trusts nobody.
+    verify = url.lower().startswith("https:") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    limits = httpx2.Limits(keepalive_expiry=300)  # the default would close the connection during any slow tool
+    try:
+        transport = httpx2.AsyncHTTPTransport(verify=verify, limits=limits, proxy=proxy_for(url))
+    except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
+        raise ConfigError(f"HTTPS_PROXY, SSL_CERT_FILE or a related variable cannot be used: {error}") from None
+    return httpx2.AsyncClient(transport=transport, timeout=_CONNECT_TIMEOUT)
+
+
 class Http:
     def __init__(self) -> None:
-        self._clients: dict[bool, httpx2.AsyncClient] = {}
-        self._reached = False
+        self._clients: dict[str, httpx2.AsyncClient] = {}  # by the endpoint's address
+        self._reached: set[str] = set()  # the addresses that have answered
         self._router_tokens: dict[str, str] = {}  # by the session that each was given to
 
     async def send(self, post: Post) -> Completion:
-        attempt = 0
+        failed = 0
         while True:
             try:
                 return await self._attempt(post)
             except ProviderError as error:
-                attempt += 1
-                if error.kind != "passing":
+                if error.kind not in ("passing", "busy"):
                     raise
-                if attempt > (post.retries if self._reached else min(post.retries, _TRIES_UNREACHED)):
-                    raise ProviderError(f"{error} Gave up after attempt {attempt}.", "final") from None
-                wait = min(2**attempt / 4, 30) * random.uniform(0.75, 1) if error.wait is None else error.wait
-                post.on_retry(attempt, wait, str(error))
+                failed += 1
+                if failed > self._retries(post, error):
+                    error.args = (f"{error} Gave up after attempt {failed}.",)
+                    raise
+                wait = backoff(failed) if error.wait is None else error.wait
+                post.on_retry(failed, wait, str(error))
                 await asyncio.sleep(wait)
 
     async def close(self) -> None:
         while self._clients:
-            await self._clients.popitem()[1].aclose()
+            _, client = self._clients.popitem()
+            await client.aclose()
 
-    def _client(self, url: str) -> httpx2.AsyncClient:
-        secure = url.lower().startswith("https:")
-        if secure not in self._clients:
-            # Loading certificates is a large part of start-up. Plain HTTP gets a context that trusts nobody.
-            verify = secure or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            limits = httpx2.Limits(keepalive_expiry=300)  # the default would close it during any slow tool
-            try:
-                self._clients[secure] = httpx2.AsyncClient(
-                    verify=verify, timeout=httpx2.Timeout(None, connect=20), limits=limits
-                )
-            except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
-                raise ConfigError(f"HTTPS_PROXY, SSL_CERT_FILE or a related variable cannot be used: {error}") from None
-        return self._clients[secure]
+    def _retries(self, post: Post, error: ProviderError) -> int:
+        retries = post.retries
+        if retries is None:
+            retries = post.endpoint.profile.busy_retries if error.kind == "busy" else _RETRIES
+        if post.endpoint.url in self._reached:
+            return retries
+        return min(retries, _RETRIES_UNREACHED)
 
     async def _attempt(self, post: Post) -> Completion:
-        endpoint = post.endpoint
-        decoder = DIALECTS[endpoint.setup.dialect].decoder(post.on_delta)
-        who, idle = endpoint.setup.provider, endpoint.profile.idle_timeout
-        session = endpoint.headers.get("x-session-id", "")
-        token = {"x-session-token": self._router_tokens[session]} if session in self._router_tokens else {}
-        request = self._client(endpoint.url).stream(
-            "POST", endpoint.url, content=post.body, headers=endpoint.headers | token | post.headers
-        )
+        """Send the request, and once more if its credentials were refused and the route has renewed them."""
+        route = post.endpoint.route
+        request = await route.prepare(self._unprepared(post))
         try:
-            async with asyncio.timeout(idle) as deadline, request as response:
-                self._reached = True
-                if "x-session-token" in response.headers:
-                    self._router_tokens[session] = response.headers["x-session-token"]
-                if response.status_code == 200 and "event-stream" in response.headers.get("content-type", ""):
-                    await _stream(response, decoder, deadline, idle)
-                else:
-                    await _plain(who, response, decoder)
-        except TimeoutError:
+            return await self._exchange(post, request)
+        except ProviderError as error:
+            if error.kind != "credentials" or not await route.renew(request):
+                raise
+        return await self._exchange(post, await route.prepare(self._unprepared(post)))
+
+    def _unprepared(self, post: Post) -> Outgoing:
+        headers = post.endpoint.headers | post.headers
+        session = headers.get("x-session-id", "")
+        if session in self._router_tokens:
+            headers["x-session-token"] = self._router_tokens[session]
+        return Outgoing(post.endpoint.url, headers, post.body)
+
+    async def _exchange(self, post: Post, request: Outgoing) -> Completion:
+        endpoint = post.endpoint
+        who, profile = endpoint.setup.provider, endpoint.profile
+        decoder = DIALECTS[endpoint.setup.dialect].decoder(post.on_delta)
+        if endpoint.url not in self._clients:
+            self._clients[endpoint.url] = client_for(request.url)
+        # Any byte puts off the first limit. Only content puts off the second.
+        silence = httpx2.Timeout(None, connect=_CONNECT_TIMEOUT, read=profile.idle_timeout)
+        patience = max(profile.content_timeout, profile.idle_timeout)
+        sending = self._clients[endpoint.url].stream(
+            "POST", request.url, content=request.body, headers=request.headers, timeout=silence
+        )
+        with _without_credentials(request), _explained(who, request.url):
+            try:
+                async with asyncio.timeout(patience) as deadline, sending as response:
+                    self._reached.add(endpoint.url)
+                    if token := response.headers.get("x-session-token"):
+                        self._router_tokens[request.headers.get("x-session-id", "")] = token
+                    if response.status_code == 200 and "event-stream" in response.headers.get("content-type", ""):
+                        await _read_stream(response, decoder, deadline, patience)
+                    else:
+                        await _read_whole(who, response, decoder)
+            except (TimeoutError, httpx2.ReadTimeout) as error:
+                if not decoder.ended:
+                    seconds = patience if isinstance(error, TimeoutError) else profile.idle_timeout
+                    message = f"{who} sent no content for {seconds:g} s (network.idle_timeout)."
+                    raise ProviderError(message, "passing") from None
             if not decoder.ended:
-                raise ProviderError(
-                    f"{who} sent no content for {idle:g} s (network.idle_timeout).", "passing"
-                ) from None
-        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
-            where = httpx2.URL(endpoint.url).netloc.decode()
-            remedy = "Check that the server is running, and base_url, the network and any proxy."
-            raise ProviderError(f"Cannot reach {who} at {where}: {error or 'timed out'}. {remedy}", "passing") from None
-        except httpx2.SSEError:
-            raise ProviderError(f"{who} sent an event over {_LARGEST >> 20} MB. Check base_url.", "final") from None
-        except httpx2.HTTPError as error:
-            raise ProviderError(f"The connection to {who} broke: {error or type(error).__name__}.", "passing") from None
-        except StreamError as error:
-            raise failures.from_response(who, 200, {}, json.dumps(error.payload)) from None
-        if not decoder.ended:
-            raise ProviderError(f"The reply from {who} ended before its final event.", "passing")
-        completion: Completion = _decoded(decoder.completion)
-        _decoded(lambda: convert(to_builtins(completion.parts), tuple[Part, ...]))  # a name or a text may be any JSON
-        return completion
+                raise ProviderError(f"The reply from {who} ended before its final event.", "passing")
+            with _well_formed():
+                completion = decoder.completion()
+                convert(to_builtins(completion.parts), tuple[Part, ...])  # a name or a text may be any JSON
+            return completion
 
 
-async def _stream(response: httpx2.Response, decoder: Decoder, deadline: asyncio.Timeout, idle: float) -> None:
+def backoff(failed: int) -> float:
+    """Seconds to wait after that many failures, where the server named none."""
+    return min(2.0**failed / 4, _LONGEST_BACKOFF) * random.uniform(0.75, 1)
+
+
+async def _read_stream(response: httpx2.Response, decoder: Decoder, deadline: asyncio.Timeout, patience: float) -> None:
     clock = asyncio.get_running_loop().time
     events: Any = aiter(httpx2.EventSource(response, max_event_size=_LARGEST))
     async with aclosing(events):
         async for event in events:
             if response.num_bytes_downloaded > _LONGEST_STREAM:
                 raise ProviderError(f"The reply went on past {_LONGEST_STREAM >> 20} MB. Lower max_output.", "final")
-            if event.data.strip() == "[DONE]":
-                decoder.ended = content = True
-            else:
-                content = bool(event.data.strip()) and _decoded(lambda: decoder.event(json.loads(event.data)))  # noqa: B023
-            if content:
-                deadline.reschedule(clock() + (min(idle, _LINGER) if decoder.ended else idle))
+            if _take(decoder, event.data.strip()):
+                allowed = min(patience, _LINGER) if decoder.ended else patience
+                deadline.reschedule(clock() + allowed)
 
 
-async def _plain(who: str, response: httpx2.Response, decoder: Decoder) -> None:
+def _take(decoder: Decoder, data: str) -> bool:
+    """Hand one event to the decoder. True if it was more than a sign of life."""
+    if not data:
+        return False
+    if data == "[DONE]":
+        decoder.ended = True
+        return True
+    with _well_formed():
+        return decoder.event(json.loads(data))
+
+
+async def _read_whole(who: str, response: httpx2.Response, decoder: Decoder) -> None:
     data = bytearray()
     async for chunk in response.aiter_bytes():
         data += chunk
@@ -146,14 +188,48 @@ async def _plain(who: str, response: httpx2.Response, decoder: Decoder) -> None:
     if response.status_code != 200:
         raise failures.from_response(who, response.status_code, response.headers, text)
     if not text.lstrip().startswith("{"):
-        raise ProviderError(str(failures.from_response(who, 200, {}, text)), "final")
-    _decoded(lambda: decoder.whole(json.loads(text)))
+        raise ProviderError(str(failures.from_response(who, IN_STREAM, {}, text)), "final")
+    with _well_formed():
+        decoder.whole(json.loads(text))
 
 
-def _decoded(step: Callable[[], Any]) -> Any:
+@contextmanager
+def _explained(who: str, url: str) -> Iterator[None]:
+    """Turns a failure of the network or within a stream into a ProviderError."""
+    try:
+        yield
+    except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+        where = httpx2.URL(url).netloc.decode()
+        reason = str(error) or "timed out"
+        remedy = "Check that the server is running, and base_url, the network and any proxy."
+        raise ProviderError(f"Cannot reach {who} at {where}: {reason}. {remedy}", "passing") from None
+    except httpx2.SSEError:
+        raise ProviderError(f"{who} sent an event over {_LARGEST >> 20} MB. Check base_url.", "final") from None
+    except httpx2.HTTPError as error:
+        reason = str(error) or type(error).__name__
+        raise ProviderError(f"The connection to {who} broke: {reason}.", "passing") from None
+    except StreamError as error:
+        raise failures.from_response(who, IN_STREAM, {}, json.dumps(error.payload)) from None
+
+
+@contextmanager
+def _well_formed() -> Iterator[None]:
     """A reply in the wrong shape is the server's fault, whichever field it trips over."""
     try:
-        return step()
+        yield
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         message = f"The reply is not in this provider's format ({error!r}). Check provider and base_url."
         raise ProviderError(message, "passing") from None
+
+
+@contextmanager
+def _without_credentials(request: Outgoing) -> Iterator[None]:
+    """A server may quote the token that it refuses, and only the route knew that token."""
+    try:
+        yield
+    except ProviderError as error:
+        for name in _CREDENTIAL_HEADERS:
+            credential = request.headers.get(name, "").rpartition(" ")[2]
+            if len(credential) >= _SHORTEST_CREDENTIAL:
+                error.args = (str(error).replace(credential, WITHHELD),)
+        raise

@@ -1,0 +1,47 @@
+"""An error's body in one form, from any of the shapes that servers use."""
+
+import json
+from typing import Any
+
+from msgspec import Struct
+
+
+class ErrorReport(Struct, frozen=True):
+    message: str
+    codes: frozenset[str] = frozenset()  # its code, type and named status, in lower case
+    status: int | None = None  # the HTTP status that it names
+    details: str = ""  # more to search, but not to show
+    delay: str = ""  # the wait that it asks for, as in "3s"
+    daily: bool = False  # the quota that ran out is a day's
+    window: int | None = None
+
+
+def read_error(payload: Any) -> ErrorReport:
+    if isinstance(payload, list) and payload:
+        return read_error(payload[0])
+    if not isinstance(payload, dict):
+        return ErrorReport(str(payload))
+    inner = payload.get("error")
+    if inner and isinstance(inner, dict | list):
+        return read_error(inner)
+
+    message = str(payload.get("message") or inner or payload.get("detail") or json.dumps(payload))
+    metadata = payload.get("metadata")
+    if isinstance(metadata, dict) and metadata.get("raw"):
+        message += f" ({metadata['raw']})"  # what a gateway's upstream said
+
+    labels = [payload[name] for name in ("code", "type", "status", "status_code") if payload.get(name)]
+    statuses = [int(label) for label in map(str, labels) if label.isdecimal() and len(label) == 3]
+    details = payload.get("details")
+    listed = [item for item in details if isinstance(item, dict)] if isinstance(details, list) else []
+    details_text = json.dumps(details) if details else ""
+    window = payload.get("n_ctx")
+    return ErrorReport(
+        message=message,
+        codes=frozenset(str(label).lower() for label in labels),
+        status=next((status for status in statuses if 400 <= status < 600), None),
+        details=details_text,
+        delay=next((str(item["retryDelay"]) for item in listed if "retryDelay" in item), ""),
+        daily="PerDay" in message + details_text,
+        window=window if isinstance(window, int) and window > 0 else None,
+    )

@@ -1,0 +1,136 @@
+"""Where a request goes, and as whom.
+
+A dialect writes the body and knows nothing of this. The transport asks the provider's route before every attempt, so a
+route may refresh a token, sign the request or move a field of the body into the URL. None of that touches the prompt.
+
+To add a route, write a function from an `Account` to a `Route`, list it in `ROUTES`, and name it in a profile.
+"""
+
+from collections.abc import Callable, Mapping
+from pkgutil import resolve_name
+from typing import Protocol
+from urllib.parse import urlsplit, urlunsplit
+
+import msgspec
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+from keepwarm.config.settings import Settings
+from keepwarm.dialects import DIALECTS
+from keepwarm.errors import ConfigError
+from keepwarm.providers.profile import Profile
+
+# Each is imported only when a profile names it, so that a cloud's library costs other users nothing.
+ROUTES = {
+    "key": "keepwarm.providers.route:KeyRoute",
+}
+
+
+class NoProvider(ConfigError):
+    """Nothing says which provider to use, or its key is missing."""
+
+
+class Outgoing(Struct, frozen=True):
+    """One HTTP request, as it is about to leave."""
+
+    url: str
+    headers: dict[str, str]  # names in lower case
+    body: bytes
+
+    def __repr__(self) -> str:
+        return f"Outgoing({len(self.body)} bytes)"  # the headers hold the credentials
+
+    def with_headers(self, headers: Mapping[str, str]) -> "Outgoing":
+        return replace(self, headers=self.headers | {name.lower(): value for name, value in headers.items()})
+
+    def fields(self) -> dict[str, Raw]:
+        """The top level of the body. Each value keeps its exact bytes."""
+        return msgspec.json.decode(self.body, type=dict[str, Raw])
+
+    def with_fields(self, fields: Mapping[str, object]) -> "Outgoing":
+        return replace(self, body=msgspec.json.encode(fields))
+
+
+class Route(Protocol):
+    """Making a route must be cheap and must not use the network: it is done whenever settings are resolved."""
+
+    url: str  # where requests go, unless `prepare` changes it
+    headers: dict[str, str]  # those that never change; the user's own are laid over them
+
+    async def prepare(self, request: Outgoing) -> Outgoing:
+        """The request to send in place of this one. Raises ProviderError if there are no credentials to be had."""
+
+    async def renew(self, refused: Outgoing) -> bool:
+        """The provider answered this prepared request with 401. True if the next will carry new credentials."""
+
+
+class Account(Struct, frozen=True):
+    """All that a route is made from."""
+
+    provider: str
+    model: str
+    profile: Profile
+    settings: Settings
+    env: Mapping[str, str]
+
+    def __repr__(self) -> str:
+        return f"Account({self.provider})"  # the settings and the environment hold keys
+
+    @property
+    def key(self) -> str:
+        """The key in the settings, or else in one of the provider's variables. Empty if there is none."""
+        candidates = [self.settings.api_key, *(self.env.get(name, "") for name in self.profile.key_variables)]
+        return next(filter(None, candidates), "").strip()
+
+    @property
+    def base_url(self) -> str:
+        """The address in the settings, the provider's variable or the profile. Empty if there is none."""
+        return (self.settings.base_url or self.env.get(self.profile.url_variable) or self.profile.base_url).strip()
+
+    def url(self, path: str, base_url: str = "") -> str:
+        """`path` under the base address, whose query stays at the end."""
+        base_url = base_url or self.base_url
+        if not _is_address(base_url):
+            raise ConfigError(
+                f"{self.provider} needs an address such as http://127.0.0.1:8080/v1, "
+                f"but base_url is {base_url or 'not set'}. Set base_url in config.toml, or KEEPWARM_BASE_URL."
+            )
+        parts = urlsplit(base_url)
+        return urlunsplit(parts._replace(path=parts.path.rstrip("/") + path, fragment=""))
+
+
+class KeyRoute:
+    """A fixed address, and a fixed key in the header where the dialect expects it."""
+
+    def __init__(self, account: Account) -> None:
+        profile = account.profile
+        if not account.key and profile.key_variables and not profile.self_hosted:
+            raise NoProvider(
+                f"No API key for {account.provider}. Export {profile.key_variables[0]} or KEEPWARM_API_KEY, "
+                "or choose another provider with --provider."
+            )
+        dialect = DIALECTS[profile.dialect]
+        self.url = account.url(dialect.path)
+        self.headers = dialect.headers(account.key)
+
+    async def prepare(self, request: Outgoing) -> Outgoing:
+        return request
+
+    async def renew(self, refused: Outgoing) -> bool:
+        return False
+
+
+def route_for(account: Account) -> Route:
+    name = account.profile.route
+    if name not in ROUTES:
+        raise ConfigError(f"{account.provider} has the unknown route {name!r}. Use one of: {', '.join(ROUTES)}.")
+    make: Callable[[Account], Route] = resolve_name(ROUTES[name])
+    return make(account)
+
+
+def _is_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
+    except ValueError:
+        return False
