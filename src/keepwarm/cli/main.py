@@ -14,6 +14,7 @@ from keepwarm.version import __version__
 COMMANDS = {
     "demo": ("keepwarm.bench.demo", "watch the cache at work in this folder, with no key and no network"),
     "sessions": ("keepwarm.cli.sessions", "list stored sessions"),
+    "export": ("keepwarm.cli.export", "print a stored session as Markdown, or as a trajectory for Harbor"),
     "doctor": ("keepwarm.cli.doctor", "explain the cache misses of a session, or of any agent's log"),
     "watch": ("keepwarm.cli.watch", "record any agent's requests, and show its misses as they happen"),
     "report": ("keepwarm.cli.report", "write a page on where the money went"),

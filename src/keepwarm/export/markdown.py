@@ -1,0 +1,30 @@
+"""A conversation as Markdown."""
+
+import re
+from collections.abc import Iterator
+
+from keepwarm.display import safe
+from keepwarm.prompt.entries import Reply, Result, User
+from keepwarm.prompt.history import History
+
+
+def markdown(session_id: str, history: History) -> str:
+    """It is safe to print: control characters are spelled out."""
+    return safe("\n\n".join([f"# Session {session_id}", *_sections(history)])) + "\n"
+
+
+def _sections(history: History) -> Iterator[str]:
+    for change in history.branch:
+        if isinstance(change, User):
+            yield f"## You\n\n{change.text}"
+        elif isinstance(change, Reply) and change.text:
+            yield f"## Keepwarm\n\n{change.text}"
+        elif isinstance(change, Result):
+            call = history.call_of(change)
+            yield _fenced(f"{call.name} {call.arguments}\n\n{change.text}")
+
+
+def _fenced(text: str) -> str:
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * (longest_run + 3)
+    return f"{fence}text\n{text}\n{fence}"
