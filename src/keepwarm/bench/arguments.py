@@ -1,8 +1,15 @@
-"""Command-line options that several benchmarks share."""
+"""What the benchmarks' commands share: options, and progress on stderr."""
 
 import argparse
+import sys
 from collections.abc import Callable
 from contextlib import suppress
+
+from keepwarm.display import safe
+
+
+def tell(line: str) -> None:
+    print(safe(line), file=sys.stderr)
 
 
 def within(kind: Callable[[str], float], least: float, most: float) -> Callable[[str], float]:
@@ -12,7 +19,8 @@ def within(kind: Callable[[str], float], least: float, most: float) -> Callable[
         with suppress(ValueError):
             if least <= kind(text) <= most:
                 return kind(text)
-        raise argparse.ArgumentTypeError(f"give a {'whole ' * (kind is int)}number from {least:g} to {most:g}")
+        wanted = "a whole number" if kind is int else "a number"
+        raise argparse.ArgumentTypeError(f"give {wanted} from {least:g} to {most:g}")
 
     return parse
 

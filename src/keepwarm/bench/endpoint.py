@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from msgspec import Struct, ValidationError, convert
-from msgspec.structs import asdict, astuple
+from msgspec.structs import asdict
 
 from keepwarm.bench.caches import SIMULATORS, assumptions, simulator
 from keepwarm.bench.caches.base import TokenCounts, size
@@ -21,16 +21,13 @@ from keepwarm.bench.replies import RENDERINGS
 from keepwarm.bench.script import Call, Exchange, Fail, Say
 from keepwarm.bench.server import JSON, Server
 from keepwarm.errors import ConfigError
-from keepwarm.wire.blocks import MalformedRequest, blocks, compact
+from keepwarm.wire.blocks import Json, MalformedRequest, blocks, compact
 
 _MODEL = {"id": "simulated", "object": "model", "type": "model", "created": 1, "owned_by": "keepwarm"}
 
 
-class ReportingServer(Server):
-    log: BinaryIO | None = None
-    total = TokenCounts()
-    requests = 0
-    failed = 0
+class LongRunningServer(Server):
+    """Serves a real agent for as long as it likes. Each request is reported, and then forgotten."""
 
     def respond(self, request: Incoming) -> Response:
         """Agents also list models, count tokens and check that the host is up."""
@@ -46,24 +43,50 @@ class ReportingServer(Server):
     def answered(self, exchange: Exchange) -> None:
         with self._lock:
             self.exchanges.remove(exchange)
-            self.requests += 1
-            self.failed += exchange.status != 200
-            self.total = TokenCounts(*map(sum, zip(astuple(self.total), astuple(exchange.usage), strict=True)))
-            outcome = _counts(exchange.usage) if exchange.status == 200 else exchange.objection or "scripted failure"
-            line = f"{self.requests:>4} {exchange.dialect} {exchange.source} {exchange.status} {outcome}"
-            print("".join(c if c.isprintable() else "?" for c in line), flush=True)
-            if self.log and exchange.body:
-                usage = RENDERINGS[exchange.dialect].counts(exchange.usage) if exchange.status == 200 else None
-                record = {"time": time.time(), "request": exchange.body, "usage": usage}
-                record |= {"path": exchange.path.partition("?")[0], "status": exchange.status}
-                record |= {"source": exchange.source, "break": exchange.headers.get("x-cache-break")}
-                self.log.write(f"{json.dumps(record)}\n".encode())
-                self.log.flush()
+            self.report(exchange)
+
+    def report(self, exchange: Exchange) -> None:
+        raise NotImplementedError
+
+
+class PrintingServer(LongRunningServer):
+    log: BinaryIO | None = None
+    total = TokenCounts()
+    requests = 0
+    failed = 0
+
+    def report(self, exchange: Exchange) -> None:
+        self.requests += 1
+        self.total += exchange.usage
+        if exchange.status == 200:
+            outcome = _counts(exchange.usage)
+        else:
+            self.failed += 1
+            outcome = exchange.objection or "scripted failure"
+        line = f"{self.requests:>4} {exchange.dialect} {exchange.source} {exchange.status} {outcome}"
+        print("".join(c if c.isprintable() else "?" for c in line), flush=True)
+        if self.log and exchange.body:
+            self.log.write(f"{json.dumps(_record(exchange))}\n".encode())
+            self.log.flush()
+
+
+def _record(exchange: Exchange) -> Json:
+    """One line of a request log, as `doctor` reads it."""
+    usage = RENDERINGS[exchange.dialect].counts(exchange.usage) if exchange.status == 200 else None
+    return {
+        "time": time.time(),
+        "request": exchange.body,
+        "usage": usage,
+        "path": exchange.path.partition("?")[0],
+        "status": exchange.status,
+        "source": exchange.source,
+        "break": exchange.headers.get("x-cache-break"),
+    }
 
 
 def serve(args: argparse.Namespace) -> None:
     cache = simulator(args.cache, **dict(map(_assumption, args.assume)))
-    endpoint = ReportingServer(cache=cache, window=args.window, bind_signatures=args.bind_signatures)
+    endpoint = PrintingServer(cache=cache, window=args.window, bind_signatures=args.bind_signatures)
     if args.script:
         endpoint.will(*read_script(args.script))
     with contextlib.ExitStack() as stack:

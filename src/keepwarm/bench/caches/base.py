@@ -25,6 +25,15 @@ class TokenCounts(Struct, frozen=True):
     written_long: int = 0
     output: int = 0
 
+    def __add__(self, other: "TokenCounts") -> "TokenCounts":
+        return TokenCounts(
+            self.prompt + other.prompt,
+            self.read + other.read,
+            self.written + other.written,
+            self.written_long + other.written_long,
+            self.output + other.output,
+        )
+
 
 class ReceivedPrompt(Struct, frozen=True):
     """A request at the time of its arrival, in seconds. Simulators have no other clock."""
