@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from keepwarm.errors import ToolError
-from keepwarm.workspace import web
+from keepwarm.workspace import pages, web
 
 GZIP = "Content-Encoding: gzip"
 
@@ -64,6 +64,30 @@ async def test_a_page_becomes_lean_text_with_its_links(serve):
     )
 
 
+@pytest.mark.parametrize(
+    ("body", "charset"),
+    [
+        ("<p>天气".encode(), "base64"),
+        ("<p>天气".encode(), "no-such"),
+        ("<p>天气".encode("utf-16"), "latin-1"),
+        ("<p>天气".encode("gbk"), "gb2312"),
+        ('<meta charset="gbk"><p>天气'.encode("gbk"), ""),
+        ('<meta charset="gbk"><p>天气'.encode(), "utf-8"),
+        ('<meta charset="utf-16"><p>天气'.encode(), "idna"),
+        ('<?xml version="1.0" encoding="gbk"?><html><p>天气</p></html>'.encode("gbk"), ""),
+    ],
+)
+async def test_the_charset_is_settled_as_a_browser_would(serve, body, charset):
+    site = await serve(body, f"Content-Type: text/html; charset={charset}")
+    assert await web.fetch(site.url, anywhere) == "天气"
+
+
+@pytest.mark.parametrize("tag", ["p", "li", "div", "font"])
+async def test_thousands_of_tags_left_open_lose_no_text(serve, tag):
+    site = await serve(f"<{tag}>word ".encode() * 3_000, "Content-Type: text/html")
+    assert (await web.fetch(site.url, anywhere)).count("word") == 3_000
+
+
 async def test_each_host_of_a_redirect_is_asked_about_before_it_is_contacted(serve):
     second = await serve(b'{"ok": true}', "Content-Type: application/json")
     first = await serve(b"", f"Location: {second.url}", status="302 Found")
@@ -105,6 +129,12 @@ async def test_what_is_no_web_address_is_refused_before_anyone_is_asked(url):
 
     with pytest.raises(ToolError, match="not a web address"):
         await web.fetch(url, never)
+
+
+async def test_a_page_of_too_many_tags_is_cut(serve, monkeypatch):
+    monkeypatch.setattr(pages, "MOST_TAGS", 2)
+    site = await serve(b"<p>one</p><p>two</p><p>three</p>", "Content-Type: text/html")
+    assert (await web.fetch(site.url, anywhere)).startswith("one\n\ntwo\n\n[The page is cut here")
 
 
 async def test_an_endless_page_is_cut(serve):

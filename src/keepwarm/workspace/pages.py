@@ -1,96 +1,87 @@
-"""HTML as lean text: headings, lists, tables, code and links, in the manner of Markdown."""
+"""A web page's bytes as text, and its HTML as lean Markdown."""
 
 import re
-from contextlib import suppress
-from html.parser import HTMLParser
+import warnings
+from itertools import islice
 from urllib.parse import urljoin
 
-_UNSEEN = {"script", "style", "noscript", "template", "svg", "iframe", "select", "nav"}
-_PARAGRAPHS = {"p", "title", "table", "ul", "ol", "dl", "blockquote", "section", "article", "hr", "figure"}
-_LINES = {"br", "div", "tr", "dt", "dd", "li", "header", "footer", "main", "summary", "caption"}
-_HEADINGS = {f"h{level}": "#" * level + " " for level in range(1, 7)}
+import webencodings
+from bs4 import BeautifulSoup, Tag
+from bs4.dammit import EncodingDetector
+from markdownify import MarkdownConverter
+
+MOST_TAGS = 50_000
+_UNSEEN = ["script", "style", "noscript", "template", "svg", "iframe", "select", "nav", "img", "video"]
+
+
+class _Converter(MarkdownConverter):
+    """Tables are plain rows of cells: that takes fewer tokens, and the library's way is quadratic in the rows."""
+
+    def convert_td(self, cell: Tag, text: str, parent_tags: set[str]) -> str:
+        return text.strip() + " | "
+
+    convert_th = convert_td
+
+    def convert_tr(self, row: Tag, text: str, parent_tags: set[str]) -> str:
+        return text.removesuffix(" | ") + "\n"
+
+
+_MARKDOWN = _Converter(
+    heading_style="atx",
+    bullets="-",
+    strip=["b", "strong", "i", "em"],
+    escape_asterisks=False,
+    escape_underscores=False,
+    wrap=True,
+    wrap_width=None,
+)
+
+
+def decoded(body: bytes, charset: str | None, is_html: bool) -> str:
+    """A byte order mark decides, then the header's charset, then the page's own, and last UTF-8.
+
+    As in a browser, a charset that is not an encoding of the web is passed over.
+    """
+    encoding = webencodings.lookup(charset or "")
+    if encoding is None:
+        declared = EncodingDetector.find_declared_encoding(body, is_html) or ""
+        if not declared.startswith("utf-16"):  # It was just read as ASCII, so that cannot be true.
+            encoding = webencodings.lookup(declared)
+    text: str = webencodings.decode(body, encoding or webencodings.UTF8)[0]
+    return text
+
+
+def shortened(html: str) -> str:
+    """The page up to the limit on tags, by which the time to convert it goes."""
+    first_too_many = next(islice(re.finditer("<[A-Za-z]", html), MOST_TAGS, None), None)
+    return html[: first_too_many.start()] if first_too_many else html
 
 
 def readable(html: str, url: str) -> str:
     """The text of a page, with its links made absolute."""
-    page = _Page(url)
-    with suppress(AssertionError):  # how the parser rejects a malformed <![ section; the text so far stands
-        page.feed(html)
-        page.close()
-    return "".join(page.pieces).strip()
+    with warnings.catch_warnings(action="ignore"):  # advice to programmers, such as that the page looks like XML
+        page = BeautifulSoup(html, "lxml")
+    for element in page.find_all(_UNSEEN):
+        element.decompose()
+    for title in page.find_all("title"):
+        title.name = "p"
+    for numbered in page.find_all("ol"):
+        numbered.name = "ul"  # The library numbers each item by counting those before it, which is quadratic.
+    for link in page.find_all("a"):
+        link.attrs = {"href": _target(url, str(link.get("href", "#")))}
+    try:
+        markdown = _MARKDOWN.convert_soup(page)
+    except RecursionError:  # Hundreds of tags were left open.
+        return page.get_text("\n", strip=True)
+    return re.sub(r"\n\n(?: \n+)+", "\n\n", markdown).strip()  # The space between two blocks is no paragraph.
 
 
-class _Page(HTMLParser):
-    def __init__(self, url: str) -> None:
-        super().__init__()
-        self.pieces: list[str] = []
-        self._url = url
-        self._unseen = self._preformatted = 0
-        self._link = ""
-        # Held back until text follows, so that empty elements leave no trace.
-        self._breaks, self._space, self._opening = 0, "", ""
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._unseen += tag in _UNSEEN
-        if self._unseen:
-            return
-        self._break(tag)
-        if tag == "pre":
-            self._opening += "```\n"
-            self._preformatted += 1
-        elif tag in _HEADINGS or tag == "li":
-            self._opening = _HEADINGS.get(tag, "- ")
-        elif tag in ("td", "th"):
-            self._space = " | "
-        elif self._preformatted:
-            return
-        elif tag == "code":
-            self._opening += "`"
-        elif tag == "a" and (link := self._target(dict(attrs).get("href") or "#")):
-            self._link = link
-            self._opening += "["
-
-    def handle_endtag(self, tag: str) -> None:
-        if self._unseen:
-            self._unseen -= tag in _UNSEEN
-            return
-        if tag == "pre" and self._preformatted:
-            self._preformatted -= 1
-            self._end("```\n", "```" if self.pieces and self.pieces[-1].endswith("\n") else "\n```")
-        elif tag == "code" and not self._preformatted:
-            self._end("`", "`")
-        elif tag == "a" and self._link:
-            self._end("[", f"]({self._link})")
-            self._link = ""
-        elif tag in _HEADINGS or tag == "li":
-            self._opening = ""
-        self._break(tag)
-
-    def handle_data(self, data: str) -> None:
-        if self._unseen:
-            return
-        text = data if self._preformatted else re.sub(r"\s+", " ", data)
-        words = text if self._preformatted else text.strip()
-        if not text.startswith(words) or not words:
-            self._space = self._space or " "
-        if words:
-            self.pieces += ["\n" * self._breaks or self._space, self._opening, words]
-            self._breaks, self._space, self._opening = 0, "" if text.endswith(words) else " ", ""
-
-    def _break(self, tag: str) -> None:
-        wanted = 2 if tag in _PARAGRAPHS or tag in _HEADINGS or tag == "pre" else int(tag in _LINES)
-        self._breaks = max(self._breaks, wanted)
-
-    def _end(self, opening: str, closing: str) -> None:
-        if self._opening.endswith(opening):
-            self._opening = self._opening.removesuffix(opening)
-        else:
-            self.pieces.append(closing)
-
-    def _target(self, href: str) -> str:
-        """Where a link leads, or nothing if that is not another web page."""
-        try:
-            target = urljoin(self._url, href.strip())
-        except ValueError:
-            return ""
-        return target if target.startswith(("http://", "https://")) and not href.startswith("#") else ""
+def _target(url: str, href: str) -> str:
+    """Where a link leads, or nothing if that is not another web page."""
+    if href.startswith("#"):
+        return ""
+    try:
+        target = urljoin(url, href.strip())
+    except ValueError:
+        return ""
+    return target if target.startswith(("http://", "https://")) else ""

@@ -9,7 +9,7 @@ import httpx2
 
 from keepwarm.errors import ToolError
 from keepwarm.version import __version__
-from keepwarm.workspace.pages import readable
+from keepwarm.workspace.pages import decoded, readable, shortened
 
 _MOST_REDIRECTS = 5
 _MOST_SECONDS = 30.0
@@ -32,7 +32,8 @@ async def fetch(url: str, permit: Callable[[str], Awaitable[None]]) -> str:
         target = url
         for _ in range(_MOST_REDIRECTS + 1):
             address = _address(target)
-            if (host := address.netloc.decode()) not in permitted:
+            host = address.netloc.decode()
+            if host not in permitted:
                 await permit(host)
                 permitted.add(host)
             started = clock()  # the time that the user takes to answer does not count
@@ -67,12 +68,16 @@ async def _text(response: httpx2.Response) -> str:
     if not (kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS)):
         raise ToolError(f"{response.url} is {kind}, not text. Download it with a command if you need it.")
     body = await _body(response)
-    text = body[:_MOST_BYTES].decode(response.encoding or "utf-8", errors="replace").removeprefix("\ufeff")
+    is_html = "html" in kind
+    text = decoded(body[:_MOST_BYTES], response.charset_encoding, is_html)
     if "\0" in text:
         raise ToolError(f"{response.url} is binary, not text. Download it with a command if you need it.")
-    if "html" in kind:
-        text = await asyncio.to_thread(readable, text, str(response.url))
-    if len(body) > _MOST_BYTES or len(text) > _MOST_CHARACTERS:
+    is_cut = len(body) > _MOST_BYTES
+    if is_html:
+        html = shortened(text)
+        is_cut = is_cut or len(html) < len(text)
+        text = await asyncio.to_thread(readable, html, str(response.url))
+    if is_cut or len(text) > _MOST_CHARACTERS:
         return f"{text[:_MOST_CHARACTERS]}\n\n[The page is cut here. Download it with a command for the rest.]"
     return text if text.strip() else "[The page has no text. It may need JavaScript.]"
 
