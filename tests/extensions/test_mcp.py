@@ -298,6 +298,17 @@ def test_no_server_outlives_keepwarm(project, server, tmp_path, killed):
     wait_for(lambda: not any(map(is_running, pids.read_text().split())))
 
 
+async def test_a_server_that_floods_its_log_fills_no_disk_and_its_last_words_are_kept(project, server):
+    script = "yes noise | head -c 20000000 >&2; echo out of cheese >&2; exit 3"
+    configure(project, s={"command": "sh", "args": ["-c", script]})
+    server.will(use("s__echo"), "Done.")
+    await project.agent().turn("Go")
+    assert "status 3" in notices(project) and "out of cheese" in notices(project)
+    (log,) = project.data.rglob("mcp-s.log")
+    assert log.stat().st_size <= 2 << 20
+    assert log.read_text().startswith("[Earlier output was dropped") and log.read_text().endswith("out of cheese\n")
+
+
 def test_a_server_that_floods_leaves_no_traceback_at_exit(project, server):
     configure(project, s={"command": "yes"})
     server.will(use("s__echo"))

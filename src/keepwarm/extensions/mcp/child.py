@@ -6,6 +6,7 @@ import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from keepwarm import posix
 from keepwarm.errors import KeepwarmError
@@ -13,35 +14,65 @@ from keepwarm.extensions.mcp.config import Spec
 from keepwarm.private import open_for_append
 from keepwarm.prompt.admit import clean
 from keepwarm.prompt.entries import Json
+from keepwarm.workspace.encoding import decode
 from keepwarm.workspace.text import clip, reason
 from keepwarm.workspace.watchdog import watchdog
 
 LARGEST_MESSAGE = 64 << 20
+LARGEST_LOG = 2 << 20
+_KEPT_OF_LOG = 64 << 10  # bytes, when a full log begins again
 _MOST_NOISE = 10_000  # lines in a row
 _GRACE = 0.5  # seconds to end after its input closes, and as many after SIGTERM
+
+
+class _ErrorLog:
+    """A server's stderr, in a file that begins again with its newest part whenever it is full."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._newest = b""
+
+    async def follow(self, stream: asyncio.StreamReader) -> None:
+        while data := await stream.read(LARGEST_LOG):
+            self._newest = (self._newest + data)[-_KEPT_OF_LOG:]
+            # A full disk or a closed file must not stop the reading, or the server would block.
+            with suppress(OSError, ValueError):
+                self._write(data)
+
+    def last_line(self) -> str:
+        lines = decode(self._newest).strip().splitlines()
+        return clip(lines[-1], 200) if lines else ""
+
+    def _write(self, data: bytes) -> None:
+        if os.fstat(self._file.fileno()).st_size + len(data) > LARGEST_LOG:
+            self._file.truncate(0)
+            data = f"[Earlier output was dropped at {LARGEST_LOG >> 20} MB.]\n".encode() + self._newest
+        self._file.write(data)
 
 
 class Child:
     """Messages go in and out a line at a time."""
 
-    def __init__(self, process: asyncio.subprocess.Process, log: Path, logged: int) -> None:
-        assert process.stdin and process.stdout
+    def __init__(self, process: asyncio.subprocess.Process, log: _ErrorLog) -> None:
+        assert process.stdin and process.stdout and process.stderr
         self.inbox: asyncio.Queue[Json] = asyncio.Queue()
-        self._process, self._stdin, self._stdout = process, process.stdin, process.stdout
-        self._log, self._logged = log, logged  # its lines begin at that offset
+        self._process = process
+        self._stdin = process.stdin
+        self._stdout = process.stdout
+        self._log = log
+        self._logging = asyncio.create_task(log.follow(process.stderr))
 
     @classmethod
     @asynccontextmanager
     async def running(cls, spec: Spec, root: Path, env: Mapping[str, str], log: Path) -> AsyncIterator["Child"]:
-        with open(open_for_append(log), "ab") as errors:
-            logged = errors.tell()
+        with open(open_for_append(log), "ab", buffering=0) as log_file:
             try:
                 process = await asyncio.create_subprocess_exec(
                     spec.command,
                     *spec.args,
                     stdin=asyncio.subprocess.PIPE,
                     stdout=asyncio.subprocess.PIPE,
-                    stderr=errors,
+                    stderr=asyncio.subprocess.PIPE,
                     cwd=root / spec.cwd,
                     env={**env, **{name: str(value) for name, value in spec.env.items()}},
                     limit=LARGEST_MESSAGE,
@@ -49,12 +80,12 @@ class Child:
                 )
             except (OSError, ValueError) as error:
                 raise KeepwarmError(f"{getattr(error, 'filename', None) or spec.command}: {reason(error)}") from None
-        watchdog.watch(process.pid)
-        child = cls(process, log, logged)
-        try:
-            yield child
-        finally:
-            await child._stop()
+            watchdog.watch(process.pid)
+            child = cls(process, _ErrorLog(log_file))
+            try:
+                yield child
+            finally:
+                await child._stop()
 
     def send(self, message: str) -> None:
         if not self._stdin.is_closing():
@@ -75,9 +106,9 @@ class Child:
                 on_noise(clip(line.strip(), 120))
         await self._wait()
         status = self._process.returncode
-        raise KeepwarmError(
-            ("it closed its output" if status is None else f"it exited with status {status}") + self._last_words()
-        )
+        ending = "it closed its output" if status is None else f"it exited with status {status}"
+        last_words = self._log.last_line()
+        raise KeepwarmError(f"{ending} ({last_words})" if last_words else ending)
 
     async def end_orphans(self) -> None:
         """Once the server is dead, end its children. They may hold its output open, and so hide its death."""
@@ -87,15 +118,9 @@ class Child:
 
     async def _line(self) -> str:
         try:
-            return (await self._stdout.readline()).decode("utf-8-sig", "replace")
+            return decode(await self._stdout.readline())
         except ValueError:
             raise KeepwarmError(f"it sent a message of more than {LARGEST_MESSAGE >> 20} MB") from None
-
-    def _last_words(self) -> str:
-        with suppress(OSError, IndexError), self._log.open("rb") as file:
-            file.seek(max(self._logged, os.fstat(file.fileno()).st_size - 2_000))
-            return f" ({clip(file.read().decode(errors='replace').strip().splitlines()[-1], 200)})"
-        return ""
 
     async def _wait(self) -> None:
         with suppress(TimeoutError):
@@ -118,6 +143,7 @@ class Child:
             watchdog.forget(self._process.pid)
         await self._wait()
         reading.cancel()
+        self._logging.cancel()
 
 
 def _message(line: str) -> Json | None:
