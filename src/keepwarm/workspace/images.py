@@ -1,104 +1,130 @@
-"""Images for the model. Whatever a provider would refuse is refused here, before it can enter the history."""
+"""Images for the model. Before one enters the history, it is scaled down or refused if a provider would refuse it."""
 
 import base64
-import struct
-import zlib
+import io
+import warnings
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from keepwarm.errors import ToolError
+from keepwarm.prompt.entries import Image
 from keepwarm.workspace.text import opened
 
-MAX_BASE64 = 5 * 1024 * 1024
-MAX_SIDE = 8000
+if TYPE_CHECKING:
+    from PIL.Image import Image as Pixels
+
+MAX_FILE_BYTES = 64 << 20
+MAX_PIXELS = 100_000_000
+MAX_BASE64 = 5 << 20
+# Anthropic takes 8,000 pixels a side, but only this many once a request holds over 20 images. An image cannot be
+# scaled again later without breaking the prefix.
+MAX_SIDE = 2_000
+
 _MAX_BYTES = MAX_BASE64 // 4 * 3
-_JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
+_SENT_AS_THEY_ARE = ("PNG", "JPEG", "GIF", "WEBP")
+_FORMATS = (*_SENT_AS_THEY_ARE, "BMP", "TIFF")
+
+
+class Picture(Struct, frozen=True):
+    """An image that can be sent."""
+
+    image: Image
+    remark: str = ""  # how it differs from the original, to follow its name: ", scaled down from …"
 
 
 def looks_like_image(path: Path) -> bool:
-    """Whether the name is that of an image in a format that providers take."""
-    return path.suffix.lower() in (".png", ".jpg", ".jpeg", ".gif", ".webp")
+    return path.suffix.lower() in _SUFFIXES
 
 
 def load_image(path: Path, name: str) -> tuple[str, str]:
-    """The media type, by content and not by name, and the image in base64."""
-    with opened(path, name) as file:
-        return check_image(file.read(_MAX_BYTES + 1), name)
+    image = load(path, name).image
+    return image.media_type, image.data
 
 
 def check_image(data: bytes, name: str) -> tuple[str, str]:
-    """As `load_image`, for an image that is not in a file."""
-    if data.startswith(b"\x89PNG\r\n\x1a\n"):
-        kind, measure = "png", _png_size
-    elif data.startswith(b"\xff\xd8\xff"):
-        kind, measure = "jpeg", _jpeg_size
-    elif data.startswith((b"GIF87a", b"GIF89a")):
-        kind, measure = "gif", _gif_size
-    elif data.startswith(b"RIFF") and data[8:12] == b"WEBP":
-        kind, measure = "webp", _webp_size
-    else:
-        found = f"it begins with {repr(data[:40])[1:]}" if data else "it is empty"
-        raise ToolError(f"{name} is not a PNG, JPEG, GIF or WebP image: {found}. Inspect it with a shell command.")
-    if len(data) > _MAX_BYTES:
-        raise ToolError(f"{name} is past the limit for images, {MAX_BASE64 >> 20} MB in base64. Read a smaller copy.")
+    image = fit(data, name).image
+    return image.media_type, image.data
+
+
+def load(path: Path, name: str) -> Picture:
+    """The image in a file, which messages call `name`."""
+    with opened(path, name) as file:
+        return fit(file.read(MAX_FILE_BYTES + 1), name)
+
+
+def fit(data: bytes, name: str) -> Picture:
+    """The same bytes if providers take them, and otherwise a smaller copy. The content decides the media type."""
+    from PIL.Image import DecompressionBombError
+
+    if len(data) > MAX_FILE_BYTES:
+        raise ToolError(f"{name} is past the limit for images, {MAX_FILE_BYTES >> 20} MB. Use a smaller copy.")
     try:
-        width, height = measure(data)
-        _check(width > 0 and height > 0)
-    except (ValueError, IndexError, struct.error):
-        raise ToolError(f"{name} is a truncated or damaged {kind.upper()} image. Create or fetch it again.") from None
-    if max(width, height) > MAX_SIDE:
-        raise ToolError(f"{name} is {width}x{height} pixels, past the limit of {MAX_SIDE} a side. Read a smaller copy.")
-    return f"image/{kind}", base64.b64encode(data).decode()
+        with warnings.catch_warnings(action="ignore"):
+            return _fit(data)
+    except (DecompressionBombError, MemoryError):
+        raise ToolError(f"{name} is past the limit for images, {MAX_PIXELS:,} pixels. Use a smaller copy.") from None
+    except Exception as error:  # Pillow has no one class for a file that it cannot read.
+        found = f"it begins with {repr(data[:40])[1:]}" if data else "it is empty"
+        raise ToolError(
+            f"{name} is not a PNG, JPEG, GIF, WebP, BMP or TIFF image, or is truncated or damaged: {found}. "
+            "Create or fetch it again."
+        ) from error
 
 
-def _check(sound: bool) -> None:
-    if not sound:
-        raise ValueError
+def _fit(data: bytes) -> Picture:
+    import PIL.Image
+
+    PIL.Image.open(io.BytesIO(data), formats=_FORMATS).verify()  # This uses the image up, so it is opened twice.
+    pixels = PIL.Image.open(io.BytesIO(data), formats=_FORMATS)
+    if pixels.width * pixels.height > MAX_PIXELS:
+        raise PIL.Image.DecompressionBombError
+    kind = "JPEG" if pixels.format == "MPO" else str(pixels.format)  # Phones save a JPEG with further pictures in it.
+    if kind in _SENT_AS_THEY_ARE and max(pixels.size) <= MAX_SIDE and len(data) <= _MAX_BYTES:
+        pixels.load()
+        return Picture(_image(kind, data))
+    return _smaller_copy(pixels, is_photograph=kind == "JPEG")
 
 
-def _png_size(data: bytes) -> tuple[int, int]:
-    position, chunks = 8, [b""]
-    while chunks[-1] != b"IEND":
-        length, chunk = struct.unpack_from(">I4s", data, position)
-        end = position + 8 + length
-        _check(struct.unpack_from(">I", data, end)[0] == zlib.crc32(data[position + 4 : end]))
-        chunks.append(chunk)
-        position = end + 4
-    _check(chunks[1] == b"IHDR" and b"IDAT" in chunks)
-    return struct.unpack_from(">II", data, 16)
+def _smaller_copy(pixels: "Pixels", is_photograph: bool) -> Picture:
+    from PIL.ImageOps import exif_transpose
+
+    exif_transpose(pixels, in_place=True)  # The copy will not say which way is up.
+    original = pixels.size
+    if pixels.mode.startswith("I;16"):
+        pixels = pixels.convert("I").point(lambda level: level / 256).convert("L")
+    mode = "RGBA" if pixels.has_transparency_data else "RGB"
+    if pixels.mode not in (mode, "L"):
+        pixels = pixels.convert(mode)
+    pixels.thumbnail((MAX_SIDE, MAX_SIDE))
+    remark = ""
+    if pixels.size != original:
+        remark = f", scaled down from {original[0]}x{original[1]} to {pixels.width}x{pixels.height}"
+    if not is_photograph:
+        lossless = _saved(pixels, "PNG")
+        if len(lossless) <= _MAX_BYTES:
+            return Picture(_image("PNG", lossless), remark)
+    # At this quality even noise stays under a byte a pixel, which is within the limit.
+    return Picture(_image("JPEG", _saved(_on_white(pixels), "JPEG", quality=80)), remark)
 
 
-def _jpeg_size(data: bytes) -> tuple[int, int]:
-    position, width, height = 2, 0, 0
-    while (marker := data[position + 1]) != 0xDA:  # The pixels begin.
-        _check(data[position] == 0xFF)
-        if marker in _JPEG_FRAMES:
-            height, width = struct.unpack_from(">HH", data, position + 5)
-        position += 1 if marker == 0xFF else 2 + struct.unpack_from(">H", data, position + 2)[0]
-    _check(data.find(b"\xff\xd9", position) >= 0)
-    return width, height
+def _on_white(pixels: "Pixels") -> "Pixels":
+    import PIL.Image
+
+    if pixels.mode != "RGBA":
+        return pixels
+    paper = PIL.Image.new("RGB", pixels.size, "white")
+    paper.paste(pixels, mask=pixels)
+    return paper
 
 
-def _gif_size(data: bytes) -> tuple[int, int]:
-    def palette(flags: int) -> int:
-        return 6 << (flags & 7) if flags & 0x80 else 0
-
-    position = 13 + palette(data[10])
-    while (block := data[position : position + 1]) != b";":
-        _check(block in (b"!", b","))
-        position += 2 if block == b"!" else 11 + palette(data[position + 9])
-        while data[position]:
-            position += data[position] + 1
-        position += 1
-    return struct.unpack_from("<HH", data, 6)
+def _saved(pixels: "Pixels", kind: str, **options: int) -> bytes:
+    buffer = io.BytesIO()
+    pixels.save(buffer, kind, icc_profile=None, comment=b"", **options)
+    return buffer.getvalue()
 
 
-def _webp_size(data: bytes) -> tuple[int, int]:
-    _check(len(data) >= struct.unpack_from("<I", data, 4)[0] + 8)
-    if data[12:16] == b"VP8X":
-        return int.from_bytes(data[24:27], "little") + 1, int.from_bytes(data[27:30], "little") + 1
-    if data[12:16] == b"VP8L":
-        (bits,) = struct.unpack_from("<I", data, 21)
-        return (bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1
-    _check(data[12:16] == b"VP8 ")
-    width, height = struct.unpack_from("<HH", data, 26)
-    return width & 0x3FFF, height & 0x3FFF
+def _image(kind: str, data: bytes) -> Image:
+    return Image(f"image/{kind.lower()}", base64.b64encode(data).decode())
