@@ -17,7 +17,13 @@ class ToolError(KeepwarmError):
 
 def nearest(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence that suggests what was meant, with a space before it; empty if nothing is close."""
-    from difflib import get_close_matches
-
-    close = get_close_matches(word, list(known), n=1, cutoff=likeness)
+    close = similar(word, known, likeness)
     return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def similar(word: str, known: Iterable[str], likeness: float) -> list[str]:
+    """Up to three known words, the closest first. `likeness` runs from 0 to 1."""
+    from rapidfuzz import fuzz, process
+
+    found = process.extract(word, sorted(known), scorer=fuzz.ratio, limit=3, score_cutoff=100 * likeness)
+    return [choice for choice, _score, _index in found]

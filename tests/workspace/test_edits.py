@@ -19,6 +19,7 @@ def write(data, content):
     ("before", "old", "new", "after"),
     [
         (b"a\r\nb\r\nc\r\n", "a\nb", "a\nx\nb", b"a\r\nx\r\nb\r\nc\r\n"),
+        (b"a\rb\rc\r", "a\nb", "a\nx\nb", b"a\rx\rb\rc\r"),
         (b"a\r\nb\r\n", "a\r\nb", "x\r\ny", b"x\r\ny\r\n"),
         (b"a\r\nb\nc\r\nd\n", "a\nb\nc\nd\n", "a\nB\nc\nd\n", b"a\r\nB\nc\r\nd\n"),
         (b"a\r\nb\nc\r\nd\n", "a\nb\nc\nd\n", "a\nc\nd\n", b"a\r\nc\r\nd\n"),
@@ -40,9 +41,12 @@ def test_an_edit_keeps_every_byte_that_it_does_not_mean_to_change(before, old, n
 def test_the_second_byte_of_a_character_is_not_taken_for_a_backslash(encoding, character):
     assert character.encode(encoding).endswith(b"\\")
     before = f"# {character}\na\\b\n".encode(encoding)
-    assert edit(before, "\\", "/", every=True).after.data == f"# {character}\na/b\n".encode(encoding)
+    assert edit(before, "a\\", "a/").after.data == f"# {character}\na/b\n".encode(encoding)
+    for old, new in [("\\", "/"), ("\\\na", "\na"), ("# \ufffd", "#"), ("# \ufffd\\\n", "# \ufffd/\n")]:
+        with pytest.raises(ToolError, match="half of a two-byte character"):
+            edit(before, old, new, every=True)
     with pytest.raises(ToolError, match="half of a two-byte character"):
-        edit(before, "\\\na", "\na")
+        write(before, "# \ufffd/\na/b\n")
 
 
 @pytest.mark.parametrize(
@@ -120,6 +124,7 @@ def test_splices_lead_from_the_old_lines_to_the_new(pieces, start, length, new):
     [
         (b"\xef\xbb\xbfa\r\n", "x\ny\n", b"\xef\xbb\xbfx\r\ny\r\n"),
         (b"a\n", "x\r\n", b"x\n"),
+        (b"a\rb\r", "x\ny\n", b"x\ry\r"),
         (b"", "x\r\n", b"x\r\n"),
         (b"a\r\nb\nc\r\n", "a\nb\nc\nd\n", b"a\r\nb\nc\r\nd\r\n"),
         ("\ufeffa\r\n".encode("utf-16-le"), "é\n", "\ufeffé\r\n".encode("utf-16-le")),

@@ -67,9 +67,18 @@ async def test_a_glob_narrows_the_files(tmp_path, find, where, glob, names):
     assert (await find(None, where, glob)).split() == names.split()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-async def test_a_file_saved_on_windows_matches_like_any_other(tmp_path, find, encoding):
-    create(tmp_path, {"a": "café 1\r\nno\r\ncafé 2\r\n".encode(encoding)})
+async def test_brackets_in_a_glob_are_a_class_or_part_of_a_name(tmp_path, find):
+    create(tmp_path, dict.fromkeys(["app/[id]/page.tsx", "a1.c", "a2.c", "a3.c"], ""))
+    assert await find(None, ".", "app/[id]/*") == "app/[id]/page.tsx"
+    assert await find(None, ".", "a[12].c") == "a1.c\na2.c"
+    with pytest.raises(ToolError, match="1,000 alternatives"):
+        await find(None, ".", "{a,b}" * 30)
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+async def test_a_file_matches_the_same_however_it_was_saved(tmp_path, find, encoding, ending):
+    create(tmp_path, {"a": f"café 1{ending}no{ending}café 2{ending}".encode(encoding)})
     assert await find(r"^café \d$") == "a\n1:café 1\n3:café 2"
 
 
@@ -123,7 +132,26 @@ async def test_a_runaway_pattern_is_stopped_while_the_loop_goes_on(tmp_path, fin
 
 
 RULES = ["*", "*.x", "a", "a/", "/a", "a/*", "a/**", "**/b", "a/b", "b/", "*/", "f.[xy]", "a/**/f.x", "?", "/f.x"]
-RULES += ["**", "a/**/", "f.[!x]", "[[:alpha:]]", "[z-a]", "*f*.*", "f\\.x  ", "#a", "*/*/", "[a"]
+RULES += [
+    "**",
+    "a/**/",
+    "f.[!x]",
+    "[[:alpha:]]",
+    "[z-a]",
+    "*f*.*",
+    "f\\.x  ",
+    "#a",
+    "*/*/",
+    "[a",
+    "a/**/*",
+    "/**",
+    "a**",
+    "**.x",
+    "\\a",
+    "[^b]",
+    "{a,b}",
+    "a/**/b/",
+]
 LINES = st.lists(st.sampled_from(RULES + [f"!{rule}" for rule in RULES]), max_size=4).map("\n".join)
 
 

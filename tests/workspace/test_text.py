@@ -11,7 +11,7 @@ from keepwarm.workspace import text
 from keepwarm.workspace.text import MAX_BYTES, TooLarge, clip, load, parse, window
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, ending):
     path = tmp_path / "a.txt"

@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import msgspec
 
@@ -49,21 +49,23 @@ class Config(msgspec.Struct, frozen=True):
 
     def settings(self, resumed: Layer | None = None, chosen: Layer | None = None) -> Settings:
         """`resumed` is what a stored session last used; `chosen`, what the user has picked since this run began."""
-        layers = [*self.files, resumed or {}, *self.given, chosen or {}]
-        provider = next((layer["provider"] for layer in reversed(layers) if layer.get("provider")), None)
-        # A key or an address saved for one provider must not be used with another.
-        saved = len(layers) - 1 if chosen else len(self.files) + 1
+        saved = [*self.files, resumed or {}]
+        layers = [*saved, *self.given, chosen or {}]
+        named = [layer["provider"] for layer in layers if layer.get("provider")]
+        provider = named[-1] if named else None
         flat: Layer = {}
         meant_for = None
         for index, layer in enumerate(layers):
             meant_for = layer.get("provider") or meant_for
-            # The environment's key may follow a flag to another provider, but only at the address given with it.
-            foreign = meant_for not in (None, provider) and (
-                index < saved or ("base_url" not in layer and "provider" in layer)
-            )
+            # A key or an address that was saved for one provider must not be used with another. The environment's
+            # key may follow a flag to another provider, but only at the address given with it.
+            is_earlier_choice = index < len(saved) or bool(chosen)
+            has_vendor_address = "provider" in layer and "base_url" not in layer
+            is_foreign = meant_for not in (None, provider) and (is_earlier_choice or has_vendor_address)
             for key, value in layer.items():
-                if not (foreign and key in _OF_ONE_PROVIDER):
-                    flat[key] = _combined(key, flat[key], value) if key in flat else value
+                if is_foreign and key in _OF_ONE_PROVIDER:
+                    continue
+                flat[key] = _combined(key, flat[key], value) if key in flat else value
         return msgspec.convert(nested(flat), Settings, strict=False)
 
     def mistyped(self) -> Iterator[str]:
@@ -71,7 +73,10 @@ class Config(msgspec.Struct, frozen=True):
         known = {variable(key).removeprefix("KEEPWARM_") for key in _KEYS} | {"HOME"}
         for name in self.env:
             own = name.removeprefix("KEEPWARM_")
-            if own != name and own not in known and (hint := nearest(own, known, 0.8)):
+            if own == name or own in known:
+                continue
+            hint = nearest(own, known, 0.8)
+            if hint:
                 yield f"{name} is not a setting, and is ignored.{hint}"
 
 
@@ -79,12 +84,20 @@ def load(root: Path, env: Mapping[str, str], flags: Layer | None = None, *, trus
     folders = Folders.of(env)
     grants = granted(folders, root)
     trusted = trust or grants.trusted
-    user_file, project_file = folders.config / "config.toml", root / ".keepwarm" / "config.toml"
+    user_file = folders.config / "config.toml"
+    project_file = root / ".keepwarm" / "config.toml"
     project = _file(project_file) if project_file != user_file else {}
     usable = {key: value for key, value in project.items() if trusted or _harmless(key, value)}
-    files = _file(user_file), usable, _checked({"permissions.allow": list(grants.allow)}, "the saved rules")
-    given = _environment(env), _checked(dict(_flattened(flags or {})), "the options")
-    return Config(root, env, folders, trusted, files, given, tuple(key for key in project if key not in usable))
+    saved_rules = _checked({"permissions.allow": list(grants.allow)}, "the saved rules")
+    return Config(
+        root,
+        env,
+        folders,
+        trusted,
+        files=(_file(user_file), usable, saved_rules),
+        given=(_environment(env), _checked(dict(_flattened(flags or {})), "the options")),
+        untrusted=tuple(key for key in project if key not in usable),
+    )
 
 
 def nested(flat: Layer) -> dict[str, Any]:
@@ -144,7 +157,7 @@ def _environment(env: Mapping[str, str]) -> Layer:
         value: Any = env.get(variable(key), "").strip()
         if not value:
             continue
-        container = getattr(getattr(kind, "__origin__", None), "__origin__", None)
+        container = get_origin(get_args(kind)[0])  # `kind` is an Annotated type
         if container is list and not value.startswith("["):
             value = [item.strip() for item in value.split(",") if item.strip()]
         elif container in (list, dict):
@@ -172,7 +185,12 @@ def _checked(layer: Layer, origin: str) -> Layer:
 
 
 def _choices(kind: Any) -> str:
-    def words(of: Any) -> list[str]:
-        return [of] if isinstance(of, str) else [word for arg in getattr(of, "__args__", ()) for word in words(arg)]
+    words = _literals(kind)
+    return f" Use one of: {', '.join(words)}." if words else " See docs/settings.md."
 
-    return f" Use one of: {', '.join(words(kind))}." if words(kind) else " See docs/settings.md."
+
+def _literals(kind: Any) -> list[str]:
+    """The words that a type allows, however deep in it they are."""
+    if isinstance(kind, str):
+        return [kind]
+    return [word for part in get_args(kind) for word in _literals(part)]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from keepwarm.workspace.text import encoding_of
+from keepwarm.workspace.encoding import encoding_of
 
 LONGEST = 256 << 20  # characters in one value
 _CHUNK = 1 << 20
@@ -19,10 +19,9 @@ Skip = Callable[[int, str], None]
 def values(file: io.BufferedReader, skip: Skip) -> Iterator[tuple[int, Any]]:
     """Each value with the line that it starts on. What is not JSON goes to `skip`."""
     head = file.peek(_CHUNK)
-    bom, encoding = encoding_of(head)
-    spread = _SPREAD.match(head[len(bom) :].decode(encoding, "ignore"))
-    file.read(len(bom))
-    with io.TextIOWrapper(file, encoding, "surrogateescape" if encoding == "utf-8" else "replace") as text:
+    encoding = encoding_of(head)
+    spread = _SPREAD.match(encoding.decode(head))
+    with encoding.reader(file, newline=None) as text:
         for number, value, source in _spread(text, skip) if spread else _lines(text, skip):
             try:
                 source.encode()

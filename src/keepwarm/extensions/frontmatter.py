@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from keepwarm.errors import ConfigError
-from keepwarm.workspace import text
+from keepwarm.workspace import encoding, text
 
 LARGEST_FILE = 256 * 1024
 _LONGEST_FRONT = 32_000
@@ -67,9 +67,9 @@ def _field(source: str) -> tuple[str, Field]:
     with suppress(yaml.YAMLError, RecursionError, ValueError):
         value = yaml.load(f"key: {raw}", yaml.BaseLoader)["key"]  # this loader makes only text, lists and tables
         if isinstance(value, str):
-            return key, text.valid(value)
+            return key, encoding.valid(value)
         if isinstance(value, list) and all(isinstance(item, str) for item in value):
-            return key, list(map(text.valid, dict.fromkeys(value)))
+            return key, list(map(encoding.valid, dict.fromkeys(value)))
     if _CLOSERS.get(prose[:1], "") not in prose[1:]:
         raise ConfigError(f"Its field {name} opens with {prose[0]} and never closes it. Mend that line.")
     return key, prose

@@ -10,14 +10,16 @@ def newest_first(folder: Path, pattern: str = "*.jsonl") -> list[Path]:
 
 
 def latest(project_folder: Path) -> Path:
-    if found := newest_first(project_folder):
+    found = newest_first(project_folder)
+    if found:
         return found[0]
     raise ConfigError("This project has no session to continue. Leave out --continue to start one.")
 
 
 def named(sessions: Path, name: str) -> Path:
     """The session of any project whose id is, or begins with, `name`."""
-    found = newest_first(sessions, f"*/{name}*.jsonl") if name.isalnum() and len(name) < 100 else []
+    could_be_an_id = name.isalnum() and len(name) < 100
+    found = newest_first(sessions, f"*/{name}*.jsonl") if could_be_an_id else []
     if len(found) == 1:
         return found[0]
     problem = f"{len(found)} sessions begin with" if found else "There is no session"

@@ -15,7 +15,8 @@ import msgspec
 from msgspec import Struct
 
 from keepwarm.errors import KeepwarmError
-from keepwarm.private import make_folder
+from keepwarm.private import open_for_append, replace_file
+from keepwarm.store.merge import take_back
 
 _FORMAT = 1
 
@@ -70,7 +71,10 @@ class Checkpoints:
                 wanted = self._undo(list(writes.values()), now)
                 if wanted != now and now is not None:
                     self._replace(path, now, wanted, save)
-                    (removed if wanted is None else restored).append(path)
+                    if wanted is None:
+                        removed.append(path)
+                    else:
+                        restored.append(path)
             except (_Spare, OSError, KeepwarmError) as why:
                 spared.append((path, str(why)))
             else:
@@ -82,14 +86,13 @@ class Checkpoints:
         found = []
         for path, writes in self._writes(ats).items():
             first = next(iter(writes.values())).before
-            before, now = None if first is None else self._get(first), path.read_bytes() if path.is_file() else None
+            before = None if first is None else self._get(first)
+            now = path.read_bytes() if path.is_file() else None
             if before != now:
                 found.append((path, before, now))
         return found
 
     def _undo(self, writes: list[_Write], now: bytes | None) -> bytes | None:
-        from keepwarm.store.merge import take_back  # loads difflib
-
         if _digest(now) == writes[0].before:
             return now
         while writes:
@@ -106,12 +109,13 @@ class Checkpoints:
                 before = writes.pop().before
             if before is None:
                 raise _Spare("Keepwarm created it, but it has been changed since")
-            if (now := take_back(self._get(before), self._get(write.after), now)) is None:
+            now = take_back(self._get(before), self._get(write.after), now)
+            if now is None:
                 raise _Spare("the lines that Keepwarm changed have been changed again since")
         return now
 
     def _replace(self, path: Path, now: bytes, wanted: bytes | None, save: Callable[[Path, bytes], None]) -> None:
-        self._store(self._folder / "overwritten" / f"{_digest(now):.12}-{path.name[-50:]}", now)
+        replace_file(self._folder / "overwritten" / f"{_digest(now):.12}-{path.name[-50:]}", now)
         if wanted is None:
             path.unlink()
         else:
@@ -120,7 +124,8 @@ class Checkpoints:
     def _writes(self, ats: Collection[int]) -> dict[Path, dict[int, _Write]]:
         """The writes not yet undone, by file and then by line of the index."""
         writes: dict[int, _Write] = {}
-        for number, text in enumerate(self._index.read_bytes().split(b"\n") if self._index.exists() else ()):
+        index = self._index.read_bytes() if self._index.exists() else b""
+        for number, text in enumerate(index.split(b"\n")):
             with suppress(msgspec.DecodeError):  # a line cut short by a crash: its write never happened
                 if msgspec.json.decode(text, type=_Line).format > _FORMAT:
                     raise KeepwarmError(
@@ -140,13 +145,14 @@ class Checkpoints:
         return files
 
     def _append(self, line: _Line) -> None:
-        with open(self._index, "ab", opener=_private) as index:
+        with open(open_for_append(self._index), "ab") as index:
             index.write(b"\n" + msgspec.json.encode(line))  # the break comes first, to close a line cut short
 
     def _put(self, data: bytes) -> str:
         digest = hashlib.sha256(data).hexdigest()
-        if not (blob := self._folder / "blobs" / digest).exists():
-            self._store(blob, zlib.compress(data, 1))
+        blob = self._folder / "blobs" / digest
+        if not blob.exists():
+            replace_file(blob, zlib.compress(data, 1))
         return digest
 
     def _get(self, digest: str) -> bytes:
@@ -154,17 +160,6 @@ class Checkpoints:
             return zlib.decompress((self._folder / "blobs" / digest).read_bytes())
         except (OSError, zlib.error) as error:
             raise KeepwarmError(f"A saved copy in {self._folder} is missing or damaged ({error}).") from error
-
-    def _store(self, path: Path, data: bytes) -> None:
-        make_folder(path.parent)
-        partial = path.with_name(path.name + ".partial")
-        with open(partial, "wb", opener=_private) as file:
-            file.write(data)
-        partial.replace(path)
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 def _digest(data: bytes | None) -> str | None:

@@ -1,8 +1,8 @@
 """One session's file: JSON Lines, appended to by one process at a time."""
 
 import os
-from codecs import BOM_UTF8
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -10,6 +10,7 @@ from keepwarm.errors import KeepwarmError
 from keepwarm.posix import try_lock
 from keepwarm.private import open_for_append
 from keepwarm.store.records import VERSION, Header, Record
+from keepwarm.workspace.encoding import encoding_of
 
 LARGEST = 1 << 30  # bytes; a session is held in memory
 
@@ -25,6 +26,13 @@ class _Version(msgspec.Struct):
     version: int
 
 
+class Parsed(NamedTuple):
+    """What a log holds."""
+
+    records: list[Record]
+    torn: int  # bytes of an unfinished record after them
+
+
 class Log:
     """Holds the lock for as long as it is open."""
 
@@ -38,15 +46,15 @@ class Log:
             self.close()
             raise StoreError(f"Session {path.stem} is in use by another process. Let that end, or start a new session.")
 
-    def recover(self) -> tuple[list[Record], int]:
-        """The whole records, and the size of an unfinished one that was cut off after them."""
+    def recover(self) -> Parsed:
+        """Read the log, and cut off a record that a crash left unfinished."""
         data = contents(self.path)
-        records, torn = parse(data, self.path)
-        if torn:
-            os.ftruncate(self._file, len(data) - torn)
+        parsed = parse(data, self.path)
+        if parsed.torn:
+            os.ftruncate(self._file, len(data) - parsed.torn)
         elif not data.endswith(b"\n"):
             self._write(b"\n")
-        return records, torn
+        return parsed
 
     def append(self, *records: Record) -> None:
         self._write(b"".join([_encode(record) + b"\n" for record in records]))
@@ -58,7 +66,8 @@ class Log:
         size = os.fstat(self._file).st_size
         try:
             while data:
-                data = data[os.write(self._file, data) :]
+                written = os.write(self._file, data)
+                data = data[written:]
         except OSError as error:
             os.ftruncate(self._file, size)  # half a line would swallow the next one
             raise self._unwritable(error) from None
@@ -76,8 +85,8 @@ def contents(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def parse(data: bytes, path: Path) -> tuple[list[Record], int]:
-    lines = data.removeprefix(BOM_UTF8).split(b"\n")
+def parse(data: bytes, path: Path) -> Parsed:
+    lines = data.removeprefix(encoding_of(data).mark).split(b"\n")
     _check_version(lines[0], path)
     records: list[Record] = []
     torn = 0
@@ -94,7 +103,7 @@ def parse(data: bytes, path: Path) -> tuple[list[Record], int]:
             torn = len(line)
     if not records or not isinstance(records[0], Header):
         raise StoreError(f"{path} does not begin with a session's header. Start a new session.")
-    return records, torn
+    return Parsed(records, torn)
 
 
 def _check_version(first_line: bytes, path: Path) -> None:

@@ -16,8 +16,9 @@ _LARGEST = 64_000  # bytes, before the file is cut back to the recent ones
 def remember(path: Path, pause: Pause) -> None:
     with suppress(OSError), open(open_for_append(path), "ab") as file:  # losing a sample must not fail a turn
         file.write(msgspec.json.encode(pause) + b"\n")
+        file.flush()
         if os.fstat(file.fileno()).st_size > _LARGEST:
-            replace_file(path, msgspec.json.Encoder().encode_lines([*recent(path), pause]))
+            replace_file(path, msgspec.json.Encoder().encode_lines(recent(path)))
 
 
 def recent(path: Path) -> list[Pause]:

@@ -6,8 +6,9 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from keepwarm.workspace.files import create_private
-from keepwarm.workspace.text import reason, valid
+from keepwarm.private import open_emptied
+from keepwarm.workspace.encoding import valid
+from keepwarm.workspace.text import reason
 
 WHOLE_CHARS = 16_000
 HEAD_CHARS = 6_000
@@ -74,7 +75,7 @@ class Capture:
         for secret in self._secrets:
             masked = masked.replace(secret, b"*" * len(secret))  # the same length, so that offsets hold
         try:
-            descriptor = os.open(self.spill, os.O_WRONLY) if self._spilled else create_private(self.spill)
+            descriptor = os.open(self.spill, os.O_WRONLY) if self._spilled else open_emptied(self.spill)
             with open(descriptor, "wb") as file:
                 self._spilled = file.seek(self._spilled - len(self._written)) + file.write(masked)
             self._written = masked[-max(map(len, self._secrets), default=1) :]

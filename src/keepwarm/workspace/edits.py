@@ -6,9 +6,10 @@ from itertools import islice
 from msgspec import Struct
 
 from keepwarm.errors import ToolError
+from keepwarm.workspace.encoding import SURROGATE
 from keepwarm.workspace.nearest import describe_nearest
 from keepwarm.workspace.source import Source
-from keepwarm.workspace.text import SURROGATE, TextFile, parse
+from keepwarm.workspace.text import TextFile, parse
 
 MAX_MATCHES = 100_000
 _LISTED = 20
@@ -32,6 +33,14 @@ class Edited(Struct, frozen=True):
     splices: list[Splice]
 
 
+class _Region(Struct):
+    """A run of whole lines that matches touch, as positions in the text."""
+
+    begin: int
+    end: int
+    matches: list[int]
+
+
 def replace(file: TextFile, name: str, old: str, new: str, every: bool) -> Edited:
     """Replace the one occurrence of `old`, or all of them."""
     _require_text(new, name)
@@ -42,10 +51,15 @@ def replace(file: TextFile, name: str, old: str, new: str, every: bool) -> Edite
         raise ToolError("Edit not applied: old and new are the same (an edit keeps the file's line endings).")
     source = Source(file, name)
     starts = _matches(source, old, every)
-    parts, done = [], 0
+    parts = []
+    done = 0
     for start in starts:
-        begin, end = source.offset(start), source.offset(start + len(old))
-        parts += [source.raw[done:begin], source.restyle(source.raw[begin:end], new, source.ending_at(start))]
+        source.require_boundary(source.view, start)
+        source.require_boundary(source.view, start + len(old))
+        begin = source.offset(start)
+        end = source.offset(start + len(old))
+        parts.append(source.raw[done:begin])
+        parts.append(source.restyle(source.raw[begin:end], new, source.ending_at(start)))
         done = end
     after = source.encode("".join(parts) + source.raw[done:])
     splices = list(_splices(source.view, starts, old, new))
@@ -78,35 +92,29 @@ def _require_text(text: str, name: str) -> None:
 def _matches(source: Source, old: str, every: bool) -> list[int]:
     """Where to replace. A single edit must be unambiguous, so there overlapping occurrences count too."""
     limit = MAX_MATCHES if every else _LISTED
-    starts = list(islice(_occurrences(source, old, len(old) if every else 1), limit + 1))
-    name, failed = source.name, "Edit not applied: the old text"
-    if not starts and old in source.view:
-        raise ToolError(
-            f"{failed} is found in {name} only where it may be half of a two-byte character (the file is not UTF-8). "
-            "Begin and end old with plain ASCII that does not touch a \ufffd."
-        )
+    step = len(old) if every else 1
+    starts = list(islice(_occurrences(source.view, old, step), limit + 1))
+    failed = "Edit not applied: the old text"
     if not starts:
-        raise ToolError(f"{failed} is not in {name}. {describe_nearest(source.view, old)}")
+        raise ToolError(f"{failed} is not in {source.name}. {describe_nearest(source.view, old)}")
     times = f"appears more than {limit:,} times" if len(starts) > limit else f"appears {len(starts)} times"
     if every and len(starts) > limit:
-        raise ToolError(f"{failed} {times} in {name}. Use a shell command such as sed.")
+        raise ToolError(f"{failed} {times} in {source.name}. Use a shell command such as sed.")
     if len(starts) > 1 and not every:
-        numbers = list(dict.fromkeys(str(source.view.count("\n", 0, start) + 1) for start in starts))
+        numbers = sorted({source.view.count("\n", 0, start) + 1 for start in starts})
+        noun = "lines" if len(numbers) > 1 else "line"
         raise ToolError(
-            f"{failed} {times} in {name} (line{'s' * (len(numbers) > 1)} {', '.join(numbers)}). "
+            f"{failed} {times} in {source.name} ({noun} {', '.join(map(str, numbers))}). "
             "Include more surrounding text, or set all to replace every one."
         )
     return starts
 
 
-def _occurrences(source: Source, old: str, step: int) -> Iterator[int]:
-    position = 0
-    while (start := source.view.find(old, position)) >= 0:
-        if source.may_split_character(start) or source.may_split_character(start + len(old)):
-            position = start + 1
-        else:
-            yield start
-            position = start + step
+def _occurrences(view: str, old: str, step: int) -> Iterator[int]:
+    start = view.find(old)
+    while start >= 0:
+        yield start
+        start = view.find(old, start + step)
 
 
 def _replaced(text: str, starts: list[int], old: str, new: str) -> str:
@@ -115,36 +123,38 @@ def _replaced(text: str, starts: list[int], old: str, new: str) -> str:
 
 
 def _splices(view: str, starts: list[int], old: str, new: str) -> Iterator[Splice]:
-    line, done = 1, 0
-    for begin, end, group in _regions(view, starts, old, new):
-        line += view.count("\n", done, begin)
-        added = _count_lines(_replaced(view[begin:end], [start - begin for start in group], old, new))
-        known = len(group) == 1
-        clean_start, clean_end = group[0] == begin, view[group[-1] + len(old) : end] in ("", "\n")
-        whole_first = known and clean_start and (clean_end or added > 1)
-        whole_last = known and clean_end and (clean_start or added > 1)
-        yield Splice(line, _count_lines(view[begin:end]), added, whole_first, whole_last, known)
-        line, done = line + added, end
+    line = 1
+    done = 0
+    for region in _regions(view, starts, old, new):
+        line += view.count("\n", done, region.begin)
+        before = view[region.begin : region.end]
+        added = _count_lines(_replaced(before, [start - region.begin for start in region.matches], old, new))
+        known = len(region.matches) == 1
+        begins_line = region.matches[0] == region.begin
+        ends_line = view[region.matches[-1] + len(old) : region.end] in ("", "\n")
+        whole_first = known and begins_line and (ends_line or added > 1)
+        whole_last = known and ends_line and (begins_line or added > 1)
+        yield Splice(line, _count_lines(before), added, whole_first, whole_last, known)
+        line += added
+        done = region.end
 
 
-def _regions(view: str, starts: list[int], old: str, new: str) -> list[tuple[int, int, list[int]]]:
-    """The runs of whole lines that the matches touch, each with its matches."""
-    regions: list[tuple[int, int, list[int]]] = []
-    end = 0
+def _regions(view: str, starts: list[int], old: str, new: str) -> list[_Region]:
+    regions: list[_Region] = []
     for start in starts:
-        if start < end:
-            begin, _, group = regions.pop()
-        else:
-            begin, group = view.rfind("\n", 0, start) + 1, []
-        group.append(start)
+        if not regions or start >= regions[-1].end:
+            regions.append(_Region(begin=view.rfind("\n", 0, start) + 1, end=start, matches=[]))
+        region = regions[-1]
+        region.matches.append(start)
         stop = start + len(old)
-        if old.endswith("\n") and (new.endswith("\n") or (not new and start == begin)):
-            end = stop  # The next line neither is touched nor moves up into this one.
-        elif stop >= end:
-            end = view.find("\n", stop) + 1 or len(view)
-        regions.append((begin, end, group))
+        removes_whole_lines = not new and start == region.begin
+        if old.endswith("\n") and (new.endswith("\n") or removes_whole_lines):
+            region.end = stop  # The next line neither is touched nor moves up into this one.
+        elif stop >= region.end:
+            region.end = view.find("\n", stop) + 1 or len(view)
     return regions
 
 
 def _count_lines(text: str) -> int:
-    return text.count("\n") + (text[-1:] not in ("", "\n"))
+    breaks = text.count("\n")
+    return breaks + 1 if text and not text.endswith("\n") else breaks

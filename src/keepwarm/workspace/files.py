@@ -3,7 +3,6 @@
 import asyncio
 import errno
 import os
-import shutil
 import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from keepwarm import posix
 from keepwarm.errors import ToolError
-from keepwarm.private import make_folder
+from keepwarm.private import open_emptied, replace_file
 from keepwarm.workspace.text import printable, reason, require_regular
 
 # The file may be writable although it cannot be replaced: its folder is closed, or it is a mount point.
@@ -53,7 +52,8 @@ def save(path: Path, data: bytes, backups: Path) -> None:
         # The mode is checked too, because the system lets root write to anything.
         if not status.st_mode & 0o222 or not os.access(target, os.W_OK):
             raise ToolError(f"{name} is read-only and was not changed. If it should change, make it writable first.")
-        if status.st_nlink > 1 or not posix.is_mine(status) or not _try_replace(target, data, status):
+        replaceable = status.st_nlink == 1 and posix.is_mine(status)  # A new file would have one name, and be ours.
+        if not (replaceable and _try_replace(target, data)):
             _overwrite(target, data, backups)
     except (OSError, ValueError) as error:
         full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -61,17 +61,11 @@ def save(path: Path, data: bytes, backups: Path) -> None:
         raise ToolError(f"{name} was not written: {reason(error)}. {remedy}") from error
 
 
-def create_private(path: Path) -> int:
-    """Open a new or emptied file that only the user can read, and return its descriptor."""
-    make_folder(path.parent)
-    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-
-
 def _create(target: Path, data: bytes) -> None:
     new_folders = list(takewhile(lambda folder: not folder.exists(), target.parents))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        _replace(target, data, None)
+        replace_file(target, data, mode=0o666)
     except OSError:
         for folder in new_folders:
             with suppress(OSError):
@@ -79,9 +73,9 @@ def _create(target: Path, data: bytes) -> None:
         raise
 
 
-def _try_replace(target: Path, data: bytes, status: os.stat_result) -> bool:
+def _try_replace(target: Path, data: bytes) -> bool:
     try:
-        _replace(target, data, status)
+        replace_file(target, data, keep_attributes=True)
     except OSError as error:
         if error.errno in _CANNOT_REPLACE:
             return False
@@ -89,34 +83,11 @@ def _try_replace(target: Path, data: bytes, status: os.stat_result) -> bool:
     return True
 
 
-def _replace(target: Path, data: bytes, status: os.stat_result | None) -> None:
-    draft = target.with_name(f".keepwarm-{os.urandom(6).hex()}")
-    mode = 0o600 if status else 0o666
-    unnamed = posix.open_unnamed(str(target.parent), mode)  # so that a kill leaves no half of a draft in the project
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode) if unnamed is None else unnamed
-    try:
-        with open(descriptor, "wb") as file:
-            if status:
-                posix.set_group(descriptor, status.st_gid)
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-            if unnamed is not None:
-                posix.give_name(descriptor, str(draft))
-        if status:
-            shutil.copystat(target, draft)  # The mode, extended attributes and access lists.
-            os.utime(draft)
-        draft.replace(target)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
-
-
 def _overwrite(target: Path, data: bytes, backups: Path) -> None:
     old = target.read_bytes()
     copy = backups / f"{os.urandom(6).hex()}-{target.name[-50:]}"
     try:
-        _write_through(create_private(copy), old)
+        _write_through(open_emptied(copy), old)
     except OSError:
         copy.unlink(missing_ok=True)
         raise

@@ -7,13 +7,15 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
-from typing import IO
+from typing import IO, BinaryIO
+
+from msgspec import Struct
 
 from keepwarm.errors import ToolError
-from keepwarm.workspace.text import MAX_BYTES, reason, valid
+from keepwarm.workspace.encoding import UNMARKED, Encoding, encoding_of, is_binary, valid
+from keepwarm.workspace.text import MAX_BYTES, SNIFF_BYTES, line_ending, reason
 
 LINE_CHARS = 240
 _BEFORE_CHARS = 80
@@ -21,6 +23,43 @@ _CHUNK = 1 << 16
 _RIPGREP_FLAGS = (
     "--no-config --no-messages --no-mmap --no-heading --color=never --threads=1 --text --crlf -H0n --column"
 )
+
+
+class Layout(Struct, frozen=True):
+    """What must be known of a file to search it."""
+
+    encoding: Encoding = UNMARKED
+    ending: str = "\n"
+    has_huge_line: bool = False
+
+    @property
+    def suits_ripgrep(self) -> bool:
+        """It holds a whole line in memory, ends lines only at LF, and does not read UTF-32."""
+        return not self.has_huge_line and self.ending == "\n" and not self.encoding.name.startswith("utf-32")
+
+
+class Searchable(Struct, frozen=True):
+    """A text file."""
+
+    path: str
+    layout: Layout
+
+
+class Hit(Struct, frozen=True):
+    """A line that matches, clipped around the match."""
+
+    path: str
+    number: int
+    text: str
+
+
+def searchable(path: str) -> Searchable | None:
+    """None for a binary file."""
+    with open(path, "rb") as file:
+        head = file.read(SNIFF_BYTES)
+        if is_binary(head):
+            return None
+        return Searchable(path, Layout(encoding_of(head), line_ending(file, head), _has_huge_line(file)))
 
 
 class Matcher:
@@ -38,22 +77,27 @@ class Matcher:
         if self._process:
             self._process.kill()
 
-    def matches(self, paths: list[str]) -> Iterator[tuple[str, int, str]]:
-        """Path, line number and clipped text of each matching line."""
-        for huge, group in groupby(paths or [os.devnull], _has_huge_line):
-            if not self.stopped:
-                yield from self._matches(list(group), huge)
+    def matches(self, files: list[Searchable]) -> Iterator[Hit]:
+        """With no files this still runs, so that a bad pattern is reported."""
+        files = files or [Searchable(os.devnull, Layout())]
+        for suits_ripgrep, group in groupby(files, lambda file: file.layout.suits_ripgrep):
+            batch = list(group)
+            if self._ripgrep and suits_ripgrep and not self.stopped:
+                command = [self._ripgrep, *_RIPGREP_FLAGS.split(), "-e", self._pattern, "--"]
+                complaint = yield from self._run(command + [file.path for file in batch])
+                if not complaint:
+                    continue
+                self._ripgrep = None  # It refused the pattern. Python's dialect has look-around and back-references.
+            for layout, alike in groupby(batch, lambda file: file.layout):
+                if not self.stopped:
+                    yield from self._run_stand_in([file.path for file in alike], layout)
 
-    def _matches(self, paths: list[str], huge: bool) -> Iterator[tuple[str, int, str]]:
-        if self._ripgrep and not huge:  # ripgrep holds a whole line in memory; the stand-in does not.
-            command = [self._ripgrep, *_RIPGREP_FLAGS.split(), "-e", self._pattern, "--", *paths]
-            if not (yield from self._run(command)):
-                return
-            self._ripgrep = None  # It refused the pattern. Python's dialect has look-around and back-references.
+    def _run_stand_in(self, paths: list[str], layout: Layout) -> Iterator[Hit]:
         self._check_pattern()
-        script = str(Path(__file__).with_name("grep.py"))
-        command = [sys.executable, "-ISWignore", "-Xutf8", script, str(self._seconds + 1), self._pattern, *paths]
-        if complaint := (yield from self._run(command)):
+        stand_in = [sys.executable, "-ISWignore", "-Xutf8", str(Path(__file__).with_name("grep.py"))]
+        reading = [layout.encoding.name, layout.encoding.errors, str(len(layout.encoding.mark)), layout.ending]
+        complaint = yield from self._run([*stand_in, str(self._seconds + 1), self._pattern, *reading, *paths])
+        if complaint:
             raise ToolError(f"The search failed: {complaint.splitlines()[-1]}. Narrow it with path or glob.")
 
     def _check_pattern(self) -> None:
@@ -66,7 +110,7 @@ class Matcher:
                 "To match one of ()[]{}.*+?|^$ itself, put a backslash before it."
             ) from error
 
-    def _run(self, command: list[str]) -> Generator[tuple[str, int, str], None, str]:
+    def _run(self, command: list[str]) -> Generator[Hit, None, str]:
         """Yield the program's matches. Return its complaint if it failed without finding any."""
         try:
             process = subprocess.Popen(
@@ -76,7 +120,8 @@ class Matcher:
             raise ToolError(f"The search could not start {command[0]}: {reason(error)}.") from error
         with process:
             assert process.stdout and process.stderr
-            self._process, found = process, False
+            self._process = process
+            found = False
             try:
                 while not self.stopped and (match := _read_match(process.stdout)):
                     found = True
@@ -86,22 +131,21 @@ class Matcher:
                 process.kill()
 
 
-def _has_huge_line(path: str) -> bool:
+def _has_huge_line(file: BinaryIO) -> bool:
     """Probe a large file at intervals for a megabyte without a line break."""
-    with suppress(OSError):
-        for offset in range(MAX_BYTES, os.path.getsize(path), MAX_BYTES):
-            with open(path, "rb") as file:
-                file.seek(offset)
-                if len(file.readline(1 << 20)) == 1 << 20:
-                    return True
+    for offset in range(MAX_BYTES, os.fstat(file.fileno()).st_size, MAX_BYTES):
+        file.seek(offset)
+        if len(file.readline(1 << 20)) == 1 << 20:
+            return True
     return False
 
 
-def _read_match(stream: IO[bytes]) -> tuple[str, int, str] | None:
+def _read_match(stream: IO[bytes]) -> Hit | None:
     """Read one record, holding only the part of its line that is near the match."""
     record = b""
     while b"\0" not in record:  # A path may hold line breaks.
-        if not (piece := stream.readline(_CHUNK)):
+        piece = stream.readline(_CHUNK)
+        if not piece:
             return None
         record += piece
     path, _, rest = record.partition(b"\0")
@@ -110,16 +154,17 @@ def _read_match(stream: IO[bytes]) -> tuple[str, int, str] | None:
     number, column, piece = rest.split(b":", 2)
     position = int(column) - 1
     # A character has at most four bytes, so this range is enough for any clip.
-    begin, end = max(position - 4 * LINE_CHARS - 4, 0), position + 4 * LINE_CHARS + 8
-    near, offset = b"", 0
+    begin = max(position - 4 * LINE_CHARS - 4, 0)
+    end = position + 4 * LINE_CHARS + 8
+    near = b""
+    offset = 0
     while piece:
         near += piece[max(begin - offset, 0) : max(end - offset, 0)]
         offset += len(piece)
         piece = b"" if piece.endswith(b"\n") else stream.readline(_CHUNK)
-    before, after = (
-        part.decode(errors="surrogateescape") for part in (near[: position - begin], near[position - begin :])
-    )
-    return os.fsdecode(path), int(number), valid(_around(before, after.rstrip("\r\n")))
+    before = UNMARKED.decode(near[: position - begin])
+    after = UNMARKED.decode(near[position - begin :]).rstrip("\r\n")
+    return Hit(os.fsdecode(path), int(number), valid(_around(before, after)))
 
 
 def _around(before: str, after: str) -> str:
@@ -128,4 +173,6 @@ def _around(before: str, after: str) -> str:
     if len(before) > _BEFORE_CHARS:
         before = "…" + before[-_BEFORE_CHARS:]
     room = LINE_CHARS - len(before)
-    return before + after[:room] + "…" * (len(after) > room)
+    if len(after) > room:
+        after = after[:room] + "…"
+    return before + after

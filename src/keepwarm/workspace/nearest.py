@@ -4,10 +4,14 @@ import heapq
 import re
 from collections import Counter
 
+from keepwarm.sequences import common_start
 from keepwarm.workspace.text import clip
 
 _LINES = 40
 _LINE_CHARS = 300
+_MOST_SEARCHED = 200_000  # lines
+_MOST_COMPARED = 100
+_LEAST_LIKENESS = 40  # of 100
 _WORD = re.compile(r"\w+")
 
 
@@ -15,19 +19,22 @@ def describe_nearest(text: str, old: str) -> str:
     """The part of `text` that is most like `old`, with its line range. Linear in the size of the text."""
     lines = text.removesuffix("\n").split("\n")
     wanted = old.strip("\n").split("\n")
-    bare, bare_wanted = [line.strip() for line in lines], [line.strip() for line in wanted]
+    bare = [line.strip() for line in lines]
+    bare_wanted = [line.strip() for line in wanted]
     start = _by_equal_lines(bare, bare_wanted)
     if start is None:
         start = _by_similar_line(bare, bare_wanted)
     if start is None:
         return "Nothing in it is similar. Read the file again, and check that it is the right one."
     start = max(start, 0)
-    found = lines[start : start + len(wanted) + (len(wanted) > 1)]
+    count = 1 if len(wanted) == 1 else len(wanted) + 1  # one more, in case `old` left a line out
+    found = lines[start : start + count]
     spacing = " differs only in white space and" if bare[start : start + len(wanted)] == bare_wanted else ""
     if len(found) > _LINES:  # Show where the two part, not the long stretch on which they agree.
-        parting = next((index for index, (a, b) in enumerate(zip(found, wanted, strict=False)) if a != b), 0)
-        skip = max(parting - 5, 0)
-        start, found = start + skip, found[skip : skip + _LINES]
+        agreed = common_start(found, wanted)
+        skip = max(agreed - 5, 0) if agreed < len(wanted) else 0
+        start += skip
+        found = found[skip : skip + _LINES]
     body = "\n".join(clip(line, _LINE_CHARS) for line in found)
     return f"The nearest text{spacing} is at lines {start + 1}-{start + len(found)}:\n{body}"
 
@@ -44,14 +51,20 @@ def _by_equal_lines(lines: list[str], wanted: list[str]) -> int | None:
 
 def _by_similar_line(lines: list[str], wanted: list[str]) -> int | None:
     """Compare the longest wanted line closely with the few lines that share the most words with it."""
-    from difflib import SequenceMatcher
+    from rapidfuzz.fuzz import ratio
 
     longest = max(wanted, key=len)
+    if not longest:
+        return None
     probe = longest[:_LINE_CHARS]
     words = set(_WORD.findall(probe))
-    likely = heapq.nlargest(
-        100, range(min(len(lines), 200_000)), key=lambda i: len(words.intersection(_WORD.findall(lines[i][:500])))
-    )
-    ratios = {i: SequenceMatcher(None, probe, lines[i][:_LINE_CHARS]).ratio() for i in likely}
-    best = max(ratios, key=ratios.__getitem__)
-    return best - wanted.index(longest) if probe and ratios[best] >= 0.4 else None
+
+    def shared_words(index: int) -> int:
+        return len(words.intersection(_WORD.findall(lines[index][:500])))
+
+    def likeness(index: int) -> float:
+        return ratio(probe, lines[index][:_LINE_CHARS])
+
+    likely = heapq.nlargest(_MOST_COMPARED, range(min(len(lines), _MOST_SEARCHED)), key=shared_words)
+    best = max(likely, key=likeness)
+    return best - wanted.index(longest) if likeness(best) >= _LEAST_LIKENESS else None

@@ -2,15 +2,14 @@
 
 import asyncio
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from keepwarm.errors import ToolError
-from keepwarm.workspace.ignore import Patterns
-from keepwarm.workspace.matching import Matcher
-from keepwarm.workspace.text import SNIFF_BYTES, SURROGATE, encoding_of, is_binary, missing, printable, require_regular
+from keepwarm.workspace.encoding import SURROGATE
+from keepwarm.workspace.matching import Matcher, Searchable, searchable
+from keepwarm.workspace.text import missing, printable, require_regular
 from keepwarm.workspace.tree import walk
 
 MAX_CHARS = 12_000
@@ -18,7 +17,7 @@ MAX_SECONDS = 20.0
 MAX_COUNTED = 5_000
 _FOOTER_CHARS = 900
 _BATCH_CHARS = 100_000  # Well within every system's limit on arguments.
-_BRACES = re.compile(r"\{([^{}]*)\}")
+_MOST_ALTERNATIVES = 1_000
 
 
 async def search(
@@ -65,12 +64,14 @@ class _Search:
 
     def find(self, where: Path, glob: str | None) -> str:
         counted = 0
-        for batch in _batches(filter(self._searchable, self._files(where, glob))):
-            for path, number, text in self.matcher.matches(batch):
-                if not self._show(self._name(path), f"{number}:{text}"):
-                    self._left_out[path] += 1
-                    if (counted := counted + 1) == MAX_COUNTED:
-                        return self._report("", "matching lines", complete=False)
+        for batch in _batches(self._text_files(self._files(where, glob))):
+            for hit in self.matcher.matches(batch):
+                if self._show(self._name(hit.path), f"{hit.number}:{hit.text}"):
+                    continue
+                self._left_out[hit.path] += 1
+                counted += 1
+                if counted == MAX_COUNTED:
+                    return self._report("", "matching lines", complete=False)
         return self._report("No matches", "matching lines", complete=True)
 
     def _files(self, where: Path, glob: str | None) -> Iterator[str]:
@@ -81,29 +82,30 @@ class _Search:
             require_regular(where.stat(), name)
             yield str(where)
             return
-        patterns, base = _globs(glob) if glob else None, os.path.join(where, "")
+        wanted = _Glob(glob) if glob else None
+        base = os.path.join(where, "")
         for path in walk(self._root, where):
             if self.matcher.stopped:
                 return
             # Models write globs relative to either folder.
-            names = (path.removeprefix(base), path.removeprefix(self._prefix))
-            if patterns is None or set(map(patterns.verdict, names)) - {None} == {True}:
+            if wanted is None or wanted.takes(path.removeprefix(base), path.removeprefix(self._prefix)):
                 yield path
 
-    def _searchable(self, path: str) -> bool:
-        # Hidden files are counted without being searched: a count of those that match would give their text away.
-        if self._hidden(Path(path)):
-            self._skipped["protected"] += 1
-            return False
-        try:
-            with open(path, "rb", buffering=0) as file:
-                head = file.read(SNIFF_BYTES)
-        except OSError:
-            self._skipped["unreadable"] += 1
-            return False
-        if kind := "binary" if is_binary(head) else "UTF-32" if "32" in encoding_of(head)[1] else "":
-            self._skipped[kind] += 1
-        return not kind
+    def _text_files(self, paths: Iterable[str]) -> Iterator[Searchable]:
+        for path in paths:
+            # Hidden files are counted without being searched: a count of those that match would give their text away.
+            if self._hidden(Path(path)):
+                self._skipped["protected"] += 1
+                continue
+            try:
+                file = searchable(path)
+            except OSError:
+                self._skipped["unreadable"] += 1
+                continue
+            if file:
+                yield file
+            else:
+                self._skipped["binary"] += 1
 
     def _name(self, path: str) -> str:
         return printable(path.removeprefix(self._prefix) or ".")
@@ -122,7 +124,9 @@ class _Search:
             places = [f"{self._name(path)} ({count:,})" for path, count in self._left_out.most_common(12)]
             while len(", ".join(places)) > _FOOTER_CHARS // 2:
                 places.pop()
-            listed = ", ".join(places + ["…"] * (len(places) < len(self._left_out)))
+            if len(places) < len(self._left_out):
+                places.append("…")
+            listed = ", ".join(places)
             total = f"{'' if complete else 'At least '}{self._left_out.total():,}"
             lines.append(f"[{total} more {things} left out, in {listed}. Narrow the path, glob or pattern.]")
         if self._skipped.keys() - {"binary"} or (self._skipped and not self._lines):
@@ -135,30 +139,47 @@ class _Search:
         return "\n".join(lines)
 
 
-def _batches(paths: Iterable[str]) -> Iterator[list[str]]:
+class _Glob:
+    """Without a slash it matches a name at any depth. A folder stands for its files, and `!` for all others."""
+
+    def __init__(self, glob: str) -> None:
+        from wcmatch import glob as globs
+
+        self._excludes = glob.startswith("!")
+        body = glob.removeprefix("!").rstrip("/")
+        flags = globs.GLOBSTAR | globs.DOTGLOB | globs.FORCEUNIX
+        patterns = []
+        for choice in _alternatives(body):
+            anchored = choice.removeprefix("./").lstrip("/") if "/" in choice else f"**/{choice}"
+            # A real name may hold brackets, as in app/[id]/page.tsx.
+            bracketed = anchored.replace("[", r"\[")
+            for pattern in {anchored, bracketed}:
+                patterns += [pattern, f"{pattern}/**"]
+        self._matcher = globs.compile(patterns, flags=flags, limit=0)
+
+    def takes(self, *names: str) -> bool:
+        return any(map(self._matcher.match, names)) != self._excludes
+
+
+def _alternatives(glob: str) -> list[str]:
+    """`*.{c,h}` is `*.c` and `*.h`."""
+    import bracex
+
+    try:
+        return bracex.expand(glob, keep_escapes=True, limit=_MOST_ALTERNATIVES)
+    except bracex.ExpansionLimitException:
+        raise ToolError(f"The glob has more than {_MOST_ALTERNATIVES:,} alternatives. Use a wildcard.") from None
+
+
+def _batches(files: Iterable[Searchable]) -> Iterator[list[Searchable]]:
     """At least one batch, even if empty, so that a bad pattern is always reported."""
-    batch: list[str] = []
+    batch: list[Searchable] = []
     size = 0
-    for path in paths:
+    for file in files:
         if size > _BATCH_CHARS:
             yield batch
-            batch, size = [], 0
-        batch.append(path)
-        size += len(path)
+            batch = []
+            size = 0
+        batch.append(file)
+        size += len(file.path)
     yield batch
-
-
-def _globs(glob: str) -> Patterns:
-    """A glob in .gitignore syntax, with `{a,b}` for alternatives and a leading `!` for all files but these."""
-    pending, globs = [re.sub(r"^(!?)\./", r"\1/", glob)], ["*"] if glob.startswith("!") else []
-    while pending:
-        if len(pending) + len(globs) // 2 > 1000:
-            raise ToolError("The glob has more than 1,000 alternatives. Use a wildcard instead.")
-        current = pending.pop()
-        if braces := _BRACES.search(current):
-            pending += [current[: braces.start()] + choice + current[braces.end() :] for choice in braces[1].split(",")]
-        else:
-            # A glob that names a folder stands for the files in it.
-            sign, body = "!" * current.startswith("!"), current.removeprefix("!").rstrip("/")
-            globs += [current, f"{sign}{'' if '/' in body else '**/'}{body}/**"]
-    return Patterns(tuple(globs))

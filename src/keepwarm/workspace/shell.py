@@ -14,7 +14,8 @@ from pathlib import Path
 
 from keepwarm import posix
 from keepwarm.errors import ToolError
-from keepwarm.workspace.text import SURROGATE, reason
+from keepwarm.workspace.encoding import SURROGATE
+from keepwarm.workspace.text import reason
 from keepwarm.workspace.watchdog import watchdog
 
 GRACE_SECONDS = 1.0

@@ -1,12 +1,10 @@
 """Text files as the model sees them: lines without endings, whatever the bytes on disk are."""
 
-import codecs
 import hashlib
 import io
 import os
-import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -14,20 +12,13 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
-from keepwarm.errors import ToolError
+from keepwarm.errors import ToolError, similar
+from keepwarm.workspace.encoding import encoding_of, is_binary, valid
 
 MAX_BYTES = 16 * 1024 * 1024
 SNIFF_BYTES = 8192
-SURROGATE = re.compile("[\ud800-\udfff]")
 _CHUNK = 1 << 20
-# The mark of UTF-32-LE begins with that of UTF-16-LE, so it comes first.
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
+_MOST_NEIGHBOURS = 5_000  # names compared with one that does not exist
 
 
 class TooLarge(ToolError):
@@ -45,7 +36,8 @@ class TextFile(Struct, frozen=True):
     @property
     def text(self) -> str:
         """The whole text, with LF endings."""
-        return "\n".join(self.lines) + "\n" * self.final_newline
+        ending = "\n" if self.final_newline else ""
+        return "\n".join(self.lines) + ending
 
 
 def load(path: Path, name: str) -> TextFile:
@@ -68,12 +60,40 @@ def load(path: Path, name: str) -> TextFile:
 def parse(data: bytes, name: str) -> TextFile:
     """Split a file's bytes into lines."""
     _refuse_binary(data[:SNIFF_BYTES], name)
-    bom, encoding = encoding_of(data)
-    text = shown(data[len(bom) :].decode(encoding, _errors(encoding)))
+    raw = encoding_of(data).decode(data)
+    text = shown(raw.replace("\r", "\n") if ends_lines_in_cr([raw]) else raw)
     lines = text.split("\n")
     if not lines[-1]:
         lines.pop()
-    return TextFile(data, lines, hashlib.sha256(data).hexdigest()[:16], text.endswith("\n"))
+    return TextFile(data, lines, digest_of(data), text.endswith("\n"))
+
+
+def digest_of(data: bytes) -> str:
+    """What tells one state of a file from another."""
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def ends_lines_in_cr(pieces: Iterable[str]) -> bool:
+    """Whether a text has CR and no LF at all. Beside an LF, a CR alone is part of its line, as it is for git."""
+    has_cr = False
+    for piece in pieces:
+        if "\n" in piece:
+            return False
+        has_cr = has_cr or "\r" in piece
+    return has_cr
+
+
+def line_ending(file: BinaryIO, head: bytes) -> str:
+    """The character, CR or LF, that ends the lines of an open file which begins with `head`."""
+    encoding = encoding_of(head)
+    if b"\n" in head and not encoding.is_wide:
+        return "\n"
+    file.seek(0)
+    stream = encoding.reader(file)
+    try:
+        return "\r" if ends_lines_in_cr(iter(lambda: stream.read(_CHUNK), "")) else "\n"
+    finally:
+        stream.detach()
 
 
 def window(path: Path, name: str, start: int, end: int | None, chars: int, line_chars: int) -> list[str]:
@@ -82,10 +102,11 @@ def window(path: Path, name: str, start: int, end: int | None, chars: int, line_
     with opened(path, name) as file:
         head = file.read(SNIFF_BYTES)
         _refuse_binary(head, name)
-        bom, encoding = encoding_of(head)
-        file.seek(len(bom))
-        with io.TextIOWrapper(file, encoding, _errors(encoding), newline="\n") as stream:
-            for line in islice(_lines_from(stream, name, start, line_chars), end and max(end - start + 1, 0)):
+        newline = "\n" if line_ending(file, head) == "\n" else None  # None turns each CR into LF
+        count = None if end is None else max(end - start + 1, 0)
+        file.seek(0)
+        with encoding_of(head).reader(file, newline) as stream:
+            for line in islice(_lines_from(stream, name, start, line_chars), count):
                 chars -= len(line) + 1
                 if chars < 0 and lines:
                     break
@@ -104,24 +125,9 @@ def shown(source: str) -> str:
     return valid(source.replace("\r\n", "\n"))
 
 
-def valid(text: str) -> str:
-    """Text that can be sent: U+FFFD in the place of each lone surrogate."""
-    return text if text.isascii() else SURROGATE.sub("\ufffd", text)
-
-
 def printable(name: str) -> str:
     """A file's name on one line, quoted if it holds control characters or bytes that are not text."""
     return name if name.isprintable() else repr(name)
-
-
-def encoding_of(data: bytes) -> tuple[bytes, str]:
-    """The byte order mark, and the encoding that it declares. Without one, UTF-8."""
-    return next(((bom, encoding) for bom, encoding in _BOMS.items() if data.startswith(bom)), (b"", "utf-8"))
-
-
-def is_binary(head: bytes) -> bool:
-    """Whether a file that begins like this is something other than text."""
-    return b"\0" in head and encoding_of(head)[1] == "utf-8"
 
 
 @contextmanager
@@ -152,25 +158,19 @@ def reason(error: Exception) -> str:
 
 def missing(path: Path, name: str) -> ToolError:
     """The error for a path that does not exist, with the names that it was probably meant to be."""
-    import difflib
-
     if os.path.islink(path):
         return ToolError(f"{name} is a link to {printable(os.readlink(path))}, which does not exist.")
     while not os.path.isdir(path.parent):
         path = path.parent
     try:
         with os.scandir(path.parent) as entries:
-            names = {entry.name.lower(): entry.name for entry in islice(entries, 5000)}
+            names = {entry.name.lower(): entry.name for entry in islice(entries, _MOST_NEIGHBOURS)}
     except OSError:
         names = {}
-    close = difflib.get_close_matches(path.name.lower(), names, cutoff=0.7)
+    close = similar(path.name.lower(), names, 0.7)
     near = ", ".join(printable(names[key]) for key in close if names[key] != path.name)
     advice = f"Names close to {printable(path.name)}: {near}." if near else "Search without a pattern lists files."
     return ToolError(f"{name} does not exist. {advice}")
-
-
-def _errors(encoding: str) -> str:
-    return "surrogateescape" if encoding == "utf-8" else "replace"
 
 
 def _refuse_binary(head: bytes, name: str) -> None:
@@ -181,22 +181,45 @@ def _refuse_binary(head: bytes, name: str) -> None:
         )
 
 
+class _LongLine:
+    """A line that arrives in pieces, of which only the beginning is kept."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._kept = ""
+        self._last = ""
+        self.length = 0
+
+    def add(self, piece: str) -> None:
+        self._kept += piece[: self._limit - len(self._kept)]
+        self._last = piece[-1:] or self._last
+        self.length += len(piece)
+
+    def clipped(self, *, ended: bool) -> str:
+        length = self.length - 1 if ended and self._last == "\r" else self.length
+        return clip(valid(self._kept[:length]), self._limit, length)
+
+
 def _lines_from(stream: io.TextIOBase, name: str, start: int, limit: int) -> Iterator[str]:
     """Clipped lines from line `start` on. Only a chunk and the beginning of one line are ever in memory."""
-    number, kept, length, last = 1, "", 0, ""
+    number = 1
+    line = _LongLine(limit)
     while chunk := stream.read(_CHUNK):
-        if number + (breaks := chunk.count("\n")) < start:
-            number, last = number + breaks, chunk[-1].strip("\n")
-            continue
-        for index, piece in enumerate(chunk.split("\n")):
-            if index:
-                if number >= start:
-                    length -= last == "\r"
-                    yield clip(valid(kept[:length]), limit, length)
-                number, kept, length, last = number + 1, "", 0, ""
-            kept, length, last = kept + piece[: limit - len(kept)], length + len(piece), piece[-1:] or last
-    total = number if last else number - 1
+        breaks = chunk.count("\n")
+        if breaks and number + breaks < start:
+            number += breaks
+            line = _LongLine(limit)
+            chunk = chunk.rpartition("\n")[2]
+        *endings, rest = chunk.split("\n")
+        for piece in endings:
+            line.add(piece)
+            if number >= start:
+                yield line.clipped(ended=True)
+            number += 1
+            line = _LongLine(limit)
+        line.add(rest)
+    total = number if line.length else number - 1
     if start > max(total, 1):
         raise ToolError(f"{name} has only {total:,} lines. Ask for an earlier range.")
-    if last:
-        yield clip(valid(kept), limit, length)
+    if line.length:
+        yield line.clipped(ended=False)
