@@ -11,6 +11,7 @@ import engine
 from harness import PNG, added, breaks, numbered, wait_for
 from keepwarm.agent.events import Notice
 from keepwarm.bench.server import Call
+from keepwarm.tools.keywords import best_matches
 from keepwarm.wire.tokens import estimate
 from mcp_server import configure, entry, is_running, tool
 
@@ -307,6 +308,41 @@ async def test_a_server_that_floods_its_log_fills_no_disk_and_its_last_words_are
     (log,) = project.data.rglob("mcp-s.log")
     assert log.stat().st_size <= 2 << 20
     assert log.read_text().startswith("[Earlier output was dropped") and log.read_text().endswith("out of cheese\n")
+
+
+@pytest.mark.parametrize("query", ["查询天气", "天", "上海weather的天气", "天気を調べる", "อากาศวันนี้", "날씨"])
+def test_tools_are_found_in_languages_without_spaces(query):
+    descriptions = {
+        "orders": "查询订单状态。注文を取り消す。ยกเลิกคำสั่งซื้อ 주문을 취소합니다",
+        "forecast": "查询指定城市的天气预报。都市の天気予報を取得する。พยากรณ์อากาศของเมือง 날씨를 조회합니다",
+    }
+    assert best_matches(descriptions, query)[0] == "forecast"
+
+
+async def test_a_schema_that_is_slightly_off_is_mended_and_still_checks_arguments(project, server):
+    fields = {
+        "city": {"type": "String", "required": True, "description": None},
+        "days": {"type": "int", "required": False, "minimum": "1"},
+        "tags": {"type": "list", "items": "str"},
+        "required": {"type": "any", "properties": []},
+    }
+    schema = {"type": "OBJECT", "properties": fields, "required": None}
+    configure(project, s=entry(tools=[tool("forecast", "查询指定城市的天气预报", inputSchema=schema)]))
+    server.will(find("查询天气"), use("s__forecast", city="a", tags=["b"]), use("s__forecast", days=2), "Done.")
+    await project.agent().turn("Go")
+    found, called, refused = server.exchanges[-1].results
+    assert json.loads(found.partition("\n")[2]) == {
+        "type": "object",
+        "properties": {
+            "city": {"type": "string"},
+            "days": {"type": "integer"},
+            "tags": {"type": "array", "items": {"type": "string"}},
+            "required": {},
+        },
+        "required": ["city"],
+    }
+    assert called.startswith("forecast got") and "'city' is a required property" in refused
+    assert breaks(server) == []
 
 
 def test_a_server_that_floods_leaves_no_traceback_at_exit(project, server):

@@ -9,6 +9,7 @@ import msgspec
 from keepwarm.errors import ToolError, nearest
 from keepwarm.prompt.entries import Call, Json
 from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Tool
+from keepwarm.tools.keywords import best_matches
 
 _MOST_FOUND = 5
 
@@ -104,17 +105,7 @@ def _described(tool: Tool[Any]) -> str:
     return f"{tool.name}: {tool.description} {tool.guidance}".strip() + f"\n{schema}"
 
 
-def _words(text: str) -> set[str]:
-    return {word.lower().removesuffix("s") for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+", text)}
-
-
 def _ranked(tools: list[Tool[Any]], query: str, exact: list[Tool[Any]]) -> list[Tool[Any]]:
-    """A word counts for more in a name than in a description, and for more the fewer tools have it."""
-    words = {tool.name: (_words(tool.name), _words(tool.description)) for tool in tools}
-    scores = {tool.name: 100.0 * (tool in exact) for tool in tools}
-    for word in sorted(_words(query)):
-        having = {name: 3 * (word in own) + (word in described) for name, (own, described) in words.items()}
-        count = sum(map(bool, having.values())) or 1
-        for name, weight in having.items():
-            scores[name] += weight / count
-    return sorted((tool for tool in tools if scores[tool.name]), key=lambda tool: -scores[tool.name])
+    others = {tool.name: tool for tool in tools if tool not in exact}
+    names = best_matches({name: tool.description for name, tool in others.items()}, query)
+    return exact + [others[name] for name in names]

@@ -28,6 +28,14 @@ _SENT_AS_THEY_ARE = ("PNG", "JPEG", "GIF", "WEBP")
 _FORMATS = (*_SENT_AS_THEY_ARE, "BMP", "TIFF")
 
 
+class UnfitImage(ToolError):
+    """An image that cannot be sent. The remedy is for whoever has its file."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"{cause}. {remedy}.")
+        self.cause = cause
+
+
 class Picture(Struct, frozen=True):
     """An image that can be sent."""
 
@@ -60,17 +68,17 @@ def fit(data: bytes, name: str) -> Picture:
     from PIL.Image import DecompressionBombError
 
     if len(data) > MAX_FILE_BYTES:
-        raise ToolError(f"{name} is past the limit for images, {MAX_FILE_BYTES >> 20} MB. Use a smaller copy.")
+        raise UnfitImage(f"{name} is past the limit for images, {MAX_FILE_BYTES >> 20} MB", "Use a smaller copy")
     try:
         with warnings.catch_warnings(action="ignore"):
             return _fit(data)
     except (DecompressionBombError, MemoryError):
-        raise ToolError(f"{name} is past the limit for images, {MAX_PIXELS:,} pixels. Use a smaller copy.") from None
+        raise UnfitImage(f"{name} is past the limit for images, {MAX_PIXELS:,} pixels", "Use a smaller copy") from None
     except Exception as error:  # Pillow has no one class for a file that it cannot read.
         found = f"it begins with {repr(data[:40])[1:]}" if data else "it is empty"
-        raise ToolError(
-            f"{name} is not a PNG, JPEG, GIF, WebP, BMP or TIFF image, or is truncated or damaged: {found}. "
-            "Create or fetch it again."
+        raise UnfitImage(
+            f"{name} is not a PNG, JPEG, GIF, WebP, BMP or TIFF image, or is truncated or damaged: {found}",
+            "Create or fetch it again",
         ) from error
 
 

@@ -8,13 +8,11 @@ from hashlib import sha256
 from itertools import islice
 from typing import Any
 
-from jsonschema import Draft4Validator, Draft7Validator, Draft202012Validator, SchemaError
-from jsonschema.validators import validator_for
 from msgspec import Struct
-from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from keepwarm.errors import ToolError
+from keepwarm.extensions.mcp import schemas
 from keepwarm.extensions.mcp.config import plain
 from keepwarm.permissions.policy import Access
 from keepwarm.prompt.entries import Image, Json
@@ -56,39 +54,29 @@ class Listed(Struct, frozen=True):
 
     @classmethod
     def _of(cls, entry: Json) -> "Listed":
-        schema, hints = json.loads(json.dumps(_schema(entry), sort_keys=True)), entry.get("annotations")
-        description = clip(str(entry.get("description") or entry.get("title") or "").strip(), _LONGEST_DESCRIPTION)
-        read_only = isinstance(hints, dict) and hints.get("readOnlyHint") is True
-        return cls(entry["name"], description, schema, read_only, _validator(schema))
-
-
-def _schema(entry: Json) -> Json:
-    schema = entry.get("inputSchema") or {"type": "object"}
-    if not isinstance(schema, dict) or schema.get("type", "object") != "object":
-        raise ValueError("its schema does not describe an object")
-    return schema
-
-
-def _validator(schema: Json) -> Any:
-    """Many schemas follow an older draft without saying so. The empty registry keeps any `$ref` off the network."""
-    stated = validator_for(schema, Draft202012Validator) if isinstance(schema.get("$schema"), str) else None
-    errors = []
-    drafts: tuple[Any, ...] = stated, Draft202012Validator, Draft7Validator, Draft4Validator
-    for draft in filter(None, drafts):
+        schema = json.loads(json.dumps(entry.get("inputSchema") or {"type": "object"}, sort_keys=True))
+        if not isinstance(schema, dict):
+            raise ValueError("its schema does not describe an object")
         try:
-            draft.check_schema(schema, format_checker=None)
-            return draft(schema, registry=Registry())
-        except SchemaError as error:
-            errors.append(f"its schema is invalid at {error.json_path}: {error.message}")
-    raise ValueError(errors[0])
+            validator = schemas.validator(schema)
+        except ValueError:
+            schema = schemas.mended(schema)
+            validator = schemas.validator(schema)
+        description = clip(str(entry.get("description") or entry.get("title") or "").strip(), _LONGEST_DESCRIPTION)
+        hints = entry.get("annotations")
+        read_only = isinstance(hints, dict) and hints.get("readOnlyHint") is True
+        return cls(entry["name"], description, schema, read_only, validator)
 
 
 class McpTool(Tool[Json]):
     def __init__(self, prefix: str, listed: Listed, call: Callable[[str, Json, Context], Awaitable[Json]]) -> None:
-        self.name, self.description = prefix + plain(listed.name), listed.description
-        self.concurrent, self.writes = listed.read_only, not listed.read_only
+        self.name = prefix + plain(listed.name)
+        self.description = listed.description
+        self.concurrent = listed.read_only
+        self.writes = not listed.read_only
         self.digest = sha256(json.dumps([listed.description, listed.schema]).encode()).hexdigest()[:8]
-        self._listed, self._call = listed, call
+        self._listed = listed
+        self._call = call
 
     @property
     def spec(self) -> ToolSpec:
@@ -114,8 +102,9 @@ class McpTool(Tool[Json]):
         texts = [_text(block, found) for block in result.get("content", [])]
         structured = result.get("structuredContent")
         if structured is not None and not _repeats(structured, texts):
-            # A script wants the data, and could not part it from the prose.
-            texts = [*([] if context.nested else texts), json.dumps(structured, ensure_ascii=False)]
+            if context.nested:
+                texts = []  # A script wants the data, and could not part it from the prose.
+            texts.append(json.dumps(structured, ensure_ascii=False))
         return Output("\n".join(texts), tuple(found), error=bool(result.get("isError")))
 
 
@@ -132,12 +121,13 @@ def _text(block: Json, found: list[Image]) -> str:
     if len(found) == _MOST_IMAGES:
         return f"[An image was left out: a result may have {_MOST_IMAGES}.]"
     try:
-        found.append(Image(*images.check_image(base64.b64decode(body.get("data") or body.get("blob", "")), "It")))
-    except ToolError as error:
-        return f"[An image was left out. {str(error).rpartition('. ')[0]}.]"
+        picture = images.fit(base64.b64decode(body.get("data") or body.get("blob", "")), "It")
+    except images.UnfitImage as error:
+        return f"[An image was left out. {error.cause}.]"
     except ValueError:
         return "[An image was left out. It is not in base64.]"
-    return f"[image {len(found)}]"
+    found.append(picture.image)
+    return f"[image {len(found)}{picture.remark}]"
 
 
 def _repeats(structured: object, texts: list[str]) -> bool:
