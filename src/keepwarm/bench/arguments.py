@@ -7,6 +7,15 @@ from contextlib import suppress
 
 from keepwarm.display import safe
 
+INTERRUPTED = "Interrupted."  # in the `stopped` of a result
+
+
+def exit_status(stopped: str | None) -> int:
+    """Of a run that may have stopped early, for the reason given."""
+    if stopped == INTERRUPTED:
+        return 130
+    return 1 if stopped else 0
+
 
 def tell(line: str) -> None:
     print(safe(line), file=sys.stderr)

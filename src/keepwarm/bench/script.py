@@ -101,7 +101,9 @@ def resolve(reply: ScriptedReply, exchange: Exchange) -> Say | Fail:
         return Say(reply)
     if isinstance(reply, Call):
         return Say(calls=[reply])
-    return resolve(reply(exchange), exchange) if callable(reply) else Say(calls=reply)
+    if callable(reply):
+        return resolve(reply(exchange), exchange)
+    return Say(calls=reply)
 
 
 class Queues:

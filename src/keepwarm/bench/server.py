@@ -61,7 +61,8 @@ class Server:
         """Stop serving. If the script raised, that is raised here, where a test can see it."""
         if self._loopback:
             self._loopback.close()
-        error, self._script_error, self._loopback = self._script_error, None, None
+        self._loopback = None
+        error, self._script_error = self._script_error, None
         if error:
             raise error
 
@@ -114,9 +115,11 @@ class Server:
             reason = f"The request body is not valid JSON: {error}"
         except MalformedRequest as error:
             reason = str(error)
-        if reason := reason or forgery(exchange, bound=self.bind_signatures):
+        reason = reason or forgery(exchange, bound=self.bind_signatures)
+        if reason:
             return Fail(400, reason)
-        if self.window is not None and (tokens := size(exchange.blocks)) > self.window:
+        tokens = size(exchange.blocks)
+        if self.window is not None and tokens > self.window:
             return RENDERINGS[exchange.dialect].overflow(tokens, self.window)
         return None
 
@@ -138,11 +141,13 @@ class Server:
         if not exchange.body.get("stream"):
             return Response(200, JSON, compact(rendering.plain()), say.headers)
         events = list(rendering.events())
-        return Response(200, "text/event-stream", say.restream(events) if say.restream else events, say.headers)
+        stream = say.restream(events) if say.restream else events
+        return Response(200, "text/event-stream", stream, say.headers)
 
     def _numbered(self, say: Say, exchange: Exchange) -> Say:
         taken = {block.call_id for block in exchange.blocks}  # a resumed session holds an earlier server's ids
-        fresh = (name for number in self._calls if (name := f"call_{number}") not in taken)
+        names = (f"call_{number}" for number in self._calls)
+        fresh = (name for name in names if name not in taken)
         return replace(say, calls=[replace(call, id=call.id or next(fresh)) for call in say.calls])
 
 

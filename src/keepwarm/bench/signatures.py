@@ -6,6 +6,7 @@ from keepwarm.bench.script import Exchange
 from keepwarm.wire.blocks import Block
 
 _WIDTH = 16
+_WORDING = {"messages": "Invalid `signature` in `thinking` block", "responses": "Invalid encrypted content"}
 
 
 def sign(exchange: Exchange, thought: str) -> str:
@@ -21,13 +22,10 @@ def forgery(exchange: Exchange, *, bound: bool) -> str | None:
         return None
     prompt = hashlib.sha256()
     for block in exchange.blocks:
-        if block.kind == "reasoning" and (fault := _fault(exchange, block, prompt.hexdigest() if bound else "")):
-            what = (
-                "Invalid `signature` in `thinking` block"
-                if exchange.dialect == "messages"
-                else "Invalid encrypted content"
-            )
-            return f"{block.path}: {what}: {fault}"
+        if block.kind == "reasoning":
+            fault = _fault(exchange, block, prompt.hexdigest() if bound else "")
+            if fault:
+                return f"{block.path}: {_WORDING[exchange.dialect]}: {fault}"
         prompt.update(block.digest)
     return None
 

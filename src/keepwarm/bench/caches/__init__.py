@@ -78,11 +78,14 @@ def assumptions(name: str) -> dict[str, FieldInfo]:
 
 
 def _parse(name: str) -> tuple[type[Any], str]:
+    """The simulator's class and, for a router, the name of the simulator behind it."""
     first, _, upstream = name.partition(":")
     kind = SIMULATORS.get(first)
     if kind is None or (upstream and kind is not OpenRouter):
         raise ConfigError(f"There is no cache simulator {name!r}. Choose from: {', '.join(SIMULATORS)}.")
-    return kind, (upstream or "natural") if kind is OpenRouter else ""
+    if kind is OpenRouter:
+        return kind, upstream or "natural"
+    return kind, ""
 
 
 def _convert(value: object, info: FieldInfo) -> object:

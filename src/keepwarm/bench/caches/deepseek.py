@@ -9,6 +9,11 @@ from keepwarm.bench.caches.tree import StoredBlock, Tree, shared_tokens
 from keepwarm.wire.blocks import Block
 
 
+class CacheUnit(Struct, frozen=True):
+    last_block: StoredBlock  # it may end inside this
+    tokens: int
+
+
 class DeepSeek(Struct, kw_only=True):
     """Stores a unit at the end of the input, at the end of the output, and where two requests part."""
 
@@ -20,7 +25,7 @@ class DeepSeek(Struct, kw_only=True):
 
     def read(self, prompt: ReceivedPrompt) -> TokenCounts:
         namespace, blocks = _namespace(prompt), _rendered(prompt)
-        read = max((length for _, length in self._matches(namespace, blocks, prompt.time)), default=0)
+        read = max((unit.tokens for unit in self._matches(namespace, blocks, prompt.time)), default=0)
         if self.interval:
             read = max(read, floor(self._tree.common(namespace, blocks, prompt.time), self.interval))
         return TokenCounts(size(blocks), floor(read, self.step))
@@ -31,21 +36,23 @@ class DeepSeek(Struct, kw_only=True):
         units = list(self._matches(namespace, blocks, prompt.time))
         path = self._tree.add(namespace, [*blocks, *reply])
         for length in {common, size(blocks), size(blocks) + size(reply)} - {0}:
-            units.append((next(node for node in path if node.end >= length), length))
-        for node, length in units:
-            self._units.setdefault(node, {})[length] = prompt.time + self.lifetime
+            last_block = next(node for node in path if node.end >= length)
+            units.append(CacheUnit(last_block, length))
+        for unit in units:
+            self._units.setdefault(unit.last_block, {})[unit.tokens] = prompt.time + self.lifetime
         for node in path:
             node.keep(prompt.time, self.lifetime)
 
-    def _matches(self, namespace: str, blocks: Sequence[Block], now: float) -> Iterator[tuple[StoredBlock, int]]:
+    def _matches(self, namespace: str, blocks: Sequence[Block], now: float) -> Iterator[CacheUnit]:
         """The live units that are wholly a prefix of `blocks`."""
         stored, start = self._tree.after(namespace, []), 0
         for block in blocks:
             same = stored.get(block.digest)
             for node in stored.values():
-                if live := [length for length, expires in self._units.get(node, {}).items() if expires > now]:
+                live = [length for length, expires in self._units.get(node, {}).items() if expires > now]
+                if live:
                     reach = node.end if node is same else start + shared_tokens(block, node.block)
-                    yield from ((node, length) for length in live if length <= reach)
+                    yield from (CacheUnit(node, length) for length in live if length <= reach)
             if same is None:
                 return
             stored, start = same.children, same.end

@@ -25,15 +25,20 @@ class Marked(Struct, kw_only=True):
         blocks = self._keyed(prompt)
         hit = self._hit(prompt, self._tree.find(self._namespace(prompt), blocks))
         read = hit.end if hit else 0
-        ends = [(size(blocks[: index + 1]), ttl) for index, ttl in self._points(prompt).items()]
-        fresh = [(end - read, ttl) for end, ttl in ends if end >= max(self.minimum, read)]
-        written = max((tokens for tokens, _ in fresh), default=0)
-        written_long = max((tokens for tokens, ttl in fresh if _is_long(ttl)), default=0)
+        written = written_long = 0
+        for index, ttl in self._points(prompt).items():
+            end = size(blocks[: index + 1])
+            if end < self.minimum:
+                continue
+            written = max(written, end - read)
+            if _is_long(ttl):
+                written_long = max(written_long, end - read)
         return TokenCounts(size(blocks), read, written, written_long)
 
     def store(self, prompt: ReceivedPrompt, reply: Sequence[Block]) -> None:
         path = self._tree.add(self._namespace(prompt), self._keyed(prompt))
-        if self._renews_hit() and (hit := self._hit(prompt, path)):
+        hit = self._hit(prompt, path)
+        if hit and self._renews_hit():
             hit.keep(prompt.time, hit.lifetime)
         for index, ttl in self._points(prompt).items():
             if path[index].end >= self.minimum:
@@ -90,7 +95,8 @@ class Anthropic(Marked, kw_only=True):
             positions = 0
             while index >= 0 and positions < self.lookback:
                 yield index
-                positions += not self._continues(blocks[index], blocks[index - 1])
+                if not self._continues(blocks[index], blocks[index - 1]):
+                    positions += 1
                 index -= 1
 
     def _continues(self, block: Block, before: Block) -> bool:
@@ -129,7 +135,10 @@ class Qwen(Marked, kw_only=True):
     def _usable(self, prompt: ReceivedPrompt, found: list[StoredBlock]) -> list[StoredBlock]:
         """A request for an hour writes again what it finds in a five-minute entry."""
         wants_long = any(map(_is_long, self._points(prompt).values()))
-        return [node for node in super()._usable(prompt, found) if not wants_long or node.lifetime >= LIFETIMES["1h"]]
+        live = super()._usable(prompt, found)
+        if wants_long:
+            return [node for node in live if node.lifetime >= LIFETIMES["1h"]]
+        return live
 
     def _renews_hit(self) -> bool:
         return False
@@ -150,8 +159,11 @@ class OpenAI(Marked, kw_only=True):
         if _explicit(prompt):
             points = _last(4, markers)
         else:
-            points = dict.fromkeys(islice(_eligible_ends(prompt.blocks), 1), "30m") | _last(3, markers)
-        return dict.fromkeys(points, "12h") if prompt.setting("prompt_cache_options.ttl") == "12h" else points
+            latest_end = islice(_eligible_ends(prompt.blocks), 1)
+            points = dict.fromkeys(latest_end, "30m") | _last(3, markers)
+        if prompt.setting("prompt_cache_options.ttl") == "12h":
+            return dict.fromkeys(points, "12h")
+        return points
 
     def _checked(self, prompt: ReceivedPrompt) -> Iterator[int]:
         markers = list(_markers(prompt, "prompt_cache_breakpoint"))

@@ -10,6 +10,11 @@ from keepwarm.bench.caches.base import MINUTE, Positive, ReceivedPrompt, Simulat
 from keepwarm.wire.blocks import Block
 
 
+class Placement(Struct, frozen=True):
+    endpoint: int = 0
+    last_used: float = -math.inf
+
+
 class OpenRouter(Struct, kw_only=True):
     """A conversation stays with its endpoint until it has been idle; then it goes to a random one."""
 
@@ -18,7 +23,7 @@ class OpenRouter(Struct, kw_only=True):
     stickiness: float = 10 * MINUTE
     seed: int = 0
     _caches: dict[object, Simulator] = {}
-    _routes: dict[str, tuple[int, float]] = {}  # each conversation's endpoint, and when it was last used
+    _placements: dict[str, Placement] = {}  # by conversation
     _draws: int = 0
 
     def read(self, prompt: ReceivedPrompt) -> TokenCounts:
@@ -35,11 +40,12 @@ class OpenRouter(Struct, kw_only=True):
 
     def _route(self, prompt: ReceivedPrompt) -> int:
         conversation = _conversation(prompt)
-        endpoint, used = self._routes.get(conversation, (0, -math.inf))
-        if prompt.time > used + self.stickiness:
+        placed = self._placements.get(conversation, Placement())
+        endpoint = placed.endpoint
+        if prompt.time > placed.last_used + self.stickiness:
             self._draws += 1
             endpoint = Random(f"{self.seed}/{self._draws}").randrange(self.endpoints)
-        self._routes[conversation] = endpoint, max(used, prompt.time)
+        self._placements[conversation] = Placement(endpoint, max(placed.last_used, prompt.time))
         return endpoint
 
 

@@ -37,7 +37,8 @@ class Tree:
         children = self._roots.get(namespace, {})
         path = []
         for block in blocks:
-            if (node := children.get(block.digest)) is None:
+            node = children.get(block.digest)
+            if node is None:
                 break
             path.append(node)
             children = node.children
@@ -76,4 +77,5 @@ def shared_tokens(block: Block, other: Block) -> int:
     text = block.text[:length].removesuffix(" ")  # a last space belongs to the token that differs
     if not text:
         return 0
-    return min(_counted(text) + TURN_TOKENS * block.opens, block.tokens - 1, other.tokens - 1)
+    framing = TURN_TOKENS if block.opens else 0
+    return min(_counted(text) + framing, block.tokens - 1, other.tokens - 1)

@@ -27,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     offline: list[Ablation] = []
     live: list[LiveResult] = []
-    for path, result in [(path, _read(path)) for path in args.results]:
+    for path in args.results:
+        result = _read(path)
         if isinstance(result, Ablation):
             offline.append(result)
         elif measured.counted(result):

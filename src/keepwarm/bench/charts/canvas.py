@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from keepwarm.display import safe
 from keepwarm.errors import ConfigError
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which stay distinct for the colour-blind.
 BLUE, ORANGE, GREY = "#0072b2", "#e69f00", "#999999"
 _COLOURS = (BLUE, ORANGE, "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000", GREY)
+_DASHES = ("-", "--", ":")  # for when the colours have run out
 _STYLE = {
     "svg.hashsalt": "keepwarm",
     "svg.fonttype": "none",
@@ -50,11 +51,10 @@ class Canvas:
                 safe(self._caption), x=0.01, ha="left", ma="left", size="small", color="#555555", wrap=True
             )
             yield list(figure.subplots(1, panels, squeeze=False)[0])
-            keys = {
-                label: handle
-                for axes in figure.axes
-                for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-            }
+            keys: dict[str, Any] = {}  # a label that several panels have is listed once
+            for axes in figure.axes:
+                handles, labels = axes.get_legend_handles_labels()
+                keys |= dict(zip(labels, handles, strict=True))
             if keys:
                 figure.legend(keys.values(), map(safe, keys), loc="outside right center")
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -91,6 +91,8 @@ def stack(axes: "Axes", prompts: Sequence[int], reads: Sequence[int]) -> None:
 
 def line(axes: "Axes", index: int, label: str, values: Sequence[float], marker: str = "") -> None:
     """The line of the series at `index`, over a count from 1. The first stays on top."""
-    colour, dashes = _COLOURS[index % len(_COLOURS)], ("-", "--", ":")[index // len(_COLOURS) % 3]
+    colour = _COLOURS[index % len(_COLOURS)]
+    dashes = _DASHES[index // len(_COLOURS) % len(_DASHES)]
+    layer = 3 if index == 0 else 2
     numbers = range(1, len(values) + 1)
-    axes.plot(numbers, values, color=colour, linestyle=dashes, marker=marker, label=label, zorder=2 + (index == 0))
+    axes.plot(numbers, values, color=colour, linestyle=dashes, marker=marker, label=label, zorder=layer)

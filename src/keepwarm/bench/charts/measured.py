@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from itertools import accumulate
 from statistics import median
+from typing import TYPE_CHECKING
 
 from keepwarm.bench.charts.canvas import BLUE, GREY, ORANGE, Canvas, bars, frame, line, stack
-from keepwarm.bench.live.results import Band, LiveResult, Repeat
+from keepwarm.bench.live.results import Band, LiveResult, Measurement, Repeat
 from keepwarm.prompt.usage import Usage
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def caption(result: LiveResult) -> str:
@@ -57,14 +61,20 @@ def _prediction(result: LiveResult, canvas: Canvas) -> None:
         return
     with canvas.chart("prediction", "Predicted against reported hit rate of each request (measured)") as (axes,):
         axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, label="as predicted")
-        for missed, colour, marker, label in ((False, BLUE, "o", "request"), (True, ORANGE, "X", "miss")):
-            if points := [(r.predicted_rate, r.usage.hit_rate) for r in both if r.missed == missed]:
-                axes.plot(*zip(*points, strict=True), marker, color=colour, alpha=0.6, label=label)
+        _points(axes, [request for request in both if not request.missed], "o", BLUE, "request")
+        _points(axes, [request for request in both if request.missed], "X", ORANGE, "miss")
         axes.set(xlabel="predicted hit rate", ylabel="reported hit rate", xlim=(-0.03, 1.03), ylim=(-0.05, 1.05))
         axes.set_title(f"{len(both)} requests, mean absolute error {100 * (result.error or 0):.2f} points")
         axes.xaxis.set_major_formatter("{x:.0%}")
         axes.yaxis.set_major_formatter("{x:.0%}")
         axes.grid()
+
+
+def _points(axes: "Axes", requests: Sequence[Measurement], marker: str, colour: str, label: str) -> None:
+    predicted = [request.predicted_rate or 0 for request in requests]
+    reported = [request.usage.hit_rate or 0 for request in requests]
+    if requests:
+        axes.plot(predicted, reported, marker, color=colour, alpha=0.6, label=label)
 
 
 def _band(repeats: Sequence[Repeat], turns: int, canvas: Canvas) -> None:
@@ -82,16 +92,17 @@ def _band(repeats: Sequence[Repeat], turns: int, canvas: Canvas) -> None:
 
 def _names(results: Sequence[LiveResult]) -> list[str]:
     """Each run by its number, and by whatever tells it from the others."""
-    traits = [
-        (
-            r.model,
-            r.workload,
-            f"{r.turns} turns",
-            f"replay {r.replay}",
-            r.pin or "unpinned",
-            "warm" if r.warm else "cold",
-        )
-        for r in results
-    ]
-    differing = [index for index, column in enumerate(zip(*traits, strict=True)) if len(set(column)) > 1]
-    return [", ".join([f"run {n}", *(own[index] for index in differing)]) for n, own in enumerate(traits, 1)]
+    traits = [_traits(result) for result in results]
+    differing = [key for key in traits[0] if len({own[key] for own in traits}) > 1]
+    return [", ".join([f"run {number}", *(own[key] for key in differing)]) for number, own in enumerate(traits, 1)]
+
+
+def _traits(result: LiveResult) -> dict[str, str]:
+    return {
+        "model": result.model,
+        "workload": result.workload,
+        "turns": f"{result.turns} turns",
+        "replay": f"replay {result.replay}",
+        "pin": result.pin or "unpinned",
+        "start": "warm" if result.warm else "cold",
+    }

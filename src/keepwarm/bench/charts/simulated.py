@@ -43,19 +43,31 @@ class Ablation(Struct, frozen=True):
 
 
 def draw(result: Ablation, canvas: Canvas) -> None:
-    variants = result.variants
+    replays = [row for row in result.variants if row.name.startswith(REPLAY)]
+    designs = [row for row in result.variants if row not in replays]
+    _shares_and_costs(result.variants, canvas)
+    _replay_policies(replays, canvas)
+    _cumulative_cost(designs, canvas)
+    _tokens(result.variants, canvas)
+
+
+def _shares_and_costs(variants: list[VariantFigures], canvas: Canvas) -> None:
     for axes, rows in _panels(canvas, "reusable-share", "Reusable share of the prompt, by variant", variants):
         shares = {row.name: row.reusable_share for row in rows}
         bars(axes, shares, [f"{share:.1%}" for share in shares.values()], "share of all prompt tokens", OURS)
     for axes, rows in _panels(canvas, "cost", "Cost of a session, by variant", variants):
         costs = {row.name: row.cost_usd for row in rows}
         bars(axes, costs, [_against_ours(name, costs) for name in costs], f"US dollars, and change from {OURS}", OURS)
-    replays = [row for row in variants if row.name.startswith(REPLAY)]
+
+
+def _replay_policies(replays: list[VariantFigures], canvas: Canvas) -> None:
     for axes, rows in _panels(canvas, "replay-policy", "Prompt tokens, by which reasoning is sent back", replays):
         tokens = {row.name.removeprefix(REPLAY): row.prompt_tokens for row in rows}
         labels = [f"{row.prompt_tokens:,}\n{dollars(row.cost_usd)}" for row in rows]
         bars(axes, tokens, labels, "prompt tokens and cost of a session")
-    designs = [row for row in variants if row not in replays]
+
+
+def _cumulative_cost(designs: list[VariantFigures], canvas: Canvas) -> None:
     order = list(dict.fromkeys(row.name for row in designs))
     for axes, rows in _panels(canvas, "cumulative-cost", "Cost so far, by variant", designs):
         for row in rows:
@@ -63,12 +75,18 @@ def draw(result: Ablation, canvas: Canvas) -> None:
         # One ruinous variant would flatten all the others.
         totals = [row.cost_usd for row in rows]
         top = max(cost for cost in totals if cost <= 3 * median(totals))
-        frame(axes, "request", "US dollars" + " (dearer lines leave the top)" * (top < max(totals)), "${x:.2f}")
+        unit = "US dollars (dearer lines leave the top)" if top < max(totals) else "US dollars"
+        frame(axes, "request", unit, "${x:.2f}")
         axes.set_ylim(0, top * 1.1 or None)
+
+
+def _tokens(variants: list[VariantFigures], canvas: Canvas) -> None:
     for name in (OURS, "small-window"):
         title = f"Cached and fresh tokens in each request, {name}"
-        for axes, (row, *_) in _panels(canvas, f"tokens-{name}", title, [v for v in variants if v.name == name]):
-            stack(axes, [request.prompt for request in row.requests], [request.read for request in row.requests])
+        named = [variant for variant in variants if variant.name == name]
+        for axes, rows in _panels(canvas, f"tokens-{name}", title, named):
+            requests = rows[0].requests
+            stack(axes, [request.prompt for request in requests], [request.read for request in requests])
 
 
 def _panels(
@@ -83,5 +101,6 @@ def _panels(
 
 
 def _against_ours(name: str, costs: dict[str, float]) -> str:
-    change = f" ({costs[name] / costs[OURS] - 1:+z.0%})" if costs.get(OURS) and name != OURS else ""
-    return dollars(costs[name]) + change
+    if name == OURS or not costs.get(OURS):
+        return dollars(costs[name])
+    return f"{dollars(costs[name])} ({costs[name] / costs[OURS] - 1:+z.0%})"

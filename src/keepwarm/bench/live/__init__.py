@@ -9,9 +9,8 @@ from pathlib import Path
 import msgspec
 
 from keepwarm.agent.bill import count, dollars, percent
-from keepwarm.bench.arguments import within
-from keepwarm.bench.live import progress
-from keepwarm.bench.live.experiment import DEFAULT_BUDGET, INTERRUPTED, Experiment
+from keepwarm.bench.arguments import exit_status, tell, within
+from keepwarm.bench.live.experiment import DEFAULT_BUDGET, Experiment
 from keepwarm.bench.live.results import LiveResult
 from keepwarm.bench.predict import METHODS
 from keepwarm.bench.workloads import tour
@@ -22,7 +21,8 @@ from keepwarm.posix import on_signals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add, most = parser.add_argument, len(tour.QUESTIONS)
+    add = parser.add_argument
+    most = len(tour.QUESTIONS)
     add("--provider", help="as for the agent; your settings apply too")
     add("--model", help="the model's name at that provider")
     add("--effort", help="reasoning effort, in the provider's own levels")
@@ -59,17 +59,18 @@ def run(args: argparse.Namespace) -> int:
     if args.out and not (args.out.parent.is_dir() and os.access(args.out.parent, os.W_OK)):
         raise ConfigError(f"{args.out.parent} is not a folder that can be written to. Give --out another path.")
     given = {key: getattr(args, key) for key in ("provider", "model", "effort", "pin")}
-    flags = {key: value for key, value in (given | {"reasoning.replay": args.replay}).items() if value is not None}
+    given["reasoning.replay"] = args.replay
+    flags = {key: value for key, value in given.items() if value is not None}
     with tempfile.TemporaryDirectory(prefix="keepwarm-") as folder:
         experiment = Experiment(load(Path.cwd(), os.environ, flags), args, Path(folder))
-        progress.tell(experiment.forecast())
+        tell(experiment.forecast())
         if args.dry_run:
             return 0
         result = asyncio.run(_until_signalled(experiment))
     print(msgspec.json.encode(result).decode() if args.json else safe(_summary(result)))
     if result.stopped:
-        progress.tell(f"keepwarm: {result.stopped} Finished repeats kept: {len(result.repeats)} of {args.repeat}.")
-    return 130 if result.stopped == INTERRUPTED else 1 if result.stopped else 0
+        tell(f"keepwarm: {result.stopped} Finished repeats kept: {len(result.repeats)} of {args.repeat}.")
+    return exit_status(result.stopped)
 
 
 async def _until_signalled(experiment: Experiment) -> LiveResult:

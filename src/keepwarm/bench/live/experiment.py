@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from keepwarm.agent.bill import dollars
+from keepwarm.bench.arguments import INTERRUPTED, tell
 from keepwarm.bench.live import progress, trial
 from keepwarm.bench.live.meter import MeasuringTransport
 from keepwarm.bench.live.results import LiveResult
@@ -21,17 +22,18 @@ from keepwarm.providers.endpoint import resolve
 from keepwarm.providers.prices import price_of
 
 DEFAULT_BUDGET = 2.0
-INTERRUPTED = "Interrupted."
 
 
 class Experiment:
     def __init__(self, config: Config, args: argparse.Namespace, folder: Path) -> None:
-        self._args, self._workload = args, trial.SMALL if args.small else trial.WHOLE
+        self._args = args
+        self._workload = trial.SMALL if args.small else trial.WHOLE
         self._config = trial.prepared(config, self._workload, folder)
         self._settings = self._config.settings()
         self._endpoint = resolve(self._settings, config.env)
         profile, setup = self._endpoint.profile, self._endpoint.setup
-        self._price, self._budget = price_of(profile, setup.model), args.budget or DEFAULT_BUDGET
+        self._price = price_of(profile, setup.model)
+        self._budget = args.budget or DEFAULT_BUDGET
         if args.pin and not profile.pin_body:
             raise ConfigError(f"{setup.provider} has no upstreams to pin. Leave --pin out, or use openrouter.")
         if args.budget and not self._price:
@@ -50,7 +52,7 @@ class Experiment:
 
     async def run(self) -> LiveResult:
         args, profile, setup = self._args, self._endpoint.profile, self._endpoint.setup
-        predicting = await predictor(self._endpoint, args.predictor, progress.tell)
+        predicting = await predictor(self._endpoint, args.predictor, tell)
         result = LiveResult(
             provider=setup.provider,
             model=setup.model,
@@ -62,16 +64,15 @@ class Experiment:
             warm=args.warm,
             predictor=predicting.method,
         )
-        meter, label, stopped = (
-            MeasuringTransport(predicting, self._budget, progress.tell, progress.row),
-            trial.new_label(),
-            None,
-        )
+        meter = MeasuringTransport(predicting, self._budget)
+        label = trial.new_label()
+        stopped = None
         try:
             for number in range(1, args.repeat + 1):
                 progress.heading(number, args.repeat)
-                label = label if args.warm else trial.new_label()
-                asking = trial.repeat(self._config, self._workload, meter, label, args.turns, args.pause, progress.tell)
+                if not args.warm:
+                    label = trial.new_label()
+                asking = trial.repeat(self._config, self._workload, meter, label, args.turns, args.pause, tell)
                 result.repeats.append(await asking)
                 self._kept(result, meter, "The run was killed, or is still going.")
         except asyncio.CancelledError:
@@ -89,5 +90,5 @@ class Experiment:
             try:
                 replace_file(self._args.out, msgspec.json.encode(result) + b"\n")
             except OSError as error:  # the result is still printed
-                progress.tell(f"The result cannot be written to {self._args.out}: {error.strerror}.")
+                tell(f"The result cannot be written to {self._args.out}: {error.strerror}.")
         return result

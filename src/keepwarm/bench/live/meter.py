@@ -2,10 +2,11 @@
 
 import json
 import time
-from collections.abc import Callable
 
 import msgspec
 
+from keepwarm.bench.arguments import tell
+from keepwarm.bench.live import progress
 from keepwarm.bench.live.results import Measurement
 from keepwarm.bench.predict.base import Prediction, Predictor, Unpredictable
 from keepwarm.dialects.base import Completion
@@ -19,36 +20,48 @@ from keepwarm.wire.tokens import estimate
 
 
 class MeasuringTransport:
-    def __init__(
-        self, predictor: Predictor, budget: float, tell: Callable[[str], None], show: Callable[[Measurement], None]
-    ) -> None:
+    def __init__(self, predictor: Predictor, budget: float) -> None:
         self.requests: list[Measurement] = []
         self.question = 0
         self.spent = 0.0  # what the provider did not count is taken to be uncached
         self.answering = True  # the last request was answered
-        self._predictor, self._budget, self._tell, self._show = predictor, budget, tell, show
+        self._predictor = predictor
+        self._budget = budget
         self._http = Http()
         self._replied: float | None = None
 
     async def send(self, post: Post) -> Completion:
-        endpoint, body, self.answering = post.endpoint, post.body, False
-        predicted = await self._predicted(json.loads(body))
-        size = predicted.prompt if predicted else estimate(body.decode())
-        if self.spent + (_cost(endpoint, Usage(size, 0, size, 0)) or 0) > self._budget:
+        self.answering = False
+        predicted = await self._predicted(json.loads(post.body))
+        size = predicted.prompt if predicted else estimate(post.body.decode())
+        uncached = _cost(post.endpoint, Usage(prompt=size, read=0, written=size, output=0)) or 0
+        if self.spent + uncached > self._budget:
             raise KeepwarmError(f"The next request could pass the budget of ${self._budget:g}. Raise --budget.")
         idle = None if self._replied is None else round(time.monotonic() - self._replied, 2)
+
         completion = await self._http.send(post)
-        self._replied, self.answering = time.monotonic(), True
+
+        self._replied = time.monotonic()
+        self.answering = True
         if predicted:
             self._predictor.answered(completion)
-        usage = completion.usage
-        cost = _cost(endpoint, usage)
-        self.spent += (_cost(endpoint, _filled_in(completion, size)) or 0) if cost is None else cost
-        prompt, read = (predicted.prompt, predicted.read) if predicted else (None, None)
-        source = post.headers["x-cache-source"]
-        request = Measurement(self.question, source, prompt, read, usage, _adds_up(completion), idle, cost)
-        self.requests.append(request)
-        self._show(request)
+        cost = _cost(post.endpoint, completion.usage)
+        if cost is None:
+            self.spent += _cost(post.endpoint, _filled_in(completion, size)) or 0
+        else:
+            self.spent += cost
+        measurement = Measurement(
+            question=self.question,
+            source=post.headers["x-cache-source"],
+            predicted_prompt=predicted.prompt if predicted else None,
+            predicted_read=predicted.read if predicted else None,
+            usage=completion.usage,
+            adds_up=_adds_up(completion),
+            idle=idle,
+            cost_usd=cost,
+        )
+        self.requests.append(measurement)
+        progress.row(measurement)
         return completion
 
     async def close(self) -> None:
@@ -59,7 +72,7 @@ class MeasuringTransport:
         try:
             return await self._predictor.predict(body)
         except Unpredictable as error:  # no reason to throw away a repeat that has been paid for
-            self._tell(f"This request has no prediction. {error}")
+            tell(f"This request has no prediction. {error}")
             return None
 
 

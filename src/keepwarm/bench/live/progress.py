@@ -1,16 +1,10 @@
 """What a run prints on stderr as it goes."""
 
-import sys
-
 from keepwarm.agent.bill import count, percent
+from keepwarm.bench.arguments import tell
 from keepwarm.bench.live.results import Measurement
-from keepwarm.display import safe
 
 _COLUMNS = "{:>8} {:>9} {:>10} {:>10} {:>10} {:>10} {:>7} {:>8}"
-
-
-def tell(message: str) -> None:
-    print(safe(message), file=sys.stderr)
 
 
 def heading(number: int, of: int) -> None:
@@ -20,9 +14,10 @@ def heading(number: int, of: int) -> None:
 
 
 def row(request: Measurement) -> None:
-    usage, idle = request.usage, "-" if request.idle is None else f"{request.idle:.1f}"
+    usage = request.usage
+    idle = "-" if request.idle is None else f"{request.idle:.1f}"
     counts = map(count, (usage.prompt, request.predicted_read, usage.read))
     expected = "-" if request.predicted_rate is None else percent(request.predicted_rate)
     adds_up = {True: "yes", False: "NO", None: "-"}[request.adds_up]
     line = _COLUMNS.format(request.question, *counts, expected, percent(usage.hit_rate), idle, adds_up)
-    tell(line + "  miss" * request.missed)
+    tell(f"{line}  miss" if request.missed else line)

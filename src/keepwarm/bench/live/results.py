@@ -57,9 +57,12 @@ class Band(Struct, frozen=True):
     @classmethod
     def of(cls, values: Iterable[float | None]) -> "Band | None":
         known = [value for value in values if value is not None]
-        if len(known) < 2:
-            return cls(*known * 3) if known else None
-        return cls(*quantiles(known, n=10, method="inclusive")[::4])
+        if not known:
+            return None
+        if len(known) == 1:
+            return cls(known[0], known[0], known[0])
+        deciles = quantiles(known, n=10, method="inclusive")
+        return cls(p10=deciles[0], median=deciles[4], p90=deciles[8])
 
 
 class LiveResult(Struct, frozen=True, kw_only=True):

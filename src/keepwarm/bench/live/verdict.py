@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from keepwarm.agent.bill import percent
 from keepwarm.bench.live.results import Band, LiveResult, Measurement, mean_absolute_error
 
-GOOD, BAD = 3, 10  # percentage points
-AT_ONCE, EVICTED = 5, 60  # idle seconds
+GOOD = 3  # percentage points
+BAD = 10
+AT_ONCE = 5  # idle seconds
+EVICTED = 60
 
 
 def judged(result: LiveResult, hint: str = "") -> LiveResult:
@@ -48,7 +50,11 @@ def _spread(band: Band, repeats: int) -> str:
 
 def _graded(share: float) -> str:
     points = round(share * 100, 2)
-    grade = "good" if points < GOOD else "not good" if points > BAD else "middling"
+    grade = "middling"
+    if points < GOOD:
+        grade = "good"
+    elif points > BAD:
+        grade = "not good"
     return f"{points:.2f} points, which is {grade}"
 
 

@@ -16,12 +16,17 @@ async def predictor(endpoint: Endpoint, method: str, tell: Callable[[str], None]
     """`auto` takes the most exact method that works here, and tells why if it has to estimate after all."""
     if method != "auto":
         return await _named(endpoint, method)
-    best = "deepseek" if endpoint.setup.provider == "deepseek" else "engine" if endpoint.profile.self_hosted else ""
     try:
-        return await _named(endpoint, best or "estimate")
+        return await _named(endpoint, _most_exact(endpoint))
     except ConfigError as error:
         tell(f"The prediction is an estimate. {error}")
         return Estimated(endpoint)
+
+
+def _most_exact(endpoint: Endpoint) -> str:
+    if endpoint.setup.provider == "deepseek":
+        return "deepseek"
+    return "engine" if endpoint.profile.self_hosted else "estimate"
 
 
 async def _named(endpoint: Endpoint, method: str) -> Predictor:

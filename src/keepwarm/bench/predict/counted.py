@@ -39,7 +39,8 @@ class Counted:
     def _replayed(self, rendered: Rendered) -> int:
         """Tokens of the last reply that follow the last prompt here. It opens with its reasoning, so that must too."""
         follows = rendered.tokens[: len(self._last)] == self._last and len(rendered.tokens) > len(self._last)
-        return self._output if follows and all(thought in rendered.text for thought in self._thoughts) else 0
+        has_reasoning = all(thought in rendered.text for thought in self._thoughts)
+        return self._output if follows and has_reasoning else 0
 
 
 class WholeUnits(Counted):

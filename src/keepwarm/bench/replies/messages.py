@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterator
 
+from msgspec import Struct
+
 from keepwarm.bench.caches.base import TokenCounts
 from keepwarm.bench.replies.base import Rendering, arguments, event, fragments, wording
 from keepwarm.bench.script import Call, Fail
@@ -20,9 +22,15 @@ _ERRORS = {
 }
 
 
+class ContentBlock(Struct, frozen=True):
+    whole: Json
+    blank: Json = {}  # the fields that start blank in a stream
+    deltas: list[Json] = []  # which then fill them
+
+
 class MessagesRendering(Rendering):
     def history(self) -> list[Json]:
-        return [{"role": "assistant", "content": [whole for whole, _, _ in self._content()]}]
+        return [{"role": "assistant", "content": [block.whole for block in self._content()]}]
 
     def plain(self) -> Json:
         envelope = {"id": f"msg_{self.number}", "type": "message", "model": self.model}
@@ -34,9 +42,9 @@ class MessagesRendering(Rendering):
             opening["usage"]["output_tokens"] = 1
         yield event("message_start", message=opening)
         yield event("ping")
-        for index, (whole, blank, deltas) in enumerate(self._content()):
-            yield event("content_block_start", index=index, content_block=whole | blank)
-            yield from (event("content_block_delta", index=index, delta=delta) for delta in deltas)
+        for index, block in enumerate(self._content()):
+            yield event("content_block_start", index=index, content_block=block.whole | block.blank)
+            yield from (event("content_block_delta", index=index, delta=delta) for delta in block.deltas)
             yield event("content_block_stop", index=index)
         yield event("message_delta", delta=self._stop(), **self.usage())
         yield event("message_stop")
@@ -63,26 +71,22 @@ class MessagesRendering(Rendering):
         kind = _ERRORS.get(fail.status, "api_error" if fail.status >= 500 else "invalid_request_error")
         return {"type": "error", "error": {"type": fail.type or kind, "message": wording(fail)}}
 
-    def _content(self) -> Iterator[tuple[Json, Json, list[Json]]]:
-        """Each block: whole, the fields that start blank in a stream, and the deltas that fill them."""
+    def _content(self) -> Iterator[ContentBlock]:
         say = self.say
         if say.redacted:
-            yield {"type": "redacted_thinking", "data": sign(self.exchange, "")}, {}, []
+            yield ContentBlock({"type": "redacted_thinking", "data": sign(self.exchange, "")})
         elif say.reasoning:
             signature = sign(self.exchange, say.reasoning)
-            yield (
-                {"type": "thinking", "thinking": say.reasoning, "signature": signature},
-                {"thinking": "", "signature": ""},
-                [
-                    *_deltas("thinking_delta", "thinking", say.reasoning),
-                    {"type": "signature_delta", "signature": signature},
-                ],
-            )
+            whole: Json = {"type": "thinking", "thinking": say.reasoning, "signature": signature}
+            deltas = _deltas("thinking_delta", "thinking", say.reasoning)
+            deltas.append({"type": "signature_delta", "signature": signature})
+            yield ContentBlock(whole, {"thinking": "", "signature": ""}, deltas)
         if say.text:
-            yield {"type": "text", "text": say.text}, {"text": ""}, _deltas("text_delta", "text", say.text)
+            whole = {"type": "text", "text": say.text}
+            yield ContentBlock(whole, {"text": ""}, _deltas("text_delta", "text", say.text))
         for call in say.calls:
             whole = {"type": "tool_use", "id": call.id, "name": call.name, "input": _input(call)}
-            yield whole, {"input": {}}, _deltas("input_json_delta", "partial_json", arguments(call))
+            yield ContentBlock(whole, {"input": {}}, _deltas("input_json_delta", "partial_json", arguments(call)))
 
     def _stop(self) -> Json:
         reason = self.say.stop or ("tool_use" if self.say.calls else "end_turn")

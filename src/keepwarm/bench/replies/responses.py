@@ -39,10 +39,10 @@ class ResponsesRendering(Rendering):
         return items
 
     def plain(self) -> Json:
-        stop = self.say.stop
+        reason = "max_output_tokens" if self.say.stop == "length" else self.say.stop
         return self._opening() | {
-            "status": "incomplete" if stop else "completed",
-            "incomplete_details": {"reason": "max_output_tokens" if stop == "length" else stop} if stop else None,
+            "status": "incomplete" if reason else "completed",
+            "incomplete_details": {"reason": reason} if reason else None,
             "output": self.history(),
             **self.usage(),
         }

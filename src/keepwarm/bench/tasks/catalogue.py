@@ -55,19 +55,19 @@ class Task(Struct, frozen=True):
     @property
     def reading(self) -> list[Handout]:
         """What its first turn reads."""
-        return [task.document for task in _long() if task.document and self.document]
+        if not self.document:
+            return []
+        return [task.document for task in _long() if task.document]
 
     @property
     def removed(self) -> list[str]:
         return [paper.file for paper in self.reading if paper.removed]
 
     def files(self) -> dict[str, str]:
-        changed = {change.file: change.source for change in (*self.backlog, self.change)}
-        return (
-            changed
-            | (dict(tour.sources()) if self.questions else {})
-            | {paper.file: paper.text for paper in self.reading}
-        )
+        contents = {change.file: change.source for change in (*self.backlog, self.change)}
+        if self.questions:
+            contents |= tour.sources()
+        return contents | {paper.file: paper.text for paper in self.reading}
 
 
 def tasks() -> dict[str, Task]:
@@ -86,7 +86,8 @@ def _long() -> tuple[Task, ...]:
 
 
 def _document(file: str, heading: str, rows: list[str], needed: list[int], removed: bool) -> Handout:
-    return Handout(file, "\n".join([heading, *rows, ""]), (*heading.splitlines(), *(rows[i] for i in needed)), removed)
+    needed_lines = (*heading.splitlines(), *(rows[index] for index in needed))
+    return Handout(file, "\n".join([heading, *rows, ""]), needed_lines, removed)
 
 
 def _stub(name: str, prompt: str, signature: str, body: str, tests: str) -> Assignment:
@@ -95,7 +96,8 @@ def _stub(name: str, prompt: str, signature: str, body: str, tests: str) -> Assi
 
 
 def _shipping() -> Task:
-    chance, services = Random("shipping"), ["post", "van", "rail", "air", "sea", "night", "cold", "bulk"]
+    chance = Random("shipping")
+    services = ["post", "van", "rail", "air", "sea", "night", "cold", "bulk"]
     rates = [(to, by, chance.randint(200, 990), chance.randint(11, 95)) for to in _PLACES for by in services]
     rows = [f"To {to} by {by}: {base} cents, then {more} cents for each further kg." for to, by, base, more in rates]
     heading = "# Carrier's rates\nThe first price covers up to 2 kg. Weights are rounded up to whole kg."
@@ -112,7 +114,8 @@ def _shipping() -> Task:
 
 def _retries() -> Task:
     chance = Random("retries")
-    codes, waits = chance.sample(range(1000, 9999), _ROWS), [chance.choice([0, 2, 15, 40, 90]) for _ in range(_ROWS)]
+    codes = chance.sample(range(1000, 9999), _ROWS)
+    waits = [chance.choice([0, 2, 15, 40, 90]) for _ in range(_ROWS)]
     advice = [f"try again after {wait} s" if wait else "never try again" for wait in waits]
     rows = [f"E{code} from the {_PLACES[i % len(_PLACES)]} depot: {advice[i]}." for i, code in enumerate(codes)]
     needed = list(range(23, _ROWS, len(_PLACES)))
@@ -130,7 +133,8 @@ def _retries() -> Task:
 
 
 def _records() -> Task:
-    chance, names = Random("records"), ["account", "branch", "amount", "fee", "day", "batch", "clerk", "check"]
+    chance = Random("records")
+    names = ["account", "branch", "amount", "fee", "day", "batch", "clerk", "check"]
     rows, spans = [], []
     for kind in _PLACES:
         start = 1
@@ -139,7 +143,8 @@ def _records() -> Task:
             rows.append(f"Record {kind}, field {name}: from column {start}, {width} digits wide.")
             spans.append((name, start - 1, start - 1 + width))
             start += width + chance.randint(0, 2)
-    needed, line = list(range(11 * len(names), 12 * len(names))), "".join(chance.choices("0123456789", k=80))
+    needed = list(range(11 * len(names), 12 * len(names)))
+    line = "".join(chance.choices("0123456789", k=80))
     fields = [spans[i] for i in needed]
     change = _stub(
         "records",
@@ -149,4 +154,6 @@ def _records() -> Task:
         f"return {{name: int(line[a:b]) for name, a, b in {fields}}}",
         f"assert parse({line!r}) == { {name: int(line[a:b]) for name, a, b in fields} }",
     )
-    return Task(change, _document("layout.md", "# The export's layout\nColumns count from 1.", rows, needed, False))
+    return Task(
+        change, _document("layout.md", "# The export's layout\nColumns count from 1.", rows, needed, removed=False)
+    )
