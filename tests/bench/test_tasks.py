@@ -7,7 +7,7 @@ import pytest
 from harness import wait_for
 from keepwarm.bench.server import Call, Fail
 from keepwarm.bench.tasks import figures
-from keepwarm.bench.tasks.attempt import Run, passes
+from keepwarm.bench.tasks.attempt import POLICIES, Run, passes
 from keepwarm.bench.tasks.catalogue import tasks
 
 TASKS = tasks()
@@ -113,11 +113,24 @@ def test_the_interval_of_a_mean_is_near_two_standard_errors():
     assert (found.low, found.mean, found.high) == pytest.approx((4.02, 5, 5.98), abs=0.15)
 
 
+def test_the_cost_of_a_solved_task_includes_the_runs_that_failed():
+    def runs(passed, failed, cost=0.25):
+        outcomes = [True] * passed + [False] * failed
+        return [Run("paging", False, "keep", 0, outcome, cost, 9, 1, 0, 0, ()) for outcome in outcomes]
+
+    half = figures.cost_of_a_solved_task(runs(20, 20))
+
+    assert 0.35 < half.low < half.mean == 0.5 < half.high < 0.8
+    assert figures.cost_of_a_solved_task(runs(1, 3)) == figures.Estimate(1)
+    assert figures.cost_of_a_solved_task(runs(0, 3)) is figures.cost_of_a_solved_task(runs(3, 0, None)) is None
+    assert "none solved" in figures.table(list(figures.summaries(runs(0, 3))))
+
+
 @pytest.mark.parametrize(("lost", "said"), [(5, "(p = 0.06).\nThat shows no difference"), (6, "Folding cost")])
 def test_the_verdict_needs_six_lost_pairs_to_blame_folding(lost, said):
     runs = [
         Run("shipping", True, policy, repeat, policy == "keep", 0.1, 9, 1, int(policy == "thrifty"), 0, ())
         for repeat in range(lost)
-        for policy in figures.POLICIES
+        for policy in POLICIES
     ]
     assert said in figures.verdict(runs)

@@ -29,6 +29,9 @@ from keepwarm.providers.transport import Http, Post, Transport
 from keepwarm.store.records import Exchange
 from keepwarm.workspace import process
 
+POLICIES = ("thrifty", "keep")
+LADDER = "ladder"  # `thrifty`, with an effort that goes up at each failed check
+ARMS = (*POLICIES, LADDER)
 MOST_STEPS = 25  # in one turn
 _TEST_SECONDS = 30
 _PASSED = "the hidden tests ran to their end"  # a module that exits early gives status 0 too

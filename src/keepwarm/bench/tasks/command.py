@@ -13,7 +13,7 @@ from keepwarm.agent.bill import dollars
 from keepwarm.bench.arguments import within
 from keepwarm.bench.offline import NOWHERE
 from keepwarm.bench.tasks import figures
-from keepwarm.bench.tasks.attempt import Budget, Run, attempt
+from keepwarm.bench.tasks.attempt import POLICIES, Budget, Run, attempt
 from keepwarm.bench.tasks.catalogue import Task, tasks
 from keepwarm.config.load import Config, load
 from keepwarm.display import safe
@@ -96,7 +96,7 @@ class _Trial:
         for repeat in range(self._args.repeat):
             for index, task in enumerate(chosen):
                 # The second of a pair finds the shared head cached, so the policies take turns at going first.
-                for policy in figures.POLICIES[:: -1 if (index + repeat) % 2 else 1]:
+                for policy in POLICIES[:: -1 if (index + repeat) % 2 else 1]:
                     done = await attempt(task, policy, repeat, self._config, self.budget, self._args.scripted)
                     self.runs.append(done)
                     self._keep("The run was killed, or is still going.")
