@@ -33,7 +33,7 @@ _HARMLESS = (
     "terminal.",
     "network.",
 )
-_OF_ONE_PROVIDER = ("model", "api_key", "base_url", "effort", "pin", "headers", "body")
+_OF_ONE_PROVIDER = ("model", "api_key", "base_url", "effort", "pin", "service_tier", "headers", "body")
 
 
 class Config(msgspec.Struct, frozen=True):

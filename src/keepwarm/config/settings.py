@@ -45,6 +45,10 @@ class Network(Section, frozen=True):
     stream: Annotated[bool, _about("Ask for streamed replies.")] = True
 
 
+class Web(Section, frozen=True):
+    search: Annotated[bool, _about("Give new sessions the provider's own web search, which has a fee.")] = False
+
+
 class Permissions(Section, frozen=True):
     allow: Annotated[list[str], _about("Rules for calls that run unasked.")] = field(default_factory=list)
     deny: Annotated[list[str], _about("Rules for calls that never run. Deny wins.")] = field(default_factory=list)
@@ -66,6 +70,10 @@ class Settings(Section, frozen=True):
     language: Annotated[str, _about("The language to answer in.")] = ""
     mode: Annotated[Mode, _about("What runs without asking.")] = "ask"
     pin: Annotated[str, _about("The one upstream that OpenRouter may use.")] = ""
+    service_tier: Annotated[str, _about("`flex` is OpenAI's half-price tier, which may wait for minutes.")] = ""
+    fallback: Annotated[
+        list[str], _about("`PROVIDER:MODEL`s to go on with if the model is overloaded or at its limit.")
+    ] = field(default_factory=list)
     headers: Annotated[dict[str, str], _about("Extra HTTP headers.")] = field(default_factory=dict)
     body: Annotated[dict[str, Any], _about("Extra fields for each request's body.")] = field(default_factory=dict)
     providers: Annotated[dict[str, dict[str, Any]], _about("Changes to profiles, and new ones.")] = field(
@@ -80,6 +88,7 @@ class Settings(Section, frozen=True):
     reasoning: Reasoning = field(default_factory=Reasoning)
     network: Network = field(default_factory=Network)
     terminal: Terminal = field(default_factory=Terminal)
+    web: Web = field(default_factory=Web)
 
 
 def keys(section: type[Section] = Settings, prefix: str = "") -> dict[str, Any]:

@@ -1,17 +1,26 @@
 """What the dialects have in common."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal, Protocol
 
-from keepwarm.prompt.entries import Image, Json, Part, Text, Value
-from keepwarm.prompt.gate import Encoder
-from keepwarm.prompt.head import Head
+from keepwarm.prompt.entries import Image, Json, Note, Part, Text, User, Value
+from keepwarm.prompt.gate import Encoder, merged
+from keepwarm.prompt.head import Head, Setup
 from keepwarm.prompt.markers import Marks
 from keepwarm.prompt.usage import Usage
 
-Stop = Literal["done", "length", "window", "refusal"]
+Stop = Literal[
+    "done",
+    "length",  # at the output limit
+    "window",  # at the end of the context window
+    "refusal",  # by the model, or by a content filter
+    "paused",  # in the middle of the provider's own tools; it goes on when the reply is sent back
+    "unparsed",  # after a call that the server left in the text
+]
 OnDelta = Callable[[Literal["text", "reasoning"], str], None]
+
+OWN_FIELDS = ("model", "messages", "input", "system", "instructions", "tools", "stream")  # no setting may write these
 
 
 class StreamError(Exception):
@@ -21,11 +30,23 @@ class StreamError(Exception):
         self.payload = payload
 
 
+class Citation(Value, frozen=True):
+    """A page that a web search found."""
+
+    url: str
+    title: str = ""
+
+
 class Completion(Value, frozen=True):
     parts: tuple[Part, ...]
     usage: Usage
     stop: Stop = "done"
     reported: Json | None = None  # the usage as it came, where that says more
+    cost: float | None = None  # dollars, where the provider states them
+    tier: str = ""  # the service tier that the provider says it used
+    searches: int = 0  # of the web, by the provider
+    sources: tuple[Citation, ...] = ()
+    dropped_reasoning: int = 0  # blocks of earlier reasoning that the provider says it kept from the model
 
     @property
     def text(self) -> str:
@@ -54,9 +75,51 @@ class Wire(Encoder, Protocol):
 
     def decoder(self, on_delta: OnDelta) -> Decoder: ...
 
+    def output_limit(self, setup: Setup, tokens: int) -> int:
+        """The limit to ask for, so that the reply may have that many tokens."""
 
-def bearer(key: str) -> dict[str, str]:
-    return {"Authorization": f"Bearer {key}"} if key else {}
+
+class Common:
+    """What most dialects do alike."""
+
+    list_field: str
+
+    def headers(self, key: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+    def marker(self, long: bool) -> Json:
+        return {"type": "ephemeral", "ttl": "1h"} if long else {"type": "ephemeral"}
+
+    def envelope(self, setup: Setup, options: Json, head_fields: Json) -> Json:
+        fields = merged(merged(options, setup.style.fields), setup.fields)
+        return {"model": setup.model, **fields, **head_fields, self.list_field: []}
+
+    def output_limit(self, setup: Setup, tokens: int) -> int:
+        # Claude refuses a limit that is within its thinking budget, behind a gateway too.
+        thinking = setup.fields.get("thinking")
+        budget: int = thinking.get("budget_tokens", 0) if isinstance(thinking, dict) else 0
+        return tokens if tokens > budget else budget + tokens
+
+
+def tools_field(functions: list[Json], setup: Setup) -> Json:
+    """The body's list of tools: ours, and then the provider's own."""
+    tools = [function | setup.style.tool_fields for function in functions]
+    if setup.style.search_tool:
+        tools.append(setup.style.search_tool)
+    return {"tools": tools} if tools else {}
+
+
+def text_and_images(entry: User | Note) -> tuple[str, tuple[Image, ...]]:
+    return (entry.tagged, ()) if isinstance(entry, Note) else (entry.text, entry.images)
+
+
+def sources(citations: Iterable[Json]) -> tuple[Citation, ...]:
+    """Each page once, in the order of its first mention."""
+    titles: dict[str, str] = {}
+    for citation in citations:
+        if citation.get("url"):
+            titles.setdefault(str(citation["url"]), str(citation.get("title") or ""))
+    return tuple(Citation(url, title) for url, title in titles.items())
 
 
 def data_url(image: Image) -> str:
@@ -75,7 +138,10 @@ def system_text(head: Head) -> str:
     return "\n\n".join(filter(None, (head.static, head.session)))
 
 
-def system_blocks(head: Head, marks: Marks, marker: Json) -> list[Json]:
+def system(head: Head, setup: Setup, marks: Marks, marker: Json) -> str | list[Json]:
+    """The system text: one string, or where markers are in use a block for each part."""
+    if setup.markers == "none":
+        return system_text(head)
     parts = (head.static, marks.static), (head.session, marks.session)
     return [text_block(text, marker if marked else None) for text, marked in parts if text.strip()]
 

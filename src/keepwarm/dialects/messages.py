@@ -1,5 +1,6 @@
 """Anthropic Messages."""
 
+import json
 import re
 from collections.abc import Sequence
 from hashlib import sha256
@@ -8,13 +9,18 @@ from msgspec import Raw
 
 from keepwarm.dialects import base
 from keepwarm.dialects.base import Completion, OnDelta, Stop, StreamError
+from keepwarm.dialects.usage import read_cost, read_searches, read_usage
 from keepwarm.prompt.entries import Call, Image, Json, Note, Part, Reply, Result, Text, Thought, User
 from keepwarm.prompt.gate import Marked
 from keepwarm.prompt.head import Head, Setup
 from keepwarm.prompt.markers import Marks
-from keepwarm.prompt.usage import Usage
 
-_STOPS: dict[str, Stop] = {"max_tokens": "length", "model_context_window_exceeded": "window", "refusal": "refusal"}
+_STOPS: dict[str, Stop] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "window",
+    "refusal": "refusal",
+    "pause_turn": "paused",
+}
 _FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -23,7 +29,7 @@ _FIELDS = {
 }
 
 
-class Messages:
+class Messages(base.Common):
     path = "/v1/messages"
     list_field = "messages"
     streaming: Json = {"stream": True}  # noqa: RUF012
@@ -33,11 +39,15 @@ class Messages:
 
     def opening(self, head: Head, setup: Setup, marks: Marks, marker: Json) -> tuple[Json, list[Json]]:
         tools = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in head.tools]
-        system = base.system_text(head) if setup.markers == "none" else base.system_blocks(head, marks, marker)
-        return {field: value for field, value in (("tools", tools), ("system", system)) if value}, []
+        fields = base.tools_field(tools, setup)
+        if system := base.system(head, setup, marks, marker):
+            fields["system"] = system
+        return fields, []
 
     def said(self, entry: User | Note, setup: Setup, marked: Marked) -> list[Json]:
-        text, images = (entry.tagged, ()) if isinstance(entry, Note) else (entry.text, entry.images)
+        if isinstance(entry, Note) and entry.native:
+            return [entry.native]
+        text, images = base.text_and_images(entry)
         # The text goes last, so that its marker covers the images.
         return [{"role": "user", "content": [*map(_image, images), base.text_block(text, marked.get(entry.id))]}]
 
@@ -63,7 +73,10 @@ def _image(image: Image) -> Json:
 def _block(part: Part) -> Json:
     if isinstance(part, Call):
         return {"type": "tool_use", "id": _id(part.id), "name": part.name, "input": Raw(part.arguments)}
-    return part.native if isinstance(part, Thought) else base.text_block(part.text)
+    if isinstance(part, Thought):
+        return part.native
+    citations = (part.native or {}).get("citations")
+    return base.text_block(part.text) | ({"citations": citations} if citations else {})
 
 
 def _result(result: Result) -> Json:
@@ -72,13 +85,37 @@ def _result(result: Result) -> Json:
     return block | {"is_error": True} if result.error else block
 
 
+class _BlockDraft:
+    """A block as it opened, and what has been added to it since."""
+
+    def __init__(self, opened: Json) -> None:
+        self._opened = opened
+        self._fragments: dict[str, list[str]] = {}
+        self._citations: list[Json] = []
+
+    def add(self, delta: Json) -> None:
+        if delta["type"] == "citations_delta":
+            self._citations.append(delta["citation"])
+        elif field := _FIELDS.get(delta["type"]):
+            self._fragments.setdefault(field, []).append(delta[field])
+
+    def whole(self) -> Json:
+        block = dict(self._opened)
+        for field, fragments in self._fragments.items():
+            block[field] = (block.get(field) or "") + "".join(fragments)
+        if self._citations:
+            block["citations"] = (block.get("citations") or []) + self._citations
+        return block
+
+
 class MessagesDecoder:
     def __init__(self, on_delta: OnDelta) -> None:
         self.ended = False
         self._on_delta = on_delta
-        self._blocks: dict[int, tuple[Json, dict[str, list[str]]]] = {}  # as it opened, and each field's fragments
+        self._blocks: dict[int, _BlockDraft] = {}
         self._usage: Json = {}
         self._stop: Stop = "done"
+        self._dropped = 0
 
     def event(self, event: Json) -> bool:
         match event.get("type"):
@@ -86,12 +123,12 @@ class MessagesDecoder:
                 self._count(event["message"])
             case "content_block_start":
                 self._open(event["index"], event["content_block"])
-            case "content_block_delta" if field := _FIELDS.get(event["delta"]["type"]):
-                self._blocks[event["index"]][1].setdefault(field, []).append(event["delta"][field])
+            case "content_block_delta":
+                self._blocks[event["index"]].add(event["delta"])
                 self._show(event["delta"])
             case "message_delta":
                 self._count(event)
-                self._stop = _STOPS.get(event["delta"].get("stop_reason"), "done")
+                self._stop = _STOPS.get(event["delta"].get("stop_reason"), self._stop)
             case "message_stop":
                 self.ended = True
             case _ if event.get("error"):
@@ -106,23 +143,28 @@ class MessagesDecoder:
         for index, block in enumerate(body["content"]):
             self._open(index, block)
         self._count(body)
-        self.ended, self._stop = True, _STOPS.get(body.get("stop_reason", ""), "done")
+        self._stop = _STOPS.get(body.get("stop_reason", ""), "done")
+        self.ended = True
 
     def completion(self) -> Completion:
-        parts: list[Part] = []
-        for opened, fragments in self._blocks.values():
-            block = opened | {field: (opened.get(field) or "") + "".join(more) for field, more in fragments.items()}
-            if block["type"] == "text":
-                parts.append(Text(block["text"]))
-            elif block["type"] == "tool_use":
-                arguments = block.get("partial_json") or base.as_text(block.get("input", {}))
-                parts.append(Call(block.get("id") or "", block["name"], arguments))
-            elif block["type"] in ("thinking", "redacted_thinking"):
-                parts.append(Thought(block.get("thinking", ""), block))
-        return Completion(tuple(parts), Usage.parse(self._usage), self._stop)
+        blocks = [draft.whole() for draft in self._blocks.values()]
+        searches = read_searches(self._usage)
+        if searches is None:
+            searches = sum(1 for block in blocks if _pages_found(block))
+        cited = base.sources(citation for block in blocks for citation in block.get("citations") or ())
+        found = base.sources(page for block in blocks for page in _pages_found(block))
+        return Completion(
+            tuple(filter(None, map(_part, blocks))),
+            read_usage(self._usage),
+            self._stop,
+            cost=read_cost(self._usage),
+            searches=searches,
+            sources=cited or found,
+            dropped_reasoning=self._dropped,
+        )
 
     def _open(self, index: int, block: Json) -> None:
-        self._blocks[index] = block, {}
+        self._blocks[index] = _BlockDraft(block)
         self._show(block)
 
     def _show(self, piece: Json) -> None:
@@ -134,3 +176,31 @@ class MessagesDecoder:
     def _count(self, holder: Json) -> None:
         # Counts are running totals, and a later event may leave some of them null.
         self._usage |= {name: count for name, count in (holder.get("usage") or {}).items() if count is not None}
+        if changes := holder.get("input_transformations"):
+            self._dropped = sum(1 for change in changes if change.get("type") == "thinking_dropped")
+
+
+def _part(block: Json) -> Part | None:
+    match block["type"]:
+        case "text":
+            return Text(block["text"], {"citations": block["citations"]} if block.get("citations") else None)
+        case "tool_use":
+            arguments = block.get("partial_json") or base.as_text(block.get("input", {}))
+            return Call(block.get("id") or "", block["name"], arguments)
+        case "thinking" | "redacted_thinking":
+            return Thought(block.get("thinking", ""), block)
+        case "server_tool_use":
+            streamed = block.pop("partial_json", "")
+            if not streamed:
+                return Thought("", block, "search")
+            # A search that was cut off at the output limit never ran.
+            return Thought("", block | {"input": json.loads(streamed)}, "search") if base.is_json(streamed) else None
+        case "web_search_tool_result":
+            return Thought("", block, "search")
+    return None
+
+
+def _pages_found(block: Json) -> list[Json]:
+    """A search that failed has an error in place of the list."""
+    pages = block.get("content")
+    return pages if block["type"] == "web_search_tool_result" and isinstance(pages, list) else []

@@ -4,36 +4,31 @@ from collections.abc import Sequence
 
 from keepwarm.dialects import base
 from keepwarm.dialects.base import Completion, OnDelta, Stop, StreamError
+from keepwarm.dialects.usage import read_cost, read_usage
 from keepwarm.prompt.entries import Call, Image, Json, Note, Part, Reply, Result, Text, Thought, User
 from keepwarm.prompt.gate import Marked
-from keepwarm.prompt.head import Head, Setup
+from keepwarm.prompt.head import Head, Setup, ToolSpec
 from keepwarm.prompt.markers import Marks
-from keepwarm.prompt.usage import Usage
 
 _STOPS: dict[str, Stop] = {"max_output_tokens": "length", "content_filter": "refusal"}
 
 
-class Responses:
+class Responses(base.Common):
     path = "/responses"
     list_field = "input"
     streaming: Json = {"stream": True}  # noqa: RUF012
 
-    def headers(self, key: str) -> dict[str, str]:
-        return base.bearer(key)
-
     def opening(self, head: Head, setup: Setup, marks: Marks, marker: Json) -> tuple[Json, list[Json]]:
         fields: Json = {"store": False, "include": setup.fields.get("include", ["reasoning.encrypted_content"])}
-        if head.tools:
-            fields["tools"] = [
-                {"type": "function", "name": t.name, "description": t.description, "parameters": t.parameters}
-                | {"strict": False}  # strict schemas have no optional arguments
-                for t in head.tools
-            ]
-        if setup.markers == "none" or not head.static:
+        fields |= base.tools_field([_tool(tool) for tool in head.tools], setup)
+        has_breakpoint = setup.markers != "none" and bool(head.static)  # which `instructions` cannot carry
+        if not (has_breakpoint or setup.style.system_as_message):
             return fields | {"instructions": base.system_text(head)}, []
-        # `instructions` cannot carry a breakpoint. The provider marks the end of the conversation by itself.
-        static = _text(head.static) | ({"prompt_cache_breakpoint": {"mode": "explicit"}} if marks.static else {})
-        return fields, [{"role": "developer", "content": [static, *([_text(head.session)] if head.session else [])]}]
+        content = [_text(text) for text in (head.static, head.session) if text]
+        # The provider marks the end of the conversation by itself.
+        if has_breakpoint and marks.static:
+            content[0]["prompt_cache_breakpoint"] = {"mode": "explicit"}
+        return fields, [{"role": "developer", "content": content}] if content else []
 
     def said(self, entry: User | Note, setup: Setup, marked: Marked) -> list[Json]:
         if isinstance(entry, Note):
@@ -45,14 +40,20 @@ class Responses:
         return [_item(part, with_id=bool(reply.thoughts)) for part in reply.parts]
 
     def answered(self, results: Sequence[Result], setup: Setup, marked: Marked) -> list[Json]:
-        return [
-            {"type": "function_call_output", "call_id": r.call}
-            | {"output": [_text(r.text), *map(_image, r.images)] if r.images else r.text}
-            for r in results
-        ]
+        return [_output(result) for result in results]
 
     def decoder(self, on_delta: OnDelta) -> "ResponsesDecoder":
         return ResponsesDecoder(on_delta)
+
+
+def _tool(tool: ToolSpec) -> Json:
+    declared = {"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return declared | {"strict": False}  # strict schemas have no optional arguments
+
+
+def _output(result: Result) -> Json:
+    output = [_text(result.text), *map(_image, result.images)] if result.images else result.text
+    return {"type": "function_call_output", "call_id": result.call, "output": output}
 
 
 def _text(text: str) -> Json:
@@ -69,9 +70,11 @@ def _item(part: Part, with_id: bool) -> Json:
     native = {field: value for field, value in (part.native or {}).items() if with_id or field != "id"}
     if isinstance(part, Call):
         return {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": part.arguments} | native
+    annotations = native.pop("annotations", [])
     message: Json = {"type": "message", "role": "assistant", "content": part.text} | native
     if "id" in native:
-        message |= {"status": "completed", "content": [{"type": "output_text", "text": part.text, "annotations": []}]}
+        content = {"type": "output_text", "text": part.text, "annotations": annotations}
+        message |= {"status": "completed", "content": [content]}
     return message
 
 
@@ -104,22 +107,67 @@ class ResponsesDecoder:
 
     def completion(self) -> Completion:
         items = self._items + (self._response.get("output") or [])[len(self._items) :]
-        stop = _STOPS.get((self._response.get("incomplete_details") or {}).get("reason", ""), "done")
-        return Completion(tuple(filter(None, map(_part, items))), Usage.parse(self._response.get("usage")), stop)
+        usage = self._response.get("usage") or {}
+        changes = self._response.get("input_transformations") or ()
+        return Completion(
+            tuple(filter(None, map(_part, items))),
+            read_usage(usage),
+            self._stop(items),
+            cost=read_cost(usage),
+            tier=str(self._response.get("service_tier") or ""),
+            searches=sum(1 for item in items if _is_billed_search(item)),
+            sources=base.sources(citation for item in items for citation in _annotations(item)),
+            dropped_reasoning=sum(1 for change in changes if change.get("type") == "reasoning"),
+        )
+
+    def _stop(self, items: list[Json]) -> Stop:
+        if any(part.get("type") == "refusal" for item in items for part in _message_parts(item)):
+            return "refusal"
+        return _STOPS.get(_why_incomplete(self._response), "done")
 
     def _end(self, response: Json, failed: bool) -> None:
         if failed or response.get("error"):
             raise StreamError({"error": response.get("error") or {"message": "the response failed"}})
-        self.ended, self._response = True, response
+        reason = _why_incomplete(response)
+        if response.get("status") in ("incomplete", "cancelled", "failed") and reason not in _STOPS:
+            raise StreamError({"error": {"message": f"the response is {response['status']} {reason}".strip()}})
+        self._response = response
+        self.ended = True
+
+
+def _why_incomplete(response: Json) -> str:
+    return str((response.get("incomplete_details") or {}).get("reason") or "")
+
+
+def _message_parts(item: Json) -> list[Json]:
+    return item["content"] if item["type"] == "message" else []
+
+
+def _annotations(item: Json) -> list[Json]:
+    return [annotation for part in _message_parts(item) for annotation in part.get("annotations") or ()]
+
+
+def _is_billed_search(item: Json) -> bool:
+    """Opening a page that a search found, or looking within it, has no fee."""
+    action = item.get("action") or {}
+    return bool(item["type"] == "web_search_call" and action.get("type", "search") == "search")
 
 
 def _part(item: Json) -> Part | None:
-    native = {field: item[field] for field in ("id", "phase") if item.get(field)} or None
-    if item["type"] == "message":
-        return Text("".join(part.get("text") or part.get("refusal") or "" for part in item["content"]), native)
-    if item["type"] == "function_call":
-        return Call(item.get("call_id") or "", item["name"], item.get("arguments") or "", native)
-    if item["type"] == "reasoning":
-        text = "\n\n".join(part["text"] for part in item.get("summary") or item.get("content") or ())
-        return Thought(text, {field: value for field, value in item.items() if value is not None and field != "status"})
+    native = {field: item[field] for field in ("id", "phase") if item.get(field)}
+    match item["type"]:
+        case "message":
+            if annotations := _annotations(item):
+                native["annotations"] = annotations
+            text = "".join(part.get("text") or part.get("refusal") or "" for part in item["content"])
+            return Text(text, native or None)
+        case "function_call":
+            return Call(item.get("call_id") or "", item["name"], item.get("arguments") or "", native or None)
+        case "reasoning":
+            text = "\n\n".join(part["text"] for part in item.get("summary") or item.get("content") or ())
+            kept = {field: value for field, value in item.items() if value is not None and field != "status"}
+            return Thought(text, kept)
+        case "web_search_call":
+            # It holds no results, and is refused without the reasoning before it. So it stays and goes with that.
+            return Thought("", item)
     return None

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from keepwarm.prompt.entries import Call, Part, Text, Thought
+from keepwarm.prompt.entries import Call, Part, Thought
 from keepwarm.prompt.head import Replay
 
 WITHHELD = "[key withheld]"
@@ -63,11 +63,19 @@ def reply_parts(
             kept.append(call)
         elif isinstance(part, Thought) or part.text.strip():
             kept.append(replace(part, text=clean(part.text, secrets)))
-    if replay == "never" or (replay == "tool" and not ids):
-        kept = [part for part in kept if not isinstance(part, Thought)]
-    while kept and not isinstance(kept[-1], Text | Call):
+    kept = [part for part in kept if _is_replayed(part, replay, has_calls=bool(ids))]
+    while kept and isinstance(kept[-1], Thought) and kept[-1].is_reasoning:
         kept.pop()  # reasoning that leads to nothing is refused
     return tuple(kept)
+
+
+def _is_replayed(part: Part, replay: Replay, has_calls: bool) -> bool:
+    if not isinstance(part, Thought) or not part.is_reasoning:
+        return True
+    if replay == "tool":
+        # A server that left reasoning in the text has cached it as text.
+        return has_calls or part.form == "inline"
+    return replay == "always"
 
 
 def _checked(call: Call, secrets: Sequence[str]) -> Call:

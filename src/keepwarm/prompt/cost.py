@@ -13,11 +13,13 @@ All results are US dollars.
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from keepwarm.prompt.entries import Value
 from keepwarm.prompt.usage import Usage
 
 _MILLION = 1e6
+_USUAL_LONG_WRITE = 2  # times the input price, at every provider that lists one; assumed where none is listed
 _FEWEST_RENEWALS = 3
 _MOST_RENEWALS = 12
 _ODDS = 0.5  # that a wait ends before the next renewal is due
@@ -40,9 +42,16 @@ class Price(Value, frozen=True, forbid_unknown_fields=True):
         return self.input if self.read is None else self.read
 
     def writing(self, long: bool = False) -> float:
-        if long and self.write_long:
-            return self.write_long
-        return self.write or self.input
+        short = self.write or self.input
+        if not long:
+            return short
+        return self.write_long or max(short, _USUAL_LONG_WRITE * self.input)
+
+    def scaled(self, share: float) -> "Price":
+        """Every rate at that share of itself."""
+        rates = {name: getattr(self, name) for name in ("input", "output", "read", "write", "write_long")}
+        changed = {name: rate * share for name, rate in rates.items() if rate is not None}
+        return replace(self, then=self.then.scaled(share) if self.then else None, **changed)
 
     def at(self, prompt: float) -> "Price":
         """The rates for a prompt of this many tokens."""

@@ -1,13 +1,15 @@
 """What a conversation is made of. Entries are frozen, and are stored exactly as they are sent."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from keepwarm.prompt.tokens import FRAMING, IMAGE, estimate
 
 Json = dict[str, Any]
+
+_ENCRYPTED_CHARACTERS = 5  # to a token, roughly, in the encrypted text of a search result
 
 
 class Value(Struct, frozen=True, omit_defaults=True):
@@ -27,6 +29,13 @@ class Text(Value, frozen=True, tag="text"):
 class Thought(Value, frozen=True, tag="thought"):
     text: str
     native: Json  # the block, item or fields as the provider sent them, signature included
+    # "inline" reasoning came within the reply's text. A "search" block is the provider's own web search or its
+    # results: no reasoning, but just as opaque to us and as meaningless to another model.
+    form: Literal["reasoning", "inline", "search"] = "reasoning"
+
+    @property
+    def is_reasoning(self) -> bool:
+        return self.form != "search"
 
 
 class Call(Value, frozen=True, tag="call"):
@@ -101,6 +110,7 @@ class Note(Node, frozen=True, tag="note"):
 
 class Reply(Node, frozen=True, tag="reply"):
     parts: tuple[Part, ...]
+    paused: bool = False  # the provider goes on with it when it is sent back, so another reply may follow
 
     @property
     def text(self) -> str:
@@ -112,11 +122,19 @@ class Reply(Node, frozen=True, tag="reply"):
 
     @property
     def thoughts(self) -> tuple[Thought, ...]:
-        return tuple(part for part in self.parts if isinstance(part, Thought))
+        return tuple(part for part in self.parts if isinstance(part, Thought) and part.is_reasoning)
 
     @cached_property
     def tokens(self) -> int:
-        return sum(estimate(p.name + p.arguments if isinstance(p, Call) else p.text) + FRAMING for p in self.parts)
+        return sum(_tokens_in(part) + FRAMING for part in self.parts)
+
+
+def _tokens_in(part: Part) -> int:
+    if isinstance(part, Call):
+        return estimate(part.name + part.arguments)
+    if isinstance(part, Thought) and not part.is_reasoning:
+        return len(str(part.native)) // _ENCRYPTED_CHARACTERS
+    return estimate(part.text)
 
 
 class Result(Node, frozen=True, tag="result"):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from keepwarm.prompt import restate
 from keepwarm.prompt.cost import Price
-from keepwarm.prompt.entries import Call, Entry, Reply, Result, Thought, Value
+from keepwarm.prompt.entries import Call, Entry, Reply, Result, Value
 from keepwarm.prompt.history import History, Rewrite
 from keepwarm.prompt.tokens import estimate
 
@@ -122,7 +122,7 @@ def stubs(entries: Sequence[Entry], results: Iterable[Result]) -> dict[int, Entr
 
 def without_reasoning(entries: Iterable[Entry]) -> dict[int, Entry]:
     return {
-        entry.id: replace(entry, parts=tuple(part for part in entry.parts if not isinstance(part, Thought)))
+        entry.id: replace(entry, parts=tuple(part for part in entry.parts if part not in entry.thoughts))
         for entry in entries
         if isinstance(entry, Reply) and entry.thoughts
     }

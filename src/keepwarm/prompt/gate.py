@@ -7,7 +7,7 @@ from typing import Protocol
 import msgspec
 
 from keepwarm.prompt import markers
-from keepwarm.prompt.entries import Entry, Json, Note, Reply, Result, User, Value
+from keepwarm.prompt.entries import Entry, Json, Note, Reply, Result, Text, User, Value
 from keepwarm.prompt.head import Dialect, Head, Setup
 from keepwarm.prompt.history import Cause, History, PrefixError
 from keepwarm.prompt.markers import Marks
@@ -16,11 +16,17 @@ _encode = msgspec.json.Encoder().encode
 Group = tuple[Entry, ...]  # one entry, or all the results of one reply
 Marked = dict[int, Json]  # entry id -> the marker that it carries
 
+FILLER = Reply((Text("(noted)"),))  # stands between two messages where a server wants the roles to alternate
+
 
 class Encoder(Protocol):
     """A dialect's way of writing. Each method depends on its arguments alone."""
 
-    list_field: str
+    def marker(self, long: bool) -> Json:
+        """A cache marker, for the long lifetime or the short."""
+
+    def envelope(self, setup: Setup, options: Json, head_fields: Json) -> Json:
+        """The whole body. Its last field is the list of items, still empty."""
 
     def opening(self, head: Head, setup: Setup, marks: Marks, marker: Json) -> tuple[Json, list[Json]]:
         """The body's fields for the head, and the items that open its list."""
@@ -50,6 +56,17 @@ class _Piece(Value, frozen=True):
     group: Group  # held, so that the identities in the cache's key stay taken
     data: bytes
     digest: bytes
+    filled: bool = False  # the filler goes before it
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        return _key(self.group, self.filled)
+
+
+class _Opening(Value, frozen=True):
+    head: Head
+    setup: Setup
+    piece: _Piece
 
 
 class Gate:
@@ -58,7 +75,7 @@ class Gate:
     def __init__(self, encoders: dict[Dialect, Encoder]) -> None:
         self._encoders = encoders
         self._pieces: dict[tuple[int, ...], _Piece] = {}
-        self._encoded_for: tuple[Head, Setup, _Piece] | None = None
+        self._opening: _Opening | None = None
         self._parent: list[_Piece] = []
         self._parent_hash = ""
         self._known = 0  # the newest node when the parent was built
@@ -77,10 +94,12 @@ class Gate:
         """The next request. `options` are fields outside any cache key, such as the output limit."""
         pieces = self._split(history)
         broke = self._compare(history, pieces) or self._unheard
-        request = Request(
-            self._join(history, pieces, markers.place(history), options, long), _hash(pieces), history.leaf, broke
-        )
-        self._parent, self._parent_hash, self._known, self._unheard = pieces, request.hash, history.next_id - 1, broke
+        body = self._join(history, pieces, markers.place(history), options, long)
+        request = Request(body, _hash(pieces), history.leaf, broke)
+        self._parent = pieces
+        self._parent_hash = request.hash
+        self._known = history.next_id - 1
+        self._unheard = broke
         return request
 
     def answered(self) -> None:
@@ -104,7 +123,7 @@ class Gate:
         broke = self._break(cause or "rebuild", pieces)
         if cause is None:
             raise PrefixError(f"the request differs from its parent at entry {broke.index}, and no break is declared")
-        self._pieces = {tuple(map(id, piece.group)): piece for piece in pieces[1:]}
+        self._pieces = {piece.key: piece for piece in pieces[1:]}
         return broke
 
     def _break(self, cause: Cause, pieces: list[_Piece]) -> Break:
@@ -113,41 +132,52 @@ class Gate:
         return Break(cause, index, self._parent_hash, _hash(pieces))
 
     def _split(self, history: History) -> list[_Piece]:
-        head, setup = history.head, history.setup
-        if self._encoded_for is None or self._encoded_for[0] is not head or self._encoded_for[1] is not setup:
-            opening = self._encoders[setup.dialect].opening(head, setup, Marks(), {})
-            self._encoded_for = head, setup, _piece((), _encode([setup.provider, setup.model, setup.fields, opening]))
-            self._pieces = {}
-        pieces = [self._encoded_for[2]]
+        setup = history.setup
+        pieces = [self._opening_piece(history.head, setup)]
+        after_reply = True
         for group in _groups(history.entries):
-            key = tuple(map(id, group))
+            filled = setup.style.alternate_roles and not after_reply and isinstance(group[0], User | Note)
+            key = _key(group, filled)
             if key not in self._pieces:
-                self._pieces[key] = _piece(group, self._items(group, setup, {}))
+                self._pieces[key] = _piece(group, self._items(group, filled, setup, {}), filled)
             pieces.append(self._pieces[key])
+            after_reply = isinstance(group[0], Reply)
         return pieces
 
-    def _items(self, group: Group, setup: Setup, marked: Marked) -> bytes:
+    def _opening_piece(self, head: Head, setup: Setup) -> _Piece:
+        if self._opening is None or self._opening.head is not head or self._opening.setup is not setup:
+            opening = self._encoders[setup.dialect].opening(head, setup, Marks(), {})
+            fields = merged(setup.style.fields, setup.fields)
+            self._opening = _Opening(head, setup, _piece((), _encode([setup.provider, setup.model, fields, opening])))
+            self._pieces = {}
+        return self._opening.piece
+
+    def _items(self, group: Group, filled: bool, setup: Setup, marked: Marked) -> bytes:
         encoder, first = self._encoders[setup.dialect], group[0]
+        items = encoder.replied(FILLER, setup) if filled else []
         if isinstance(first, Result):
-            items = encoder.answered([entry for entry in group if isinstance(entry, Result)], setup, marked)
+            items += encoder.answered([entry for entry in group if isinstance(entry, Result)], setup, marked)
+        elif isinstance(first, Reply):
+            items += encoder.replied(first, setup)
         else:
-            items = encoder.replied(first, setup) if isinstance(first, Reply) else encoder.said(first, setup, marked)
+            items += encoder.said(first, setup, marked)
         return _encode(items)[1:-1]
 
     def _join(self, history: History, pieces: list[_Piece], marks: Marks, options: Json, long: bool) -> bytes:
-        if history.unanswered or not history.entries or isinstance(history.entries[-1], Reply):
+        if not history.awaits_reply:
             raise PrefixError("a request must end with a message, or with the results of all calls")
         setup = history.setup
-        encoder, marker = self._encoders[setup.dialect], {"type": "ephemeral"} | ({"ttl": "1h"} if long else {})
-        fields, opening = encoder.opening(history.head, setup, marks, marker)
+        encoder = self._encoders[setup.dialect]
+        marker = encoder.marker(long)
+        head_fields, opening = encoder.opening(history.head, setup, marks, marker)
         marked = dict.fromkeys(marks.entries, marker)
         items = [_encode(item) for item in opening]
         for piece in pieces[1:]:
             has_marker = bool(marked) and any(entry.id in marked for entry in piece.group)
-            items.append(self._items(piece.group, setup, marked) if has_marker else piece.data)
+            items.append(self._items(piece.group, piece.filled, setup, marked) if has_marker else piece.data)
         # The list goes last, so that a longer conversation changes only the end of the body.
-        start = _encode({"model": setup.model, **merged(options, setup.fields), **fields, encoder.list_field: []})
-        return b"".join((start[:-2], b",".join(items), b"]}"))
+        start = _encode(encoder.envelope(setup, options, head_fields)).removesuffix(b"]}")
+        return b"".join((start, b",".join(items), b"]}"))
 
 
 def merged(lower: Json, upper: Json) -> Json:
@@ -173,8 +203,12 @@ def _groups(entries: Sequence[Entry]) -> Iterator[Group]:
         yield tuple(results)
 
 
-def _piece(group: Group, data: bytes) -> _Piece:
-    return _Piece(group, data, sha256(data).digest())
+def _key(group: Group, filled: bool) -> tuple[int, ...]:
+    return filled, *map(id, group)
+
+
+def _piece(group: Group, data: bytes, filled: bool = False) -> _Piece:
+    return _Piece(group, data, sha256(data).digest(), filled)
 
 
 def _hash(pieces: list[_Piece]) -> str:

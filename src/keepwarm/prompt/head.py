@@ -36,6 +36,20 @@ class Head(Value, frozen=True, dict=True):
         return self.shared_tokens + estimate(self.session)
 
 
+class Style(Value, frozen=True):
+    """How a session's requests are written, beyond what the user chose.
+
+    It is settled when the session begins and kept until the model changes, so that a newer release or a changed
+    profile cannot cost a stored session its cache.
+    """
+
+    fields: Json = {}  # noqa: RUF012  of the body, beneath the setup's own
+    tool_fields: Json = {}  # noqa: RUF012  added to each of our tools
+    search_tool: Json = {}  # noqa: RUF012  the provider's own web search
+    system_as_message: bool = False  # even without markers, as the field for it is never cached
+    alternate_roles: bool = False  # the server wants a reply between any two messages
+
+
 class Setup(Value, frozen=True):
     """Who reads the prompt, and every setting that may be part of their cache key."""
 
@@ -45,3 +59,13 @@ class Setup(Value, frozen=True):
     provider: str = ""
     effort: str = ""
     fields: Json = {}  # noqa: RUF012  further fields of the body
+    style: Style = msgspec.field(default_factory=Style)
+
+
+def same_model(one: Setup, other: Setup) -> bool:
+    return (one.provider, one.model, one.dialect) == (other.provider, other.model, other.dialect)
+
+
+def continued(stored: Setup, wanted: Setup) -> Setup:
+    """What a session that has run under `stored` goes on with, when its settings now come to `wanted`."""
+    return msgspec.structs.replace(wanted, style=stored.style) if same_model(stored, wanted) else wanted

@@ -114,6 +114,13 @@ class History:
         return tuple(self._open.values())
 
     @property
+    def awaits_reply(self) -> bool:
+        if self._open or not self._entries:
+            return False
+        last = self._entries[-1]
+        return not isinstance(last, Reply) or last.paused
+
+    @property
     def tokens(self) -> int:
         """An estimate of the whole prompt."""
         return self._head.tokens + sum(entry.tokens for entry in self._entries)
@@ -146,10 +153,10 @@ class History:
         note = Note(note) if isinstance(note, str) else note
         return self._add(replace(note, text=admit.disarm(self.clean(note.text)), value=self.clean(note.value)))
 
-    def reply(self, parts: Iterable[Part], replay: Replay = "tool") -> Reply | None:
+    def reply(self, parts: Iterable[Part], replay: Replay = "tool", *, paused: bool = False) -> Reply | None:
         """Append the model's reply, unless it is blank."""
         kept = admit.reply_parts(parts, replay, self._calls, self.next_id, self.secrets)
-        return self._add(Reply(kept)) if kept else None
+        return self._add(Reply(kept, paused)) if kept else None
 
     def result(self, result: Result) -> Result:
         text = admit.disarm(self.clean(result.text)) if result.text.strip() else "(no output)"
@@ -207,7 +214,7 @@ class History:
         elif isinstance(change, Rewrite):
             _check_whole(self._rewritten(change))
         elif isinstance(change, Reply):
-            if not self._entries or isinstance(self._entries[-1], Reply):
+            if not self.awaits_reply:
                 raise PrefixError("a reply must answer something")
         elif not change.text.strip():
             raise PrefixError("a message must not be blank")

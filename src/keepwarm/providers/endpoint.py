@@ -8,11 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from keepwarm.config.settings import Settings
+from keepwarm.dialects import DIALECTS
+from keepwarm.dialects.base import OWN_FIELDS
 from keepwarm.errors import ConfigError
 from keepwarm.prompt.cost import DEFAULT_RATIOS, Price
 from keepwarm.prompt.entries import Json
 from keepwarm.prompt.gate import merged
-from keepwarm.prompt.head import Setup
+from keepwarm.prompt.head import Setup, Style
 from keepwarm.providers.prices import price_of
 from keepwarm.providers.profile import Profile, built_in, profile
 from keepwarm.providers.route import Account, Route, route_for
@@ -20,7 +22,6 @@ from keepwarm.providers.route import NoProvider as NoProvider
 from keepwarm.version import __version__
 
 _ROUTER_HEADERS = {"X-Session-ID": "$session", "X-SMG-Routing-Key": "$session"}
-_OURS = ("model", "messages", "input", "system", "instructions", "tools", "stream")
 
 
 class Endpoint(Struct, frozen=True):
@@ -42,23 +43,30 @@ class Endpoint(Struct, frozen=True):
         price = price_of(self.profile, self.setup.model)
         return price if price and price.input else DEFAULT_RATIOS
 
+    def options(self, max_output: int, *, stream: bool, long: bool) -> Json:
+        """The fields of one request that are no part of its prompt."""
+        dialect = DIALECTS[self.profile.dialect]
+        fields: Json = {self.profile.output_field: dialect.output_limit(self.setup, max_output)}
+        if stream:
+            fields |= dialect.streaming
+        if long:
+            fields |= self.profile.long_body
+        return fields
+
 
 def resolve(settings: Settings, env: Mapping[str, str], *, session: str = "", project: str = "") -> Endpoint:
     """`session` and `project` are the ids that routers and caches are given."""
     for name in settings.providers:
         profile(name, "", settings.providers)  # a mistake in any of them shows now, not when it is first used
     provider = settings.provider or _provider_with_key(env)
-    found = _applied(profile(provider, settings.model, settings.providers), settings)
+    found = profile(provider, settings.model, settings.providers)
+    found = _applied(_in_tier(provider, found, settings), settings)
     model = settings.model or found.model
     if not model:
         raise ConfigError(f"{provider} has no default model. Name one with --model, or set KEEPWARM_MODEL.")
     values = {"session": session, "project": project, "effort": settings.effort, "pin": settings.pin}
-    fields = found.body
-    for more in (_effort(found, settings.effort, model), found.pin_body if settings.pin else {}, settings.body):
-        fields = merged(fields, more)
-    if taken := [name for name in _OURS if name in fields]:
-        raise ConfigError(f"The body field {taken[0]!r} is Keepwarm's own to write. Remove it from your settings.")
-    setup = Setup(found.dialect, model, found.markers, provider, settings.effort, filled(fields, values))
+    fields = filled(_fields(found, settings, model), values)
+    setup = Setup(found.dialect, model, found.markers, provider, settings.effort, fields, _style(found, settings))
     route = route_for(Account(provider, model, found, settings, env))
     return Endpoint(found, setup, route, _headers(route, found, settings, values))
 
@@ -76,6 +84,48 @@ def key_variables(settings: Settings) -> set[str]:
     tables = [*built_in().values(), *settings.providers.values()]
     named = {name for table in tables for name in table.get("key_variables", ())}
     return named | {"KEEPWARM_API_KEY", "KEEPWARM_HEADERS", "KEEPWARM_PROVIDERS", "ANTHROPIC_AUTH_TOKEN"}
+
+
+def _fields(found: Profile, settings: Settings, model: str) -> Json:
+    fields = merged(found.body, _effort(found, settings.effort, model))
+    if settings.pin:
+        fields = merged(fields, found.pin_body)
+    if found.service_tier:
+        fields = merged(fields, found.tiers[found.service_tier].body)
+    fields = merged(fields, settings.body)
+    for name in OWN_FIELDS:
+        if name in fields:
+            raise ConfigError(f"The body field {name!r} is Keepwarm's own to write. Remove it from your settings.")
+    return fields
+
+
+def _style(found: Profile, settings: Settings) -> Style:
+    written_by_user = found.body | settings.body
+    return Style(
+        fields={name: value for name, value in found.display_body.items() if name not in written_by_user},
+        tool_fields=found.tool_fields,
+        search_tool=found.search.tool if found.search and settings.web.search else {},
+        system_as_message=found.system_as_message,
+        alternate_roles=found.alternate_roles,
+    )
+
+
+def _in_tier(provider: str, found: Profile, settings: Settings) -> Profile:
+    """The profile with the waits of the service tier, which may also have been asked for through `body`."""
+    in_body = (name for name, tier in found.tiers.items() if tier.body.items() <= settings.body.items())
+    name = next(in_body, "") or settings.service_tier or found.service_tier
+    if name in ("", "default"):
+        return replace(found, service_tier="")
+    if name not in found.tiers:
+        known = ", ".join(["default", *found.tiers])
+        raise ConfigError(f"{provider} has no service tier {name!r}. Set service_tier to one of: {known}.")
+    tier = found.tiers[name]
+    return replace(
+        found,
+        service_tier=name,
+        idle_timeout=tier.idle_timeout or found.idle_timeout,
+        busy_retries=found.busy_retries if tier.busy_retries is None else tier.busy_retries,
+    )
 
 
 def _applied(found: Profile, settings: Settings) -> Profile:

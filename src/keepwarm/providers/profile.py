@@ -17,12 +17,27 @@ from keepwarm.prompt.head import Dialect, Markers, Replay
 
 Seconds = Annotated[float, Meta(gt=0)]
 Tokens = Annotated[int, Meta(gt=0)]
+Retries = Annotated[int, Meta(ge=0, le=1000)]
 
 
 class OffPeak(Struct, frozen=True, forbid_unknown_fields=True):
     share: float  # of the price
     peak_days: tuple[int, ...]  # Monday is 0
     peak_hours: tuple[int, ...]  # UTC
+
+
+class Tier(Struct, frozen=True, forbid_unknown_fields=True):
+    """A class of service, with its own price and its own waits."""
+
+    body: Json  # asks for it
+    share: Annotated[float, Meta(gt=0)] = 1  # of the price
+    idle_timeout: Seconds | None = None
+    busy_retries: Retries | None = None
+
+
+class WebSearch(Struct, frozen=True, forbid_unknown_fields=True):
+    tool: Json  # as it is declared
+    fee: Annotated[float, Meta(ge=0)] | None = None  # dollars for one search
 
 
 class Profile(Struct, frozen=True, forbid_unknown_fields=True):
@@ -42,16 +57,25 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     vision: bool = True
     idle_timeout: Seconds = 300  # without a byte
     content_timeout: Seconds = 1800  # with nothing but pings
-    busy_retries: Annotated[int, Meta(ge=0, le=1000)] = 15  # the waits come to over four minutes
+    busy_retries: Retries = 15  # the waits come to over four minutes
     headers: dict[str, str] = field(default_factory=dict)
     body: Json = field(default_factory=dict)
     pin_body: Json = field(default_factory=dict)
+    parser_hint: str = ""
+
+    # These make a session's style, so they reach only sessions that begin after they are set.
+    display_body: Json = field(default_factory=dict)  # asks to be shown the reasoning
+    tool_fields: Json = field(default_factory=dict)
+    system_as_message: bool = False
+    alternate_roles: bool = False
+    search: WebSearch | None = None
 
     markers: Markers = "none"
     least_cached: int = 1024
     lifetime: Seconds | None = None  # None where it is unknown, or ends by eviction
     long_lifetime: Seconds | None = None
     long_body: Json = field(default_factory=dict)  # asks for the long lifetime, where markers do not
+    images_reset_cache: bool = False  # whether a prompt has any image is part of its messages' cache key
     zero_reads_hint: str = ""
 
     replay: Replay = "tool"
@@ -61,9 +85,12 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     effort_body: Json = field(default_factory=lambda: {"reasoning_effort": "$effort"})
     efforts: dict[str, Json] = field(default_factory=dict)  # a body for each level, in place of `effort_body`
     effort_item: Json = field(default_factory=dict)  # appended to change the effort without a break
+    effort_headers: dict[str, str] = field(default_factory=dict)  # go with a request that holds such an item
 
     price: Price | None = None
     off_peak: OffPeak | None = None
+    tiers: dict[str, Tier] = field(default_factory=dict)
+    service_tier: str = ""  # the one of `tiers` in use
     catalogue: str = ""  # the provider's id in genai-prices, for models without a price here
 
 
@@ -77,17 +104,24 @@ def profile(provider: str, model: str, overrides: dict[str, Json]) -> Profile:
     known = built_in() | overrides
     if provider not in known:
         raise ConfigError(f"Unknown provider {provider!r}.{nearest(provider, known)} Use one of: {', '.join(known)}.")
-    layers = built_in().get(provider, {}), overrides.get(provider, {})
+    ours = built_in().get(provider, {})
+    users = overrides.get(provider, {})
     fields: Json = {}
     try:
-        name = msgspec.convert(model or layers[1].get("model") or layers[0].get("model", ""), str).lower()
-        for layer in layers:
-            models = msgspec.convert(layer.get("models", {}), dict[str, Json])
-            matching = (table for pattern, table in models.items() if fnmatchcase(name, pattern.lower()))
-            for table in ({key: value for key, value in layer.items() if key != "models"}, *matching):
-                # A price that replaces another does not inherit its tiers or its discount.
-                inherited = {k: v for k, v in fields.items() if not ("price" in table and k in ("price", "off_peak"))}
-                fields = merged(inherited, table)
+        name = msgspec.convert(model or users.get("model") or ours.get("model", ""), str)
+        for table in (*_tables(ours, name), *_tables(users, name)):
+            if "price" in table:
+                # A price that replaces another does not inherit its steps or its discount.
+                fields.pop("price", None)
+                fields.pop("off_peak", None)
+            fields = merged(fields, table)
         return msgspec.convert(fields, Profile)
     except msgspec.ValidationError as error:
         raise ConfigError(f"Wrong setting under [providers.{provider}]: {error}. See docs/providers.md.") from None
+
+
+def _tables(provider: Json, model: str) -> list[Json]:
+    """A provider's own fields, then those of each pattern that matches the model."""
+    patterns = msgspec.convert(provider.get("models", {}), dict[str, Json])
+    own = {key: value for key, value in provider.items() if key != "models"}
+    return [own, *(table for pattern, table in patterns.items() if fnmatchcase(model.lower(), pattern.lower()))]

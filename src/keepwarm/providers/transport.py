@@ -109,7 +109,10 @@ class Http:
         return await self._exchange(post, await route.prepare(self._unprepared(post)))
 
     def _unprepared(self, post: Post) -> Outgoing:
-        headers = post.endpoint.headers | post.headers
+        headers = dict(post.endpoint.headers)
+        for name, value in post.headers.items():
+            is_a_list = name.endswith("-beta") and name in headers
+            headers[name] = f"{headers[name]},{value}" if is_a_list else value
         session = headers.get("x-session-id", "")
         if session in self._router_tokens:
             headers["x-session-token"] = self._router_tokens[session]

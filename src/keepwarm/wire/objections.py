@@ -85,7 +85,8 @@ def _messages(body: Json, dialect: Dialect) -> Iterator[str]:
         if content is None and not message.get("tool_calls"):
             yield f"{path}.content: may be null only beside tool calls"
         may_be_empty = dialect != "messages" and role in ("assistant", "tool")
-        if content == [] or (content == "" and not may_be_empty):
+        only_sets_effort = role == "system" and "output_config" in message
+        if (content == [] and not only_sets_effort) or (content == "" and not may_be_empty):
             yield f"{path}.content: must not be empty"
         for index, part in enumerate(content if isinstance(content, list) else ()):
             if part.get("type") == "tool_use" and not isinstance(part.get("input"), dict):
