@@ -16,7 +16,7 @@ CONSTANTS = {
     "Lines compared, from the first difference to the last": "sequences:MOST_LINES",
     "An MCP server's stderr log": "extensions.mcp.child:LARGEST_LOG",
     "Piped input": "workspace.text:MAX_BYTES",
-    "A command's output, as shown": "workspace.capture:WHOLE_CHARS",
+    "A command's output, as shown": "workspace.thinning:WHOLE_CHARS",
     "A command's output, as kept": "workspace.capture:MAX_SPILL_BYTES",
     "A command's time": "tools.shell:LONGEST_TIMEOUT",
     "Background jobs": "workspace.process:MAX_JOBS",

@@ -110,13 +110,13 @@ async def test_cancelling_kills_the_children_even_in_another_group(sh, prefix):
     await until(lambda: gone(seen[0]))
 
 
-async def test_sixteen_thousand_characters_are_whole_however_many_bytes(sh, tmp_path):
-    (tmp_path / "a").write_text("🙂" * 16_000)
-    assert (await sh("cat a")).head == "🙂" * 16_000
+async def test_forty_eight_thousand_characters_are_whole_however_many_bytes(sh, tmp_path):
+    (tmp_path / "a").write_text("🙂" * 48_000)
+    assert (await sh("cat a")).head == "🙂" * 48_000
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("content", ["🙂" * 16_001, "123456\n" * 3_000, "é123456\n" * 90_000], ids=len)
+@pytest.mark.parametrize("content", ["🙂" * 48_001, "123456\n" * 9_000, "é123456\n" * 90_000], ids=len)
 async def test_long_output_keeps_both_ends_and_all_of_it_is_saved(sh, tmp_path, content):
     (tmp_path / "a").write_text(content)
     done = await sh("cat a")
@@ -174,7 +174,7 @@ print(asyncio.run(run(command, timeout=60, **options)).head, flush=True)
 
 async def test_a_job_gives_only_what_is_new_and_its_end_is_told_once(tmp_path):
     jobs = Jobs()
-    command = "printf 'one \\303'; until [ -e go ]; do sleep 0.01; done; printf '\\251'; seq 9000; exit 4"
+    command = "printf 'one \\303'; until [ -e go ]; do sleep 0.01; done; printf '\\251'; seq 19000; exit 4"
     number = await jobs.start(command, cwd=tmp_path, env=ENV, spill=tmp_path / "out")
     await until(lambda: jobs.output(number).endswith("running\none "))
     assert jobs.output(number).endswith("running. No new output.")
@@ -182,7 +182,7 @@ async def test_a_job_gives_only_what_is_new_and_its_end_is_told_once(tmp_path):
     (line,) = await until(jobs.ended)
     assert line.endswith("exited with status 4") and jobs.ended() == []
     rest = jobs.output(number)
-    assert rest.startswith(f"{line}\né1\n") and rest.endswith("\n9000\n") and "bytes left out" in rest
+    assert rest.startswith(f"{line}\né1\n") and rest.endswith("\n19000\n") and "bytes left out" in rest
     assert (tmp_path / "out").read_text().startswith("one é1\n")
 
 
