@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from documents import cell, notebook, pdf, plotted
 from keepwarm.errors import ToolError
 from keepwarm.workspace import search as module
 from keepwarm.workspace.search import MAX_CHARS, search
@@ -80,6 +81,12 @@ async def test_brackets_in_a_glob_are_a_class_or_part_of_a_name(tmp_path, find):
 async def test_a_file_matches_the_same_however_it_was_saved(tmp_path, find, encoding, ending):
     create(tmp_path, {"a": f"café 1{ending}no{ending}café 2{ending}".encode(encoding)})
     assert await find(r"^café \d$") == "a\n1:café 1\n3:café 2"
+
+
+async def test_a_notebook_is_searched_as_its_cells_and_a_pdf_not_at_all(tmp_path, find):
+    create(tmp_path, {"a.ipynb": notebook(cell('x = 1\nsay("AAEC")', plotted())), "b.ipynb": "{AAEC"})
+    create(tmp_path, {"c.pdf": pdf("AAEC")})
+    assert await find("AAEC") == 'a.ipynb\n3:say("AAEC")\nb.ipynb\n1:{AAEC'
 
 
 async def test_odd_names_bytes_and_patterns_stay_text(tmp_path, find):

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
+PDF_SIGNATURE = b"%PDF-"
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -80,4 +81,6 @@ def valid(text: str) -> str:
 
 def is_binary(head: bytes) -> bool:
     """Whether a file that begins like this is something other than text."""
+    if head.startswith(PDF_SIGNATURE):  # Its first NUL may come late.
+        return True
     return b"\0" in head and not encoding_of(head).is_wide

@@ -17,6 +17,8 @@ _WORD = re.compile(r"\w+")
 
 def describe_nearest(text: str, old: str) -> str:
     """The part of `text` that is most like `old`, with its line range. Linear in the size of the text."""
+    if not text:
+        return "Nothing in it is similar: it is empty. Use write."
     lines = text.removesuffix("\n").split("\n")
     wanted = old.strip("\n").split("\n")
     bare = [line.strip() for line in lines]

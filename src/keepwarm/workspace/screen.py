@@ -11,10 +11,11 @@ _LONGEST_LINE = 1 << 18  # characters held while a line is unfinished
 _FEW_FRAMES = 4
 
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m(?:\x1b\[K(?=[^\r\n]))?")  # grep and gcc follow each colour with an erase
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[ -/]*[0-~])|\x07")
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])|\x07")
 _TO_FIRST_COLUMN = re.compile(r"\x1b\[(?:[01]?G|\d{2,}D)")
 _ERASE = re.compile(r"\x1b\[[012]?K")
 _MOVE = re.compile(r"(\n|\x1b\[\d{0,4}[ABEF]|\x1b\[0?J)")
+_GOES_BACK = re.compile(r"[\r\b]|\x1b\[\d*[ABDEFGJ]")
 _CONTROL = re.compile(r"[\x1b\r\b\x07]")
 _COUNTER = re.compile(r"\d ?%|\d ?/ ?\d")
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
@@ -79,9 +80,9 @@ class Screen:
 
     def _draw(self, text: str) -> None:
         text = _COLOUR.sub("", text).replace("\r\n", "\n")
-        if not self._above and not _CONTROL.search(text):
-            # Most output is plain. What is out of the cursor's reach need not be split into rows.
-            self._rows += text.removesuffix("\n").rsplit("\n", _ROWS)
+        if not self._above and not _GOES_BACK.search(text):
+            # Most output only goes forward. What is out of the cursor's reach need not be split into rows.
+            self._rows += _ESCAPE.sub("", text).removesuffix("\n").rsplit("\n", _ROWS)
             return
         pieces = _MOVE.split(text)
         for written, move in zip(pieces[::2], pieces[1::2], strict=False):

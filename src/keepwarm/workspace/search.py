@@ -2,11 +2,14 @@
 
 import asyncio
 import os
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from keepwarm.errors import ToolError
+from keepwarm.workspace import documents
 from keepwarm.workspace.encoding import SURROGATE
 from keepwarm.workspace.matching import Matcher, Searchable, searchable
 from keepwarm.workspace.text import missing, printable, require_regular
@@ -53,6 +56,7 @@ class _Search:
         self._heading = ""
         self._left_out: Counter[str] = Counter()
         self._skipped: Counter[str] = Counter()
+        self._notebooks = _NotebookCopies()
 
     def list_files(self, where: Path, glob: str | None) -> str:
         base = os.path.join(where, "")
@@ -64,14 +68,16 @@ class _Search:
 
     def find(self, where: Path, glob: str | None) -> str:
         counted = 0
-        for batch in _batches(self._text_files(self._files(where, glob))):
-            for hit in self.matcher.matches(batch):
-                if self._show(self._name(hit.path), f"{hit.number}:{hit.text}"):
-                    continue
-                self._left_out[hit.path] += 1
-                counted += 1
-                if counted == MAX_COUNTED:
-                    return self._report("", "matching lines", complete=False)
+        with self._notebooks.cleanup:
+            for batch in _batches(self._text_files(self._files(where, glob))):
+                for hit in self.matcher.matches(batch):
+                    path = self._notebooks.original(hit.path)
+                    if self._show(self._name(path), f"{hit.number}:{hit.text}"):
+                        continue
+                    self._left_out[path] += 1
+                    counted += 1
+                    if counted == MAX_COUNTED:
+                        return self._report("", "matching lines", complete=False)
         return self._report("No matches", "matching lines", complete=True)
 
     def _files(self, where: Path, glob: str | None) -> Iterator[str]:
@@ -98,7 +104,7 @@ class _Search:
                 self._skipped["protected"] += 1
                 continue
             try:
-                file = searchable(path)
+                file = searchable(self._notebooks.to_search(path))
             except OSError:
                 self._skipped["unreadable"] += 1
                 continue
@@ -137,6 +143,30 @@ class _Search:
                 f"[Stopped after {MAX_SECONDS:g} s, so this is incomplete. Narrow the path or simplify the pattern.]"
             )
         return "\n".join(lines)
+
+
+class _NotebookCopies:
+    """A notebook is searched as its cells, so that a match has the text and line number that `read` shows."""
+
+    def __init__(self) -> None:
+        self.cleanup = ExitStack()
+        self._folder = ""
+        self._originals: dict[str, str] = {}
+
+    def to_search(self, path: str) -> str:
+        """The path of a copy for a sound notebook, and otherwise `path` itself."""
+        if documents.is_notebook(path):
+            with suppress(ToolError):
+                cells = documents.load(Path(path), path).text
+                self._folder = self._folder or self.cleanup.enter_context(tempfile.TemporaryDirectory())
+                copy = Path(self._folder, str(len(self._originals)))
+                copy.write_bytes(cells.encode())
+                self._originals[str(copy)] = path
+                return str(copy)
+        return path
+
+    def original(self, path: str) -> str:
+        return self._originals.get(path, path)
 
 
 class _Glob:

@@ -13,7 +13,7 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from keepwarm.errors import ToolError, similar
-from keepwarm.workspace.encoding import encoding_of, is_binary, valid
+from keepwarm.workspace.encoding import PDF_SIGNATURE, encoding_of, is_binary, valid
 
 MAX_BYTES = 16 * 1024 * 1024
 SNIFF_BYTES = 8192
@@ -32,6 +32,7 @@ class TextFile(Struct, frozen=True):
     lines: list[str]
     digest: str
     final_newline: bool
+    is_notebook: bool = False  # Then the lines show its cells, and not its JSON.
 
     @property
     def text(self) -> str:
@@ -174,6 +175,8 @@ def missing(path: Path, name: str) -> ToolError:
 
 
 def _refuse_binary(head: bytes, name: str) -> None:
+    if head.startswith(PDF_SIGNATURE):
+        raise ToolError(f"{name} is a PDF. It can be read under a name that ends in .pdf, but not changed as text.")
     if is_binary(head):
         raise ToolError(
             f"{name} holds NUL bytes: it is binary, or UTF-16 without a byte order mark. "
