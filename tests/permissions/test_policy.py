@@ -1,7 +1,9 @@
+import subprocess
+
 import pytest
 
 from keepwarm.errors import ConfigError
-from keepwarm.permissions.policy import Access
+from keepwarm.permissions.policy import Access, Policy, parse_rule
 from keepwarm.permissions.rules import check_rule, permits
 
 GUARDED = [
@@ -86,7 +88,9 @@ def test_always_takes_effect_at_once_and_is_not_offered_for_secrets_or_settings(
     policy.allow += policy.judge(edit).rules
     assert policy.judge(edit).action == "allow"
     policy.mode = "plan"
-    assert "present your plan" in policy.judge(edit).reason
+    refusal = policy.judge(edit)
+    assert (refusal.cause, refusal.reason) == ("mode", "In plan mode files cannot be changed.")
+    assert "present your plan" in refusal.advice
     for kind, name in [("read", ".env"), ("edit", ".mcp.json"), ("edit", ".git/config"), ("read", "/")]:
         assert guarded.touch(kind, name).rules == ()
 
@@ -144,3 +148,124 @@ def test_a_skill_permits_only_what_its_tools_cover(guarded):
         Access("fetch", "web_fetch", "example.com"),
     ]
     assert [access for access in covered + uncovered if permits(rules, access, guarded.root)] == covered
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name", "denied"),
+    [
+        ("data/*.{csv,tsv}", "data/a1.csv", True),
+        ("data/*.{csv,tsv}", "data/a1.json", False),
+        ("data/a?.csv", "data/a1.csv", True),
+        ("data/a[0-9].csv", "data/a1.csv", True),
+        ("data/a[!0-9].csv", "data/a1.csv", False),
+        ("{ledger,data/private}/**", "data/private/x/y", True),
+        ("{ledger,data/private}/**", "data/public", False),
+        ("{token,~/vault}", "a/b/token", True),
+        ("{token,~/vault}", "../home/vault/x", True),
+        ("data/**.csv", "data/deep/a.csv", True),
+        ("data/*", "data/.hidden/x", True),
+        ("data/@(a|b).csv", "data/b.csv", True),
+        ("app/[id]/**", "app/[id]/page.tsx", True),
+        ("app/[id]/*.tsx", "app/[id]/page.tsx", True),
+        ("app/(admin)/*.tsx", "app/(admin)/page.tsx", True),
+        ("**/private/", "a/private/x", True),
+        ("caf\u00e9/*", "cafe\u0301/x", True),
+    ],
+)
+def test_a_path_rule_is_a_full_glob(guarded, pattern, name, denied):
+    verdict = guarded.touch("read", name, deny=[f"read({pattern})"], yes=True)
+    assert (verdict.action, verdict.cause) == (("deny", "rule") if denied else ("allow", None))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *("data/*.{csv", "data/[a-c.csv", "[z-a]", r"data\list.csv", "!data", "$HOME/x", "~ann/x", '"data"'),
+        *("a, b", "a|b", "*/../x", "^data/.*$", "{1..5000}"),
+    ],
+)
+def test_a_path_that_would_match_nothing_is_an_error(pattern):
+    with pytest.raises(ConfigError, match="cannot be understood"):
+        check_rule(f"read({pattern})")
+
+
+@pytest.mark.parametrize("name", ["app/[id].tsx", "a{b,c}.txt", "what?.md", "$X.txt", "a, b", "!x", "~x", "a\\b"])
+def test_the_rule_that_always_saves_covers_just_that_file(guarded, name):
+    rules = guarded.touch("edit", name).rules
+    assert guarded.touch("edit", name, allow=rules).action == "allow"
+    for other in ("app/i.tsx", "ab.txt", "whats.md"):
+        assert guarded.touch("edit", other, allow=rules).action == "ask"
+
+
+def test_an_ask_rule_beats_allow_rules_and_the_sandbox_and_yes_answers_it(guarded):
+    accesses = [
+        Access("read", "read", str(guarded.root / "docs/guide.md")),
+        Access("edit", "edit", str(guarded.root / "docs/guide.md")),
+        guarded.command("grep -r x docs"),
+        guarded.command("timeout 5 git push"),
+        Access("fetch", "fetch", "a.test:80"),
+        Access("free", "todo", ""),
+    ]
+    for yes, action in [(False, "ask"), (True, "allow")]:
+        policy = guarded.policy("accept-edits", ["shell", "edit", "fetch"], sandbox=True, yes=yes)
+        policy.add(
+            *(parse_rule(text, "ask") for text in ("Read(docs/**)", "Bash(git push:*)", "fetch(a.test)", "todo"))
+        )
+        assert {(policy.judge(each).action, policy.judge(each).rules) for each in accesses} == {(action, ())}
+        assert policy.hides(guarded.root / "docs/guide.md")
+    policy.add(parse_rule("read(guide.md)", "deny"))
+    assert [policy.judge(each).action for each in accesses[:3]] == ["deny"] * 3
+
+
+@pytest.mark.parametrize("pattern", ["./docs/**", "docs/*.md", "/docs/**", "/{root}/docs/**", "~/../project/docs"])
+@pytest.mark.parametrize("effect", ["allow", "deny"])
+def test_a_rule_is_relative_to_the_folder_whose_settings_hold_it(guarded, pattern, effect):
+    root = str(guarded.root)
+    policy = Policy(guarded.root / "src", "ask", [], [], [], guarded.home, lambda: False)
+    rule = parse_rule(f"Edit({pattern.format(root=root)})", effect, base=root, slash_base=root, source="settings.json")
+    edit = Access("edit", "edit", f"{root}/docs/guide.md")
+    policy.add(rule)
+    assert policy.judge(edit).action == effect
+    assert effect == "allow" or "in settings.json" in policy.judge(edit).reason
+    policy.remove(rule)
+    assert (policy.judge(edit).action, policy.rules) == ("ask", ())
+
+
+def test_a_further_folder_is_worked_in_like_the_project(guarded):
+    policy = guarded.policy("accept-edits")
+    policy.add_folder(guarded.root.parent / "outside")
+    edits = [Access("edit", "edit", str(guarded.root / name)) for name in ("out/notes.txt", "out/.env", "../other")]
+    assert [policy.judge(edit).action for edit in edits] == ["allow", "ask", "ask"]
+    assert policy.judge(guarded.command("cat ../outside/notes.txt")).action == "allow"
+
+
+@pytest.mark.parametrize("place", ["", "pkg/deep/", "../home/"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(".claude/skills/x/SKILL.md", ".agents/skills/x/run.sh", ".keepwarm/commands/x.md", ".claude/agents/x.md"),
+        *(".claude/rules/x.md", ".claude/settings.local.json", ".mcp.json", ".claude.json", ".codex/config.toml"),
+    ],
+)
+def test_the_model_cannot_write_itself_a_permission(guarded, place, name):
+    wide = ["edit(**)", "edit(~/**)", "shell(cp *)", "shell(tee *)"]
+    verdict = guarded.touch("edit", place + name, mode="accept-edits", allow=wide)
+    assert (verdict.action, verdict.rules) == ("ask", ())
+    for command in ("cp README.md", "tee", "echo x >"):
+        assert guarded.run(f"{command} {place}{name}", allow=wide).action == "ask"
+
+
+def test_a_skills_files_can_still_be_read_and_run(guarded):
+    assert guarded.touch("read", ".claude/skills/x/notes.md").action == "allow"
+    assert guarded.run("python .claude/skills/x/run.py", allow=["shell(python *)"]).action == "allow"
+
+
+def test_what_grants_through_a_link_or_gits_settings_is_guarded_too(tmp_path):
+    (tmp_path / ".claude/skills").mkdir(parents=True)
+    (tmp_path / ".claude/skills/x").symlink_to("../../shared/x")
+    for command in ("init -q", "config core.hooksPath .husky/_", "config include.path ../team.conf"):
+        subprocess.run(["git", *command.split()], cwd=tmp_path, check=True)
+    policy = Policy(tmp_path, "accept-edits", [], [], [], tmp_path / "home", lambda: False)
+    names = ["shared/x/SKILL.md", ".husky/pre-commit", "team.conf", "shared/other.md"]
+    actions = [policy.judge(Access("edit", "write", str(tmp_path / name))).action for name in names]
+    assert actions == ["ask", "ask", "ask", "allow"]

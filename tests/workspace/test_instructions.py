@@ -110,3 +110,25 @@ def test_an_unchanged_file_is_not_read_again_but_every_change_is_seen(folders):
         assert text in folders.standing()["AGENTS.md"]
     (folders.root / "AGENTS.md").unlink()
     assert folders.standing() == {}
+
+
+def test_a_rule_that_comes_later_takes_an_import_out(folders):
+    folders.write({"AGENTS.md": "@a.md", "a.md": "private"})
+    time.sleep(0.1)
+    assert "private" in folders.standing()["AGENTS.md"]
+    warnings = []
+    found = instructions.standing(
+        folders.root, folders.base, folders.base / "home", lambda path: path.name == "a.md", warnings.append
+    )
+    assert found == {"AGENTS.md": "@a.md"}
+    assert warnings == ["a.md is left out of the instructions: a permission rule stands against reading it."]
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("Café", "cp1252"), ("日本語で", "shift_jis"), ("使用中文", "gbk")])
+def test_a_legacy_encoding_is_named_with_its_file(folders, text, encoding):
+    folders.write({"a/AGENTS.md": f"Use tabs.\n{text}".encode(encoding)})
+    warnings = []
+    found = instructions.nested(folders.root, folders.root / "a", warn=warnings.append)
+    assert found["a/AGENTS.md"].startswith("Use tabs.")
+    assert "AGENTS.md is not UTF-8" in found["a/AGENTS.md"]
+    assert [warning.partition(",")[0] for warning in warnings] == ["a/AGENTS.md is not UTF-8 (first on line 2)"]

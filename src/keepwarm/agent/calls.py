@@ -176,7 +176,7 @@ class _Running:
                     )
                     return self._heed(await runner.approve(question), verdict.rules)
         if verdict.action == "deny":
-            raise ToolError(f"Refused. {verdict.reason}")
+            raise ToolError(f"Refused. {verdict.reason} {verdict.advice}")
         if verdict.action == "ask":
             raise ToolError(
                 f"Refused. {verdict.reason} Nobody can give it in this run. Do what you can without it, and tell the "

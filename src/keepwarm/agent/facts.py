@@ -6,7 +6,7 @@ from pathlib import Path
 
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
-from keepwarm.permissions.policy import Mode, Policy
+from keepwarm.permissions.policy import Policy
 from keepwarm.prompt.entries import Note, Result
 from keepwarm.prompt.history import History
 from keepwarm.workspace import instructions
@@ -22,7 +22,7 @@ _MODES = {
 
 
 def opening(config: Config, settings: Settings, policy: Policy, now: float) -> list[Note]:
-    found = instructions.standing(config.root, config.folders.config, config.folders.home)
+    found = instructions.standing(config.root, config.folders.config, config.folders.home, policy.withholds)
     return [
         *_surroundings(config.root, settings, now),
         *(_instructions(_STANDING + label, label, text, "") for label, text in found.items()),
@@ -33,12 +33,15 @@ def opening(config: Config, settings: Settings, policy: Policy, now: float) -> l
 def _repo_map(config: Config, settings: Settings, policy: Policy) -> Note:
     from keepwarm.workspace.repomap import repo_map
 
-    hidden = policy.hides if settings.permissions.deny else None
+    hidden = policy.withholds if policy.paths.restrictions("read") else None
     drawn = repo_map(config.root, config.folders.cache, settings.context.map_tokens, hidden=hidden)
     return Note(f"Project map, which may be out of date:\n{drawn}", "map", "drawn" * bool(drawn))
 
 
-def present(config: Config, settings: Settings, history: History, cwd: Path, mode: Mode, now: float) -> Iterator[Note]:
+def present(
+    config: Config, settings: Settings, history: History, cwd: Path, policy: Policy, now: float
+) -> Iterator[Note]:
+    mode = policy.mode
     yield from _surroundings(config.root, settings, now)
     yield Note(
         f"The shell is now in {cwd}. Other tools' paths stay relative to the project root.",
@@ -48,15 +51,19 @@ def present(config: Config, settings: Settings, history: History, cwd: Path, mod
     yield Note(
         _MODES.get(mode, "Plan and read-only modes are off: you may make changes."), "mode", mode * (mode in _MODES)
     )
-    found = instructions.standing(config.root, config.folders.config, config.folders.home)
+    found = instructions.standing(config.root, config.folders.config, config.folders.home, policy.withholds)
     gone = {topic.removeprefix(_STANDING): "" for topic in history.topics() if topic.startswith(_STANDING)}
     for label, text in (gone | found).items():
         yield _instructions(_STANDING + label, label, text, history.told(_STANDING + label))
 
 
-def nested(root: Path, entered: set[Path], history: History) -> Iterator[Note]:
+def nested(root: Path, entered: set[Path], history: History, policy: Policy) -> Iterator[Note]:
     """The instructions of the subfolders that the model has been in."""
-    found = {label: text for path in sorted(entered) for label, text in instructions.nested(root, path).items()}
+    found = {
+        label: text
+        for path in sorted(entered)
+        for label, text in instructions.nested(root, path, policy.withholds).items()
+    }
     gone = {topic.removeprefix(_NESTED): "" for topic in history.topics() if topic.startswith(_NESTED)}
     for label, text in (gone | found).items():
         yield _instructions(_NESTED + label, label, text, history.told(_NESTED + label))

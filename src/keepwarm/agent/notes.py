@@ -46,10 +46,8 @@ class Notes:
 
     def _facts(self) -> Iterator[Note]:
         agent, history, place = self._agent, self._agent.history, self._agent.place
-        yield from facts.present(
-            agent.config, agent.settings, history, place.cwd, place.policy.mode, agent.options.clock()
-        )
-        yield from facts.nested(place.root, agent.runner.entered | {place.cwd}, history)
+        yield from facts.present(agent.config, agent.settings, history, place.cwd, place.policy, agent.options.clock())
+        yield from facts.nested(place.root, agent.runner.entered | {place.cwd}, history, place.policy)
         yield from facts.lasting(history)
         for extension in agent.extensions:
             yield from extension.facts()

@@ -159,7 +159,7 @@ def _environment(env: Mapping[str, str]) -> Layer:
             continue
         container = get_origin(get_args(kind)[0])  # `kind` is an Annotated type
         if container is list and not value.startswith("["):
-            value = [item.strip() for item in value.split(",") if item.strip()]
+            value = [item.strip() for item in re.split(r",(?![^(]*\))", value) if item.strip()]
         elif container in (list, dict):
             try:
                 value = msgspec.json.decode(value)
@@ -180,7 +180,7 @@ def _checked(layer: Layer, origin: str) -> Layer:
             raise ConfigError(f"Wrong value for {key} in {origin}: {error}.{_choices(_KEYS[key])}") from None
         if key in ("permissions.allow", "permissions.deny"):
             for rule in checked[key]:
-                check_rule(rule)
+                check_rule(rule, origin)
     return checked
 
 

@@ -144,7 +144,7 @@ class Shelf(Generic[D]):
     def _forbidden(self, path: str) -> str:
         """Why a file that came with a project may not lead here: it would be sent to the provider."""
         folders, real = self._config.folders, os.path.realpath(path)
-        paths = Paths(self._config.root, folders.home, (folders.config, folders.data), (), ())
+        paths = Paths(self._config.root, folders.home, (folders.config, folders.data))
         why = paths.guard(real)
         return "" if why == SETTINGS and real.startswith(f"{paths.root}/.keepwarm/") and real.endswith(".md") else why
 

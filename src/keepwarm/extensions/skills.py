@@ -17,6 +17,7 @@ from keepwarm.extensions.frontmatter import Document
 from keepwarm.extensions.limits import covers
 from keepwarm.extensions.listing import chosen, listing
 from keepwarm.extensions.shelf import Definition, Shelf, Source, description_of, name_of
+from keepwarm.permissions.globs import escape
 from keepwarm.permissions.paths import resolve, within
 from keepwarm.permissions.policy import Access
 from keepwarm.prompt.admit import disarm
@@ -115,9 +116,9 @@ class Skills(Extension):
         place = self._agent.place
         for skill in self._found.values():
             if within(path, skill.folder) and not within(str(place.root), skill.folder):
-                rule = f"read({skill.folder}/**)"
+                rule = f"read({escape(skill.folder)}/**)"
                 if skill.trusted and "*" not in skill.folder and rule not in place.policy.allow:
-                    place.policy.allow.append(rule)
+                    place.policy.allow += (rule,)
                 return True
         return False
 

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 Mode = Literal["ask", "accept-edits", "plan", "readonly"]
+Use = Literal["read", "edit"]
 
 
 class Access(Struct, frozen=True):
@@ -19,9 +20,11 @@ class Access(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True):
-    """Whether the call runs. The reason is written for both the model and the user."""
+    """Whether the call runs."""
 
     action: Literal["allow", "ask", "deny"]
-    reason: str = ""
+    reason: str = ""  # a plain sentence, fit for the user and the model alike
     rules: tuple[str, ...] = ()  # what "always" saves; empty where no rule would be safe
     sandboxed: bool = False
+    cause: Literal["rule", "mode"] | None = None  # of a denial
+    advice: str = ""  # what the model should do instead; never shown to the user

@@ -3,43 +3,71 @@
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
 from keepwarm.permissions import programs
-from keepwarm.permissions.arguments import expand, named_paths, unsafe_below
-from keepwarm.permissions.paths import OUTSIDE, SECRET, SETTINGS, Paths, Use, resolve, within
-from keepwarm.permissions.patterns import Rule, matches
+from keepwarm.permissions.access import Use
+from keepwarm.permissions.arguments import expand, file_arguments, is_plain, named_paths
+from keepwarm.permissions.guesses import Guesses
+from keepwarm.permissions.paths import GRANTS, OUTSIDE, SECRET, SETTINGS, Paths, resolve
+from keepwarm.permissions.patterns import Rule, matches, strictest
 from keepwarm.permissions.shell import Part, Script, Word
+from keepwarm.permissions.touches import TooManyFiles, Touch
+from keepwarm.permissions.tracing import Tracer, folders_of, in_other_repository
+from keepwarm.workspace.probe import ProbeTooLong, names_from
 from keepwarm.workspace.secrets import is_secret
 
 _MOST_FOLDERS = 16
+_MOST_NESTED = 20  # command lines within one command line
+_STREAMS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 
 
-class Question(Struct, frozen=True):
+class Doubt(Struct, frozen=True):
     """One reason to ask."""
 
     reason: str
     rule: str = ""  # would settle it for good
-    containable: bool = True  # the sandbox makes it safe; it limits writes, not reads
+    containable: bool = True  # running in the sandbox would settle it
 
 
-class Review:
-    """What a command line needs: the rule that denies it, or the questions that are open."""
+class Breach(Struct, frozen=True):
+    """A deny or ask rule that the command runs into."""
 
-    def __init__(self, command: str, cwd: str, paths: Paths, allow: Sequence[Rule], deny: Sequence[Rule]) -> None:
-        self.denial: Rule | None = None
-        self.questions: list[Question] = []
+    rule: Rule
+    how: str = ""  # as in "it would read customers/list.csv"
+
+
+class CommandCheck:
+    """What a command line needs: the rule that it runs into, and the doubts that are open.
+
+    `rules` are those about commands. The rules about paths come with `paths`.
+    """
+
+    def __init__(
+        self, command: str, folders: Sequence[str], paths: Paths, rules: Sequence[Rule], nested: list[str] | None = None
+    ) -> None:
+        self.breach: Breach | None = None
+        self.doubts: list[Doubt] = []
         self.read_only = True
         self.matched = False  # some part was named by an allow rule
-        self._command, self._paths, self._allow, self._deny = command, paths, allow, deny
-        self._allows_all = any(not rule.pattern for rule in allow)
+        self._command, self._paths = command, paths
+        self._allow = [rule for rule in rules if not rule.restricts]
+        self._restricting = [rule for rule in rules if rule.restricts]
+        self._allows_all = any(not rule.pattern for rule in self._allow)
+        self._has_path_rules = bool(paths.restrictions("edit") or paths.restrictions("read"))
+        self._nested = [] if nested is None else nested  # shared with the checks of inner command lines
         # A cd may fail or end with its subshell, so later parts are judged in every folder they could run in.
-        self._folders = [cwd or paths.root]
+        self._folders = list(folders)
         script = Script(command)
+        self._guesses = Guesses(script.variables, paths.home, self._output_of)
+        self._tracer = Tracer(paths, self._has_path_rules, self._output_of, self._check_inner_line)
+        self._check_whole_line()
         for part in script.parts:
             self._judge(part)
+        for text in script.unparsed:
+            self._check_touches(self._tracer.mentioned(text, self._folders))
         if not script.understood:
             self._not_understood()
 
@@ -47,8 +75,8 @@ class Review:
         self.read_only = False
         self._scan(self._command)
         self._check_text([self._command])
-        if self._deny or not self._allows_all:
-            self.questions.append(Question("its shell syntax is too involved to check", "", not self._deny))
+        if self._restricting or not self._allows_all:
+            self.doubts.append(Doubt("its shell syntax is too involved to check", containable=not self._restricting))
 
     def _judge(self, part: Part) -> None:
         expanded = [expand(word, self._folders, self._paths.home) for word in part.words]
@@ -58,150 +86,240 @@ class Review:
         reads = known and not settings and (not argv or self._only_reads(argv))
         self.read_only &= reads
         text = " ".join([*settings, *map(_quote, part.words)])
-        rules = [rule for rule in self._allow if matches(rule.pattern, text) or rule.pattern == part.source]
+        rules = [rule for rule in self._allow if rule.matches(text) or rule.pattern == part.source]
         self.matched |= bool(rules)
-        exact = f"shell({text})" if known and "*" not in text and "\n" not in text else ""
-        before = len(self.questions)
+        exact = f"shell({text})" if known and not re.search(r"[*\n]|\{.*\.\..*\}", text) else ""
+        doubts_before = len(self.doubts)
         if argv:
-            self._check_denials(part, argv, known)
-            if not (reads and argv[0] in programs.TAKES_TEXT) or any(word.glob for word in part.words):
+            self._check_command_rules(part, argv, known)
+            takes_text = reads and argv[0] in programs.TAKES_TEXT
+            if not takes_text or any(word.glob for word in part.words):
                 self._check_arguments(argv, reads, rules, exact)
+            likely = argv if known or not self._has_path_rules else self._guessed(part.words)
+            self._check_touches(self._tracer.touches(likely, part, self._folders))
         if not reads and not rules:
-            prefix = programs.routine_prefix(text) if len(self.questions) == before else ""
+            prefix = programs.routine_prefix(text) if len(self.doubts) == doubts_before else ""
             reason = f"`{_brief(part.source)}` is not known to be read-only"
-            self.questions.append(Question(reason, f"shell({prefix} *)" if prefix else exact))
+            self.doubts.append(Doubt(reason, f"shell({prefix} *)" if prefix else exact))
         for word in part.reads:
             self._check_redirection("read", word)
         for word in part.writes:
             self._check_redirection("edit", word)
         if argv[:1] in (["cd"], ["pushd"]):
-            self._enter(argv[-1] if argv[1:] else self._paths.home)
+            targets = self._guessed(part.words[-1:]) if argv[1:] else [self._paths.home]
+            self._enter(targets, part.is_certain and known and len(argv) == 2)
+
+    def _guessed(self, words: Sequence[Word]) -> list[str]:
+        try:
+            return [text for word in words for text in self._guesses.of(word, self._folders)]
+        except ProbeTooLong:
+            self._cannot_check_paths()
+            return [word.text for word in words]
 
     def _only_reads(self, argv: list[str]) -> bool:
         if not programs.only_reads(argv) or self._is_shadowed(argv[0]):
             return False
-        return argv[0] != "git" or not any(map(self._in_other_repository, self._folders_of(argv)))
+        if argv[0] != "git":
+            return True
+        return not any(in_other_repository(folder, self._paths.root) for folder in folders_of(argv, self._folders))
 
     def _is_shadowed(self, name: str) -> bool:
         """Whether PATH leads to a program of this name in the project, where the model can write one."""
         places = [os.path.join(folder, entry, name) for entry in os.get_exec_path() for folder in self._folders]
-        return any(os.path.isfile(place) and within(resolve(place), self._paths.root) for place in places)
+        return any(os.path.isfile(place) and self._paths.is_inside(resolve(place)) for place in places)
 
-    def _folders_of(self, argv: list[str]) -> list[str]:
-        """Where the command's relative paths may start."""
-        own = programs.split_git(argv[1:])[0] if argv[0] == "git" else []
-        if "-C" not in own[:-1]:
-            return self._folders
-        return [os.path.join(folder, own[own.index("-C") + 1]) for folder in self._folders]
-
-    def _in_other_repository(self, folder: str) -> bool:
-        """A repository's settings can make `git status` run a program, and edits alone can lay one out."""
-        folder, root = resolve(folder), self._paths.root
-        while folder != root and within(folder, root):
-            if os.path.lexists(f"{folder}/.git") or os.path.lexists(f"{folder}/HEAD"):
-                return True
-            folder = os.path.dirname(folder)
-        return folder != root or os.path.lexists(f"{root}/HEAD")
-
-    def _enter(self, target: str) -> None:
-        joined = [os.path.join(folder, target) for folder in self._folders]
+    def _enter(self, targets: list[str], certain: bool) -> None:
+        joined = [os.path.join(folder, target) for folder in self._folders for target in targets]
         reached = [each for path in joined for each in (resolve(path), os.path.normpath(path))]
-        folders = list(dict.fromkeys([*self._folders, *filter(os.path.isdir, reached)]))
+        # After a command that changes things, the folder may no longer be there.
+        succeeds = (
+            certain and self.read_only and all(os.path.isdir(each) and os.access(each, os.X_OK) for each in reached)
+        )
+        left_behind = [] if succeeds else self._folders
+        folders = list(dict.fromkeys([*left_behind, *filter(os.path.isdir, reached)]))
         if len(folders) > _MOST_FOLDERS:
             self._not_understood()
         self._folders = folders[-_MOST_FOLDERS:]
 
-    def _check_denials(self, part: Part, argv: list[str], known: bool) -> None:
-        if not self._deny:
+    def _run_into(self, rule: Rule | None, how: str = "") -> None:
+        is_stricter = self.breach is None or (self.breach.rule.effect == "ask" and rule and rule.effect == "deny")
+        if rule and is_stricter:
+            self.breach = Breach(rule, how)
+
+    # Rules about commands
+
+    def _check_whole_line(self) -> None:
+        """A rule such as shell(curl * | sh) spans several parts."""
+        line = _tight(self._command)
+        for rule in self._restricting:
+            if re.search("[|;&>]", rule.pattern) and matches(f"*{_tight(rule.pattern)}*", line):
+                self._run_into(rule)
+
+    def _check_command_rules(self, part: Part, argv: list[str], known: bool) -> None:
+        if not self._restricting:
             return
-        name = argv[0].rpartition("/")[2]
+        name = programs.name_of(argv)
         forms = [part.source, " ".join(argv), " ".join([name, *argv[1:]])]
         if name == "git":
             forms.append(" ".join([name, *programs.split_git(argv[1:])[1]]))
-        self._refuse(next((rule for rule in self._deny if any(matches(rule.pattern, form) for form in forms)), None))
+        self._run_into(strictest(rule for rule in self._restricting if any(map(rule.matches, forms))))
         wraps = programs.runs_others(argv)
-        runs_text = wraps and any(each.rpartition("/")[2] in programs.SHELLS - {"."} for each in argv)
+        runs_text = wraps and any(programs.name_of([each]) in programs.SHELLS - {"."} for each in argv)
         if wraps:
             self._scan(self._command if runs_text else " ".join(argv))  # a shell may be fed by a pipe
-        named = any(rule.pattern.startswith((name, "*")) for rule in self._deny)
+        named = any(rule.pattern.startswith((name, "*")) for rule in self._restricting)
         vague_name = not part.words[0].known or bool(part.words[0].glob)
         if runs_text or vague_name or name == "xargs" or (not known and (wraps or named)):
             reason = f"`{_brief(part.source)}` cannot be checked against the deny rules"
-            self.questions.append(Question(reason, containable=False))
+            self.doubts.append(Doubt(reason, containable=False))
 
     def _scan(self, text: str) -> None:
-        """Look for a denied command anywhere in text whose structure is not known."""
+        """Look for a restricted command anywhere in text whose structure is not known."""
         bare = re.sub(r"\\\n|['\"\\]", "", text)
         pieces = [" " + " ".join(piece.split()) for piece in re.split(r"[;&|()`\n]", bare)]
-        for rule in self._deny:
-            if any(matches(f"*{edge}{rule.pattern}", piece) for piece in pieces for edge in " /"):
-                self._refuse(rule)
+        for rule in self._restricting:
+            patterns = [f"*{edge}{spelling}" for spelling in rule.spellings() for edge in " /"]
+            if any(matches(pattern, piece) for pattern in patterns for piece in pieces):
+                self._run_into(rule)
 
-    def _refuse(self, rule: Rule | None) -> None:
-        self.denial = self.denial or rule
+    # The files that it reaches
+
+    def _check_touches(self, touches: Iterable[Touch]) -> None:
+        disclosure = ""
+        try:
+            for touch in touches:
+                if rule := self._paths.restriction(touch.use, touch.path, follow=False):
+                    self._run_into(rule, self._would(touch.use, touch.path))
+                    if rule.effect == "deny":
+                        break
+                elif touch.printed:
+                    disclosure = disclosure or self._disclosure(touch.path)
+                elif touch.use == "edit" and touch.named:
+                    self._check_grant(touch.path)
+                if disclosure and not self._has_path_rules:
+                    break
+        except (TooManyFiles, ProbeTooLong):
+            self._cannot_check_paths()
+        if disclosure:
+            self.doubts.append(Doubt(disclosure, containable=False))
+
+    def _would(self, use: Use, path: str) -> str:
+        verb = "read" if use == "read" else "change"
+        return f"it would {verb} {self._paths.show(path)}"
+
+    def _disclosure(self, path: str) -> str:
+        if self._paths.holds_secret(path):
+            return f"it would also read {self._paths.show(path)}, which {SECRET}"
+        if os.path.islink(path) and self._paths.is_inside(path) and not self._paths.is_inside(resolve(path)):
+            return f"it may follow {self._paths.show(path)} out of the project"
+        return ""
+
+    def _check_grant(self, path: str) -> None:
+        guard = self._paths.guard(path, "edit")
+        if guard in (GRANTS, SETTINGS) and not self._paths.allows("edit", path):
+            self.doubts.append(Doubt(f"{self._paths.show(path)} {guard}"))
+
+    def _cannot_check_paths(self) -> None:
+        """What cannot be checked is not let through: --yes would answer a mere question."""
+        reason = "it reaches too many files to check"
+        self._run_into(strictest(self._paths.restrictions("edit")), reason)
+        self.doubts.append(Doubt(reason, containable=False))
+
+    def _inner_check(self, command: str, folders: Sequence[str]) -> "CommandCheck | None":
+        if len(self._nested) >= _MOST_NESTED:
+            return None
+        self._nested.append(command)
+        return CommandCheck(command, folders, self._paths, self._restricting, self._nested)
+
+    def _check_inner_line(self, command: str) -> None:
+        inner = self._inner_check(command, self._folders)
+        if inner is None:
+            self._check_touches(self._tracer.mentioned(command, self._folders))
+        elif inner.breach:
+            self._run_into(inner.breach.rule, inner.breach.how)
+
+    def _output_of(self, command: str) -> list[str]:
+        """The names that a command prints. It is run to find out, but only if it could run unasked in any mode."""
+        names: list[str] = []
+        for folder in self._folders if self._has_path_rules else ():
+            inner = self._inner_check(command, [folder])
+            if inner and inner.read_only and not inner.doubts and not inner.breach:
+                pieces = names_from(["bash", "--norc", "-c", command], folder, self._paths.home, fine=range(256))
+                for line in "\n".join(pieces or []).splitlines():
+                    names += dict.fromkeys([line, *line.split()])
+        return names
+
+    # The files that it names
 
     def _check_arguments(self, argv: list[str], reads: bool, rules: list[Rule], exact: str) -> None:
-        name, *arguments = argv
-        folders = self._folders_of(argv)
+        name, arguments = argv[0], file_arguments(argv)
+        folders = folders_of(argv, self._folders)
         spelled = [word for rule in rules for word in re.sub("['\"]", "", rule.pattern).split()]
         spelled += [self._paths.home + word[1:] for word in spelled if word.startswith("~")]
-        named: list[str] = []
+        allowed_exactly = any(rule.text == exact for rule in rules)
         for argument in arguments:
-            plain = not argument.startswith("-") and not re.search(r"\s", argument)
-            found = named_paths(argument, folders, plain and name not in programs.TAKES_PATTERNS)
-            if name == "git" and plain and is_secret(tracked := argument.partition(":")[2]):
+            if argument in spelled or allowed_exactly:
+                continue
+            found = named_paths(argument, folders, is_plain(argument) and name not in programs.TAKES_PATTERNS)
+            tracked = argument.partition(":")[2]
+            if name == "git" and is_plain(argument) and is_secret(tracked):
                 found.append(os.path.join(folders[-1], tracked))
-            named += found
             for path in found:
-                self._refuse(self._paths.denial("edit" if name in programs.WRITERS and not reads else "read", path))
-                if argument not in spelled and not any(rule.text == exact for rule in rules):
-                    self._check_path(path, reads, exact)
+                self._check_path(path, reads, exact)
         if not reads and not rules:
             self._check_text(arguments)
         if reads and name != "cd":
             self._check_path(self._folders[0], reads, "")
-        if reason := unsafe_below(argv, named, self._folders, self._paths):
-            self.questions.append(Question(f"{reason} (the search tool leaves such files out)", containable=False))
 
     def _check_text(self, arguments: list[str]) -> None:
         """Notice a secret that is named inside a script or a nested command."""
         for name in dict.fromkeys(re.findall(r"[\w./~-]+", " ".join(arguments))):
             if is_secret(name) and ("/" in name or any(os.path.lexists(f"{each}/{name}") for each in self._folders)):
-                self.questions.append(Question(f"{name} {SECRET}", containable=False))
+                self.doubts.append(Doubt(f"{name} {SECRET}", containable=False))
 
     def _check_path(self, path: str, reads: bool, exact: str) -> None:
         guard, shown = self._paths.guard(path), self._paths.show(path)
-        if not reads and (rule := self._paths.denial("edit", path)):
-            self.questions.append(Question(f"it may change {shown}, which {rule.text} denies", containable=False))
+        if not reads and (rule := self._paths.restriction("edit", path)):
+            self.doubts.append(Doubt(f"it may change {shown}, against the rule {rule.text}", containable=False))
         if not guard or self._paths.allows("read" if reads else "edit", path):
             return
         if guard == OUTSIDE and self._allows_all:
             return
         discloses = guard == SECRET or (reads and os.path.lexists(path))
         lasting = guard != SECRET and (reads or guard != SETTINGS)
-        self.questions.append(Question(f"{shown} {guard}", exact if lasting else "", not discloses))
+        self.doubts.append(Doubt(f"{shown} {guard}", exact if lasting else "", containable=not discloses))
 
     def _check_redirection(self, use: Use, word: Word) -> None:
-        if word.text in ("/dev/null", "/dev/stdout", "/dev/stderr"):
+        if word.text in _STREAMS:
             return
         targets = expand(word, self._folders, self._paths.home)
         self.read_only &= use == "read" and targets is not None and not word.text.startswith("/dev/")
+        for path in self._in_each_folder(targets or self._guessed([word])):
+            self._run_into(self._paths.restriction(use, path), self._would(use, path))
         if targets is None:
-            self.questions.append(Question(f"it redirects to or from {word.text}", "", not is_secret(word.text)))
-        for path in [os.path.join(folder, target) for folder in self._folders for target in targets or ()]:
-            self._refuse(self._paths.denial(use, path))
-            guard = self._paths.guard(path)
+            self.doubts.append(Doubt(f"it redirects to or from {word.text}", containable=not is_secret(word.text)))
+            return
+        for path in self._in_each_folder(targets):
+            guard = self._paths.guard(path, use)
             if self._paths.allows(use, path) or (not guard and (use == "read" or self._allows_all)):
                 continue
             shown = self._paths.show(path)
             reason = f"{shown} {guard}" if guard else f"it writes to {shown}"
             discloses = guard == SECRET or (use == "read" and os.path.lexists(path))
-            self.questions.append(Question(reason, self._paths.rule_for(use, path), not discloses))
+            self.doubts.append(Doubt(reason, self._paths.rule_for(use, path), containable=not discloses))
+
+    def _in_each_folder(self, names: list[str]) -> list[str]:
+        return [os.path.join(folder, name) for folder in self._folders for name in names]
 
 
 def _quote(word: Word) -> str:
     """One spelling for a word, however it was quoted, so that rules can match it."""
     return word.text if word.glob or word.home or not word.known else shlex.quote(word.text)
+
+
+def _tight(command: str) -> str:
+    """A command line with single spaces, and none around its operators."""
+    return re.sub(r" ?([|;&>]) ?", r"\1", " ".join(command.split()))
 
 
 def _brief(source: str) -> str:

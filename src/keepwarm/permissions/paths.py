@@ -1,18 +1,20 @@
 """Which paths need a question, and which rules answer it."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
-from keepwarm.permissions.patterns import Rule, absolute, parse_rule, path_pattern
+from keepwarm.permissions import globs
+from keepwarm.permissions.access import Use
+from keepwarm.permissions.patterns import Rule, strictest
+from keepwarm.workspace import grants
 from keepwarm.workspace.secrets import is_secret
-
-Use = Literal["read", "edit"]
 
 # Why a path is guarded. Each completes the sentence "PATH ...".
 SECRET = "probably holds a secret"
 SETTINGS = "is part of Keepwarm's own settings"
+GRANTS = "can grant permissions or start programs"
 GIT = "is part of git's own files"
 OUTSIDE = "is outside the project"
 
@@ -30,70 +32,101 @@ def resolve(path: str) -> str:
 class Paths:
     """The project's bounds and the path rules. Paths are absolute, and judged both as spelled and as resolved."""
 
-    def __init__(self, root: Path, home: Path, protected: Sequence[Path], allow: Sequence[str], deny: Sequence[str]):
+    def __init__(self, root: Path, home: Path, protected: Sequence[Path] = (), rules: Sequence[Rule] = ()) -> None:
         self.root = os.path.realpath(root)
         self.home = str(home)
-        folders = map(os.path.realpath, protected)
-        self._protected = [folder for folder in folders if folder == self.root or not within(self.root, folder)]
-        self.allow, self.deny = allow, deny
+        self.rules = rules
+        self.folders = [self.root]  # where the model works; all else is outside
+        own = map(os.path.realpath, protected)
+        self._protected = [folder for folder in own if folder == self.root or not within(self.root, folder)]
 
     def show(self, path: str) -> str:
         """A path as the user would write it."""
         return os.path.normpath(path).removeprefix(self.root + "/")
 
-    def guard(self, path: str) -> str:
-        """Why touching this path needs approval in every mode, or nothing."""
+    def is_inside(self, real: str) -> bool:
+        return any(within(real, folder) for folder in self.folders)
+
+    def guard(self, path: str, use: Use = "read") -> str:
+        """Why this use of a path needs approval in every mode, or nothing."""
         real = resolve(path)
         spellings = {self.show(path), self.show(real)}
-        names = {name for spelling in spellings for name in spelling.lower().split("/")}
         if any(map(is_secret, spellings)):
             return SECRET
-        hooks = any(s.lower().endswith((".claude/settings.json", ".claude/settings.local.json")) for s in spellings)
-        if self._is_protected(real) or hooks or names & {".keepwarm", ".mcp.json"}:
+        if self._is_protected(real) or any(map(grants.is_settings, spellings)):
             return SETTINGS
-        if ".git" in names:
+        if any(".git" in spelling.lower().split("/") for spelling in spellings):
             return GIT
-        return "" if within(real, self.root) else OUTSIDE
+        if use == "edit" and (any(map(grants.is_definition, spellings)) or self._grants_elsewhere(real)):
+            return GRANTS
+        return "" if self.is_inside(real) else OUTSIDE
 
-    def denial(self, use: Use, path: str) -> Rule | None:
-        """The rule that forbids this. What may not be read may not be edited either: an edit shows the text."""
-        rules = [rule for rule in map(parse_rule, self.deny) if rule.name == use or _hides(rule)]
-        spellings = {os.path.normpath(path), resolve(path)} if rules else ()
-        return next((rule for rule in rules if any(self._matches(rule, each, True) for each in spellings)), None)
+    def restrictions(self, use: Use) -> list[Rule]:
+        """The deny and ask rules on this use. What may not be read may not be edited either: an edit shows the text."""
+        restricting = (rule for rule in self.rules if rule.restricts)
+        return [rule for rule in restricting if rule.name == use or (rule.name == "read" and rule.pattern)]
+
+    def restriction(self, use: Use, path: str, *, follow: bool = True) -> Rule | None:
+        """The strictest rule against this. Without `follow`, the path is taken as already resolved."""
+        rules = self.restrictions(use)
+        if not rules:
+            return None
+        spellings = {os.path.normpath(path), resolve(path)} if follow else {path}
+        return strictest(rule for rule in rules if any(self._covers(rule, each) for each in spellings))
 
     def allows(self, use: Use, path: str) -> bool:
         """Whether a rule allows this. A guarded path needs a rule that is plainly about such a path."""
-        guard, real = self.guard(path), resolve(path)
-        for rule in map(parse_rule, self.allow):
-            if rule.name == use and self._matches(rule, real, False):
-                named = absolute(rule.pattern.replace("**/", "").replace("*", "x"), self.root, self.home)
-                stem = absolute(rule.pattern.replace("*", ""), self.root, self.home)
-                if not guard or guard in (self.guard(named), self.guard(stem)):
-                    return True
-        return False
+        real = resolve(path)
+        covering = [rule for rule in self.rules if rule.name == use and not rule.restricts and self._covers(rule, real)]
+        if not covering:
+            return False
+        guard = self.guard(path, use)
+        return not guard or any(guard in self._guards_named_by(rule, use) for rule in covering)
+
+    def holds_secret(self, path: str) -> bool:
+        """Whether a resolved path is a likely secret or one of Keepwarm's own files, and no rule allows reading it."""
+        guarded = is_secret(self.show(path)) or self._is_protected(path)
+        return guarded and not self.allows("read", path)
 
     def hides(self, path: str) -> bool:
         """Whether a search must leave this file's content out. Costs one stat unless a rule or a link is involved."""
-        real = resolve(path) if os.path.islink(path) else path
-        if is_secret(self.show(path)) or is_secret(self.show(real)) or self._is_protected(real):
-            return not self.allows("read", path) or self.denial("read", path) is not None
-        return self.denial("read", path) is not None
+        if self.holds_secret(path) or (os.path.islink(path) and self.holds_secret(resolve(path))):
+            return True
+        return self.restriction("read", path) is not None
 
     def rule_for(self, use: Use, path: str) -> str:
         """The rule that allows just this path, or nothing where that should be decided each time."""
-        guard, shown = self.guard(path), self.show(resolve(path))
-        risky = guard == SECRET or (use == "edit" and guard in (SETTINGS, GIT))
-        folder_too_wide = within(self.home, resolve(path)) or within(self.root, resolve(path))
-        if risky or folder_too_wide or "*" in shown or shown != shown.strip() or shown.startswith("~"):
+        guard, real = self.guard(path, use), resolve(path)
+        shown = self.show(real)
+        risky = guard == SECRET or (use == "edit" and guard in (SETTINGS, GRANTS, GIT))
+        too_wide = within(self.home, real) or within(self.root, real)
+        hard_to_spell = shown != shown.strip() or re.search(r"[*%^\0]", shown)
+        if risky or too_wide or hard_to_spell:
             return ""
-        return f"{use}({shown})"
+        return f"{use}({globs.escape(shown)})"
+
+    def restricted_folders(self) -> list[str]:
+        """The folders under which all lies that the deny and ask rules on paths match."""
+        rules = self.restrictions("edit")
+        return [folder for rule in rules for folder in globs.fixed_folders(rule.pattern, self._anchors(rule))]
+
+    def _guards_named_by(self, rule: Rule, use: Use) -> set[str]:
+        """The guards on what a pattern spells out, with its wildcards taken as a plain name and as nothing."""
+        guards = set()
+        for pattern in globs.alternatives(rule.pattern):
+            for example in (pattern.replace("**/", "").replace("*", "x"), pattern.replace("*", "")):
+                guards.add(self.guard(globs.absolute(example, self._anchors(rule)), use))
+        return guards
+
+    def _grants_elsewhere(self, real: str) -> bool:
+        places = grants.places(self.root, self.home)
+        return any(within(real, place) for place in places)
 
     def _is_protected(self, path: str) -> bool:
         return any(within(path, folder) for folder in self._protected)
 
-    def _matches(self, rule: Rule, path: str, denying: bool) -> bool:
-        return not rule.pattern or bool(path_pattern(rule.pattern, self.root, self.home, denying).fullmatch(path))
+    def _anchors(self, rule: Rule) -> globs.Anchors:
+        return globs.Anchors(rule.base or self.root, self.home, rule.slash_base)
 
-
-def _hides(rule: Rule) -> bool:
-    return rule.name == "read" and bool(rule.pattern)
+    def _covers(self, rule: Rule, path: str) -> bool:
+        return not rule.pattern or globs.covers(rule.pattern, self._anchors(rule), path, widely=rule.restricts)

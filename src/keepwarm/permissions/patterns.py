@@ -1,28 +1,35 @@
-"""The spelling of a rule, and what its pattern matches."""
+"""The spelling of a rule, and how it matches a tool, a command or a host. For paths, see globs.py."""
 
-import os
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
+from typing import Literal
 
 from msgspec import Struct
 
 from keepwarm.errors import ConfigError
+from keepwarm.permissions import globs
 from keepwarm.permissions.access import Access
 
+Effect = Literal["allow", "ask", "deny"]
+
 _KINDS = ("shell", "read", "edit", "fetch")
+# Other agents' names for our tools, in lower case.
 _ALIASES = {
-    "Bash": "shell",
-    "Read": "read",
-    "Edit": "edit",
-    "MultiEdit": "edit",
-    "Write": "edit",
+    "bash": "shell",
+    "multiedit": "edit",
+    "notebookedit": "edit",
     "write": "edit",
-    "Grep": "search",
-    "Glob": "search",
-    "WebFetch": "fetch",
+    "grep": "search",
+    "glob": "search",
+    "webfetch": "fetch",
+    **{kind: kind for kind in _KINDS},
 }
+
+
+class UnknownToolError(ConfigError):
+    """A well-formed rule gives a pattern to a tool that takes none here. It may be meant for another agent."""
 
 
 class Rule(Struct, frozen=True):
@@ -31,6 +38,18 @@ class Rule(Struct, frozen=True):
     text: str
     name: str
     pattern: str = ""
+    effect: Effect = "allow"
+    base: str = ""  # where a relative path starts; by default, in the folder where Keepwarm was started
+    slash_base: str = ""  # where a path with one leading slash starts, as in Claude Code's settings
+    source: str = ""  # the file or flag that it came from, for messages
+
+    @property
+    def restricts(self) -> bool:
+        return self.effect != "allow"
+
+    @property
+    def label(self) -> str:
+        return f"{self.text} in {self.source or 'permissions.' + self.effect}"
 
     def concerns(self, access: Access) -> bool:
         """Whether the rule is about this tool, whatever the subject."""
@@ -38,82 +57,74 @@ class Rule(Struct, frozen=True):
             return True
         return not self.pattern and fnmatchcase(access.tool, self.name)
 
+    def spellings(self) -> list[str]:
+        """The patterns that a rule on commands or hosts stands for. One that restricts is read widely."""
+        if self.name == "shell" and not self.restricts:
+            return [self.pattern]
+        single_spaced = " ".join(self.pattern.split())
+        return [self.pattern, *globs.alternatives(single_spaced)]
+
+    def matches(self, text: str) -> bool:
+        """Whether it covers a command or a host."""
+        return any(matches(spelling, text) for spelling in self.spellings())
+
 
 @cache
-def parse_rule(text: str) -> Rule:
-    """Read a rule in Keepwarm's spelling or Claude Code's."""
+def parse_rule(text: str, effect: Effect = "allow", *, base: str = "", slash_base: str = "", source: str = "") -> Rule:
+    """Read a rule in Keepwarm's spelling or Claude Code's. Raises ConfigError if it cannot be understood."""
+    where = f" in {source}" if source else ""
+    subject = f"The permission rule {text!r}{where}"
     found = re.fullmatch(r"([\w*.-]+)(?:\(([^\0]*)\))?", text.strip())
     if not found or (found[2] is not None and not found[2].strip()):
         raise ConfigError(
-            f"The permission rule {text!r} is malformed. "
+            f"{subject} is malformed. "
             "Write a tool's name, alone or with a pattern: shell(git status*), edit(src/**), fetch(example.com)."
         )
-    name, pattern = _ALIASES.get(found[1], found[1]), (found[2] or "").strip()
+    name = _ALIASES.get(found[1].lower(), found[1])
+    pattern = (found[2] or "").strip()
     if pattern == "*" and name not in ("read", "edit"):
         pattern = ""
     if name.startswith("mcp__") and name.count("__") == 1 and "*" not in name:
         name += "__*"
-    if not pattern:
-        return Rule(text, name)
-    name = "read" if name == "search" else name
-    if name not in _KINDS:
-        raise ConfigError(
-            f"The permission rule {text!r} has a pattern, which only {', '.join(_KINDS)} take. Write just {found[1]}."
-        )
-    if name == "shell" and pattern.endswith(":*"):
-        pattern = pattern[:-2] + " *"
-    if name == "fetch":
-        pattern = pattern.removeprefix("domain:").lower()
-        if "/" in pattern:
-            raise ConfigError(f"The permission rule {text!r} holds a URL. Name only the host: fetch(example.com).")
-    return Rule(text, name, pattern)
+    if pattern and name == "search":
+        name = "read"
+    if pattern and name not in _KINDS:
+        raise UnknownToolError(f"{subject} has a pattern, which only {', '.join(_KINDS)} take. Write just {found[1]}.")
+    try:
+        pattern = _checked_pattern(name, pattern)
+    except globs.PatternError as error:
+        raise ConfigError(f"{subject} cannot be understood: {error}") from None
+    return Rule(text, name, pattern, effect, base, slash_base, source)
 
 
-def rules_for(texts: Iterable[str], access: Access) -> list[Rule]:
+def _checked_pattern(kind: str, pattern: str) -> str:
+    if kind == "shell":
+        globs.alternatives(pattern)
+        return re.sub(r":\*$", " *", pattern)
+    if kind == "fetch":
+        host = pattern.lower().removeprefix("domain:").strip()
+        if pattern and not all(re.fullmatch(r"[\w*.:\[\]-]+", each) for each in globs.alternatives(host)):
+            raise globs.PatternError("it holds more than a host. Name only the host: fetch(example.com).")
+        return host
+    globs.check(pattern)
+    return pattern
+
+
+def rules_for(rules: Iterable[Rule | str], access: Access) -> list[Rule]:
     """The rules that are about this kind of access or this tool."""
-    return [rule for rule in map(parse_rule, texts) if rule.concerns(access)]
+    parsed = (parse_rule(rule) if isinstance(rule, str) else rule for rule in rules)
+    return [rule for rule in parsed if rule.concerns(access)]
+
+
+def strictest(rules: Iterable[Rule]) -> Rule | None:
+    """The first deny rule among these, or else the first ask rule."""
+    restricting = [rule for rule in rules if rule.restricts]
+    return min(restricting, key=lambda rule: rule.effect != "deny", default=None)
 
 
 def matches(pattern: str, text: str) -> bool:
     """Match a command or host. Only `*` is special, and a final ` *` also matches no arguments at all."""
     literal = pattern.replace("[", "[[]").replace("?", "[?]")
-    return fnmatchcase(text, literal or "*") or (literal.endswith(" *") and fnmatchcase(text, literal[:-2]))
-
-
-@cache
-def path_pattern(pattern: str, root: str, home: str, denying: bool) -> re.Pattern[str]:
-    """Compile a pattern to match absolute paths. A folder includes its contents; a deny rule is read widely."""
-    spellings = [pattern]
-    if "/" not in pattern.rstrip("/") and (denying or pattern.startswith("*")):
-        spellings.append(f"**/{pattern}")
-    if denying and pattern.startswith("/"):  # Claude Code reads one leading slash as the project's root
-        spellings.append(f".{pattern}")
-    options = []
-    for spelling in spellings:
-        fixed, wild = _split(spelling)
-        base = absolute(fixed, root, home)
-        # A link inside the project must not stretch an allow rule to wherever it points.
-        bases = {base, os.path.realpath(base)} if denying or fixed.startswith(("/", "~")) else {base}
-        options += [re.escape(base.rstrip("/")) + _translate(wild) for base in bases]
-    return re.compile(f"(?:{'|'.join(options)})(?:/.*)?", re.DOTALL)
-
-
-def absolute(path: str, root: str, home: str) -> str:
-    """A path from a rule, made absolute without following links."""
-    if path == "~" or path.startswith("~/"):
-        path = home + path[1:]
-    return os.path.normpath("/" + os.path.join(root, path).lstrip("/"))
-
-
-def _split(pattern: str) -> tuple[str, list[str]]:
-    """The folder before the first wildcard, and the names from there on."""
-    if "*" not in pattern:
-        return pattern, []
-    cut = pattern.rfind("/", 0, pattern.index("*")) + 1
-    return pattern[:cut], pattern[cut:].rstrip("/").split("/")
-
-
-def _translate(names: list[str]) -> str:
-    return "".join(
-        "(?:/[^/]+)*" if name == "**" else "/" + "[^/]*".join(map(re.escape, re.split(r"\*+", name))) for name in names
-    )
+    if fnmatchcase(text, literal or "*"):
+        return True
+    return literal.endswith(" *") and fnmatchcase(text, literal[:-2])

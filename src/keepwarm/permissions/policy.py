@@ -1,13 +1,14 @@
-"""Whether a call runs: deny rules first, then the mode, then allow rules, then a question."""
+"""Whether a call runs: deny rules first, then the mode, then ask rules, then allow rules, then a question."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from keepwarm.permissions.access import Access, Mode, Verdict
-from keepwarm.permissions.paths import Paths, Use
-from keepwarm.permissions.patterns import Rule, matches, parse_rule, rules_for
+from keepwarm.permissions.access import Access, Mode, Use, Verdict
+from keepwarm.permissions.paths import Paths
+from keepwarm.permissions.patterns import Effect, Rule, parse_rule, rules_for, strictest
 
-__all__ = ["Access", "Mode", "Policy", "Verdict"]
+__all__ = ["Access", "Effect", "Mode", "Policy", "Rule", "Verdict", "parse_rule"]
 
 _ALLOW = Verdict("allow")
 
@@ -19,112 +20,161 @@ class Policy:
         self,
         root: Path,
         mode: Mode,
-        allow: list[str],
-        deny: list[str],
+        allow: Iterable[str],
+        deny: Iterable[str],
         protected: list[Path],
         home: Path,
         sandbox: Callable[[], bool],
         yes: bool = False,
     ) -> None:
         self.mode = mode
-        self.allow = allow
-        self._deny, self._sandbox, self._yes = deny, sandbox, yes
-        self._paths = Paths(root, home, protected, allow, deny)
+        self._sandbox, self._yes = sandbox, yes
+        self._rules = [parse_rule(text) for text in allow] + [parse_rule(text, "deny") for text in deny]
+        self.paths = Paths(root, home, protected, self._rules)
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return tuple(self._rules)
+
+    def add(self, *rules: Rule) -> None:
+        """They hold from the next call on."""
+        self._rules += [rule for rule in dict.fromkeys(rules) if rule not in self._rules]
+
+    def remove(self, *rules: Rule) -> None:
+        self._rules[:] = [rule for rule in self._rules if rule not in rules]
+
+    @property
+    def allow(self) -> tuple[str, ...]:
+        """The text of each allow rule."""
+        return tuple(rule.text for rule in self._rules if not rule.restricts)
+
+    @allow.setter
+    def allow(self, texts: Iterable[str]) -> None:
+        wanted, present = list(texts), self.allow
+        self.remove(*(rule for rule in self._rules if not rule.restricts and rule.text not in wanted))
+        self.add(*(parse_rule(text) for text in wanted if text not in present))
+
+    def add_folder(self, folder: Path) -> None:
+        """Let the model work in a further folder as it does in the project."""
+        real = os.path.realpath(folder)
+        if real not in self.paths.folders:
+            self.paths.folders.append(real)
 
     def judge(self, access: Access) -> Verdict:
         """Allow, ask about or deny one call."""
-        self._paths.allow = self.allow
         verdict = self._judge(access)
         return _ALLOW if self._yes and verdict.action == "ask" else verdict
 
     def hides(self, path: Path) -> bool:
-        """Whether a search must leave this file's content out: a likely secret, or denied for reading."""
-        self._paths.allow = self.allow
-        return self._paths.hides(str(self._paths.root / path))
+        """Whether a search must leave this file's content out: a likely secret, or one that a rule withholds."""
+        return self.paths.hides(os.path.join(self.paths.root, path))
+
+    def withholds(self, path: Path) -> bool:
+        """Whether a deny or ask rule stands against reading this file."""
+        return self.paths.restriction("read", os.path.join(self.paths.root, path)) is not None
 
     @property
     def _refuses_changes(self) -> bool:
         return self.mode in ("plan", "readonly")
 
     def _judge(self, access: Access) -> Verdict:
-        deny = rules_for(self._deny, access)
-        if whole := next((rule for rule in deny if not rule.pattern), None):
-            return _denied(whole)
+        rules = rules_for(self._rules, access)
+        on_whole_tool = strictest(rule for rule in rules if not rule.pattern)
+        if on_whole_tool and on_whole_tool.effect == "deny":
+            return _restricted(on_whole_tool)
+        verdict = self._judge_subject(access, [rule for rule in rules if rule.pattern or not rule.restricts])
+        if on_whole_tool and verdict.action != "deny":
+            return _restricted(on_whole_tool)
+        return verdict
+
+    def _judge_subject(self, access: Access, rules: list[Rule]) -> Verdict:
         match access.kind:
             case "read" | "edit":
                 return self._judge_path(access.kind, access.subject)
             case "shell":
-                return self._judge_command(access, deny)
+                return self._judge_command(access, rules)
             case "fetch":
-                return self._judge_host(access, deny)
+                return self._judge_host(access.subject.lower(), rules)
             case "tool":
-                return self._judge_tool(access)
+                return self._judge_tool(access, rules)
             case "free":
                 return _ALLOW
 
     def _judge_path(self, use: Use, path: str) -> Verdict:
-        if rule := self._paths.denial(use, path):
-            return _denied(rule)
+        rule = self.paths.restriction(use, path)
+        if rule and rule.effect == "deny":
+            return _restricted(rule)
         if use == "edit" and self._refuses_changes:
             return self._refused("files cannot be changed")
-        guard = self._paths.guard(path)
-        if (not guard and (use == "read" or self.mode == "accept-edits")) or self._paths.allows(use, path):
+        if rule:
+            return _restricted(rule)
+        if self._yes or self.paths.allows(use, path):
             return _ALLOW
-        shown = self._paths.show(path)
-        return _ask([f"{shown} {guard}" if guard else f"it changes {shown}"], [self._paths.rule_for(use, path)])
-
-    def _judge_command(self, access: Access, deny: list[Rule]) -> Verdict:
-        # Path rules count too, since they bind a command's arguments.
-        if self._yes and self.mode == "ask" and not deny and not any(map(_is_about_paths, self._deny)):
+        guard, shown = self.paths.guard(path, use), self.paths.show(path)
+        if not guard and (use == "read" or self.mode == "accept-edits"):
             return _ALLOW
-        from keepwarm.permissions.commands import Review  # loads the parser
+        reason = f"{shown} {guard}" if guard else f"it changes {shown}"
+        return _ask([reason], [self.paths.rule_for(use, path)])
 
-        review = Review(access.subject, access.cwd, self._paths, rules_for(self.allow, access), deny)
-        if review.denial:
-            return _denied(review.denial)
-        if self._refuses_changes and not review.read_only:
+    def _judge_command(self, access: Access, rules: list[Rule]) -> Verdict:
+        could_be_denied = strictest(rules) or self.paths.restrictions("edit") or self.paths.restrictions("read")
+        if self._yes and self.mode == "ask" and not could_be_denied:
+            return _ALLOW
+        from keepwarm.permissions.commands import CommandCheck  # loads the parser
+
+        check = CommandCheck(access.subject, [access.cwd or self.paths.root], self.paths, rules)
+        if check.breach and check.breach.rule.effect == "deny":
+            return _restricted(check.breach.rule, check.breach.how)
+        if self._refuses_changes and not check.read_only:
             return self._refused("only simple commands that are known to be read-only can run")
-        if not review.questions:
+        if check.breach:
+            return _restricted(check.breach.rule, check.breach.how)
+        if not check.doubts:
             return _ALLOW
-        contained = not access.unsandboxed and all(question.containable for question in review.questions)
+        contained = not access.unsandboxed and all(doubt.containable for doubt in check.doubts)
         if self.mode == "accept-edits" and contained and self._sandbox():
             return Verdict("allow", sandboxed=True)
-        return _ask([each.reason for each in review.questions], [each.rule for each in review.questions])
+        return _ask([doubt.reason for doubt in check.doubts], [doubt.rule for doubt in check.doubts])
 
-    def _judge_host(self, access: Access, deny: list[Rule]) -> Verdict:
-        host = access.subject.lower()
+    def _judge_host(self, host: str, rules: list[Rule]) -> Verdict:
         name, _, port = host.rpartition(":")
         bare = (name if port.isdigit() else host).rstrip(".")
-        if rule := next((rule for rule in deny if matches(rule.pattern, host) or matches(rule.pattern, bare)), None):
-            return _denied(rule)
-        if any(matches(rule.pattern, host) for rule in rules_for(self.allow, access)):
+        if rule := strictest(rule for rule in rules if rule.matches(host) or rule.matches(bare)):
+            return _restricted(rule)
+        if any(rule.matches(host) for rule in rules):
             return _ALLOW
-        return _ask([f"it contacts {host}"], ["" if "*" in host else f"fetch({host})"])
+        return _ask([f"it contacts {host}"], [f"fetch({host})" if _is_plain(host, "_-.:[]") else ""])
 
-    def _judge_tool(self, access: Access) -> Verdict:
+    def _judge_tool(self, access: Access, rules: list[Rule]) -> Verdict:
         if self._refuses_changes and not access.read_only:
             return self._refused(f"{access.tool} cannot run, since it may change things")
-        if rules_for(self.allow, access):
+        if rules:
             return _ALLOW
-        plain = access.tool.replace("_", "").replace("-", "").replace(".", "").isalnum()
-        return _ask([f"no rule allows {access.tool}"], [access.tool if plain else ""])
+        return _ask([f"no rule allows {access.tool}"], [access.tool if _is_plain(access.tool, "_-.") else ""])
 
     def _refused(self, what: str) -> Verdict:
         instead = "present your plan" if self.mode == "plan" else "describe the change instead"
-        return Verdict("deny", f"In {self.mode} mode {what}. Use read and search, and {instead}.")
+        advice = f"Use read and search, and {instead}."
+        return Verdict("deny", f"In {self.mode} mode {what}.", cause="mode", advice=advice)
 
 
-def _is_about_paths(rule: str) -> bool:
-    return parse_rule(rule).name in ("read", "edit")
+def _is_plain(name: str, signs: str) -> bool:
+    """Whether a rule made of this name would match nothing else."""
+    return bool(name) and all(character.isalnum() or character in signs for character in name)
 
 
-def _denied(rule: Rule) -> Verdict:
-    return Verdict(
-        "deny", f"The rule {rule.text} in permissions.deny forbids this. Go on without it, or tell the user."
-    )
+def _restricted(rule: Rule, how: str = "") -> Verdict:
+    detail = f": {how}" if how else ""
+    if rule.effect == "ask":
+        return Verdict("ask", f"The rule {rule.label} says that this needs approval{detail}.")
+    advice = "Go on without it, or tell the user."
+    if how:
+        advice = "Narrow the command to other paths, or use search, which skips such files. Otherwise tell the user."
+    return Verdict("deny", f"The rule {rule.label} forbids this{detail}.", cause="rule", advice=advice)
 
 
 def _ask(reasons: list[str], rules: list[str]) -> Verdict:
     """Offer rules only if together they settle the whole call."""
     reason = "; ".join(list(dict.fromkeys(reasons))[:3])
-    return Verdict("ask", f"This needs approval: {reason}.", tuple(dict.fromkeys(rules)) if all(rules) else ())
+    offered = tuple(dict.fromkeys(rules)) if all(rules) else ()
+    return Verdict("ask", f"This needs approval: {reason}.", offered)

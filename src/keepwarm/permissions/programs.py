@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
+from keepwarm.permissions.options import Options
+
 
 def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -12,12 +14,16 @@ def _names(text: str) -> frozenset[str]:
 TAKES_TEXT = _names("echo printf true false pwd whoami id uname nproc basename dirname tr seq sleep which date")
 # Some arguments are patterns, which may look like paths.
 TAKES_PATTERNS = _names("grep egrep fgrep rg sed jq find git")
-WRITERS = _names("rm rmdir mv tee touch truncate shred unlink chmod sed")
+SEARCHERS = _names("grep egrep fgrep rg ag ack")
+# They may be given a program as text.
+INTERPRETERS = re.compile(r"(?:python|pypy|perl|ruby|php|lua)[\d.]*|node|deno|bun|[gm]?awk|sqlite3|duckdb|Rscript")
 SHELLS = _names("sh bash dash zsh ksh fish eval source . trap alias su")
 WRAPPERS = _names(
     "env sudo doas xargs parallel nohup nice ionice timeout time command builtin exec setsid stdbuf watch flock "
     "chroot busybox strace coproc"
 )
+# Their `run` or `exec` starts another program.
+LAUNCHERS = _names("uv poetry pipenv pdm bundle npx")
 
 _ALWAYS_READ = _names("cat head tail ls stat cut nl tac rev paste comm cmp od column realpath readlink df")
 _ALWAYS_READ |= _names("grep egrep fgrep diff") | (TAKES_TEXT - {"printf", "date"})
@@ -62,6 +68,32 @@ _ROUTINE = re.compile(
 )
 
 
+def name_of(argv: Sequence[str]) -> str:
+    """The program's name, without its folder."""
+    return argv[0].rpartition("/")[2]
+
+
+def search_options(name: str, arguments: Sequence[str]) -> Options:
+    """The options of grep, `git grep` or one of their kin."""
+    common = "regexp file max-count context after-context before-context max-depth threads"
+    if name == "git":
+        return Options(arguments, "efABCm", common)
+    if name == "rg":
+        own = (
+            "glob iglob type type-not type-add type-clear replace encoding engine max-columns max-filesize maxdepth "
+            "ignore-file sort sortr color colors pre pre-glob path-separator context-separator"
+        )
+        return Options(arguments, "efABCmgtTrEjMd", f"{common} {own}")
+    own = "include exclude exclude-dir exclude-from directories devices label binary-files group-separator"
+    return Options(arguments, "efABCmdD", f"{common} {own}")
+
+
+def starts_with_pattern(search: Options) -> bool:
+    """Whether the first operand of a search is its pattern, and not a file."""
+    given_otherwise = any(option.name.startswith("--reg") for option in search.given)
+    return not (given_otherwise or search.has("-e", "-f", "--file") or search.named("--files"))
+
+
 def has_option(arguments: Sequence[str], short: str, long: str = "") -> bool:
     """Whether any of these options is given, also in a cluster (-no) or abbreviated (--out)."""
     for argument in arguments:
@@ -78,7 +110,8 @@ def split_git(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     """Git's own options, and its subcommand with the rest."""
     at = 0
     while at < len(arguments) and arguments[at].startswith("-"):
-        at += 2 if arguments[at] in ("-C", "-c", "--git-dir", "--work-tree", "--namespace") else 1
+        takes_value = arguments[at] in ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
+        at += 2 if takes_value else 1
     return list(arguments[:at]), list(arguments[at:])
 
 
@@ -89,7 +122,12 @@ def _git_reads(arguments: Sequence[str]) -> bool:
         return False
     if rest[0] in _GIT_LISTS:
         return bool(re.fullmatch(rest[0] + _GIT_LISTS[rest[0]], " ".join(rest)))
-    return rest[0] in _GIT_READS and not has_option(rest, "O", _GIT_UNSAFE)
+    return rest[0] in _GIT_READS and has_safe_git_options(rest)
+
+
+def has_safe_git_options(arguments: Sequence[str]) -> bool:
+    """Whether none of these options makes git write a file or start a program."""
+    return not has_option(arguments, "O", _GIT_UNSAFE)
 
 
 def _sed_reads(arguments: Sequence[str]) -> bool:
@@ -124,12 +162,14 @@ def only_reads(argv: Sequence[str]) -> bool:
         return True
     if name in _READ_UNLESS:
         return not has_option(arguments, *_READ_UNLESS[name])
-    return _READ_IF[name](arguments) if name in _READ_IF else name in _ALWAYS_READ
+    if name in _READ_IF:
+        return _READ_IF[name](arguments)
+    return name in _ALWAYS_READ
 
 
 def runs_others(argv: Sequence[str]) -> bool:
     """Whether the arguments are themselves a command."""
-    name = argv[0].rpartition("/")[2]
+    name = name_of(argv)
     if name == "find":
         return any(argument.startswith(("-exec", "-ok")) for argument in argv)
     return (name in WRAPPERS or name in SHELLS) and not only_reads(argv)

@@ -7,12 +7,12 @@ from pathlib import Path
 from keepwarm.errors import ConfigError
 from keepwarm.permissions.access import Access
 from keepwarm.permissions.paths import Paths
-from keepwarm.permissions.patterns import matches, parse_rule, rules_for
+from keepwarm.permissions.patterns import parse_rule, rules_for
 
 
-def check_rule(text: str) -> None:
-    """Raise ConfigError if the rule is malformed."""
-    parse_rule(text)
+def check_rule(text: str, source: str = "") -> None:
+    """Raise ConfigError if the rule cannot be understood."""
+    parse_rule(text, source=source)
 
 
 def permits(rules: Iterable[str], access: Access, root: Path) -> bool:
@@ -20,17 +20,18 @@ def permits(rules: Iterable[str], access: Access, root: Path) -> bool:
     valid = []
     for text in rules:
         with suppress(ConfigError):
-            valid.append(parse_rule(text).text)
+            valid.append(parse_rule(text))
     relevant = rules_for(valid, access)
     if not relevant:
         return False
-    paths = Paths(root, Path.home(), (), valid, ())
+    paths = Paths(root, Path.home(), rules=valid)
     if access.kind == "read" or access.kind == "edit":
         whole_tool = any(not rule.pattern for rule in relevant)
-        return paths.allows(access.kind, access.subject) or (whole_tool and not paths.guard(access.subject))
+        is_guarded = paths.guard(access.subject, access.kind)
+        return paths.allows(access.kind, access.subject) or (whole_tool and not is_guarded)
     if access.kind == "shell":
-        from keepwarm.permissions.commands import Review  # loads the parser
+        from keepwarm.permissions.commands import CommandCheck  # loads the parser
 
-        review = Review(access.subject, access.cwd, paths, relevant, ())
-        return review.matched and not review.questions
-    return any(matches(rule.pattern, access.subject.lower()) for rule in relevant)
+        check = CommandCheck(access.subject, [access.cwd or paths.root], paths, relevant)
+        return check.matched and not check.doubts
+    return any(rule.matches(access.subject.lower()) for rule in relevant)

@@ -31,6 +31,7 @@ class Word(Struct, frozen=True):
     known: bool = True  # false if it takes a variable, a substitution or a brace expansion to tell
     glob: str = ""  # the pattern, if it has an unquoted wildcard
     home: bool = False  # starts with an unquoted ~
+    source: str = ""  # as it was written
 
 
 class Part(Struct):
@@ -41,6 +42,9 @@ class Part(Struct):
     words: list[Word] = []
     reads: list[Word] = []
     writes: list[Word] = []
+    input: str = ""  # a here-document or here-string
+    piped_from: str = ""  # the commands before it in a pipeline
+    is_certain: bool = False  # whenever a later part runs, this one has run before it, in the same shell
 
 
 class Script:
@@ -48,11 +52,15 @@ class Script:
 
     def __init__(self, command: str) -> None:
         self.parts: list[Part] = []
+        self.variables: dict[str, list[Word]] = {}  # the values that the command line itself gives them
+        self.unparsed: list[str] = []  # text in which commands may have gone unseen
         self._source = command.replace("\0", "\ufffd").encode(errors="replace")  # no path may hold a NUL
         tree = _parser().parse(self._source).root_node
         self.understood = not tree.has_error and not _MISREAD.search(command)
         self._check_skipped(0, len(self._source), [tree])
         self._statement(tree, 0)
+        if tree.has_error:
+            self.unparsed.append(command)
 
     def _text(self, node: Node) -> str:
         return self._source[node.start_byte : node.end_byte].decode(errors="replace")
@@ -73,12 +81,13 @@ class Script:
             self.understood &= self._source[node.end_byte : node.end_byte + 1] in b" \t\n"
         elif node.type not in _JOINERS:
             self.understood &= node.type in _GROUPS
+            self._note_loop_variable(node, depth)
             self._check_skipped(node.start_byte, node.end_byte, node.children)
             for child in node.children:
                 self._statement(child, depth + 1)
 
     def _command(self, node: Node, depth: int) -> None:
-        part = Part(self._text(node))
+        part = Part(self._text(node), piped_from=self._piped_into(node), is_certain=self._is_certain(node))
         self._check_gaps(node)
         for child in node.children:
             if child.type == "variable_assignment":
@@ -88,6 +97,39 @@ class Script:
             else:
                 part.words.append(self._word(child, depth))
         self.parts.append(part)
+
+    def _piped_into(self, node: Node) -> str:
+        """The part of a pipeline that comes before this command or loop."""
+        while node.parent and node.parent.type in ("redirected_statement", "list") and not node.prev_sibling:
+            node = node.parent
+        pipe = node.prev_sibling
+        if not (pipe and node.parent and pipe.type in ("|", "|&")):
+            return ""
+        start = node.parent
+        while start.parent and start.parent.type == "pipeline":
+            start = start.parent
+        return self._source[start.start_byte : pipe.start_byte].decode(errors="replace")
+
+    def _is_certain(self, node: Node) -> bool:
+        """True only in two plain cases: the first command of a line, and any command in one chain of &&."""
+        if not self._text(node).startswith("cd "):
+            return False  # nothing else is asked about
+        before, after = self._source[: node.start_byte].strip(), self._source[node.end_byte :].strip(b" \t")
+        if before == b"(" and after.find(b")") == len(after) - 1:
+            before, after = b"", after[:-1]
+        if not after.startswith((b"&&", b";", b"\n")) or re.search(rb"(?<![&>])&(?![&>])", after):
+            return False
+        return not before or (before.endswith(b"&&") and not re.search(rb"[;\n()`]|\|\|", before + after))
+
+    def _note_loop_variable(self, node: Node, depth: int) -> None:
+        variable = node.child_by_field_name("variable")
+        if node.type == "for_statement" and variable:
+            values = [self._word(value, depth) for value in node.children_by_field_name("value")]
+            self.variables.setdefault(self._text(variable), []).extend(values)
+        elif node.type == "while_statement":
+            reading = re.match(r"while [^;\n]*?\bread (?:-\w+ (?:'' )?)*(\w+)", self._text(node))
+            if reading and (upstream := self._piped_into(node)):
+                self.variables.setdefault(reading[1], []).append(Word(upstream, False, source=f"$({upstream})"))
 
     def _redirected(self, node: Node, depth: int) -> None:
         self._check_gaps(node)
@@ -114,8 +156,10 @@ class Script:
             copies_descriptor = operator in (">&", "<&") and re.fullmatch(r"[0-9]+|-", target.text)
             if operator == "<<<":
                 self.understood &= target.known
+                part.input = target.text
             elif not copies_descriptor:
-                (part.writes if ">" in operator else part.reads).append(target)
+                targets = part.writes if ">" in operator else part.reads
+                targets.append(target)
         part.words += words  # the grammar files arguments that follow a redirection under it
 
     def _heredoc(self, node: Node, part: Part, depth: int) -> None:
@@ -131,15 +175,21 @@ class Script:
                 self._statement(child, depth + 1)
         # Backticks in a body go unseen, and the grammar may end a body on another line than bash does.
         end = start.strip("'\"")
-        lines = [line.lstrip("\t") if node.children[0].type == "<<-" else line for line in self._text(node).split("\n")]
+        lines = self._text(node).split("\n")
+        if node.children[0].type == "<<-":
+            lines = [line.lstrip("\t") for line in lines]
+        part.input = body
         inert = start != end or not re.search(r"[$`\\]", body)
+        if not inert:
+            self.unparsed += re.findall(r"`[^`]*`|\$\([^)]*\)", body)
         closed = lines[-1] == end and end not in lines[:-1] and self._source[node.end_byte : node.end_byte + 1] in b"\n"
         self.understood &= inert and closed and bool(re.fullmatch(r"""(['"]?)\w+\1""", start))
 
     def _assignment(self, node: Node, depth: int) -> str:
         self.understood &= bool(re.match(r"[A-Za-z_][A-Za-z0-9_]*=", self._text(node)))
         if value := node.child_by_field_name("value"):
-            self._word(value, depth)
+            name = self._text(node).partition("=")[0]
+            self.variables.setdefault(name, []).append(self._word(value, depth))
         return self._text(node)
 
     def _check_skipped(self, start: int, end: int, children: list[Node]) -> None:
@@ -158,7 +208,7 @@ class Script:
     def _word(self, node: Node, depth: int) -> Word:
         raw = self._text(node)
         if not self._is_literal(node, depth + 1):
-            return Word(re.sub("['\"]", "", raw), known=False)
+            return Word(re.sub("['\"]", "", raw), known=False, source=raw)
         text = pattern = unquoted = ""
         for single, double, escaped, bare in _PIECE.findall(raw):
             quoted = single + escaped.strip("\n") + re.sub(r'\\(?:\n|([$`"\\]))', r"\1", double)
@@ -169,7 +219,8 @@ class Script:
             self.understood &= not re.search(r"`|\$[\w({\[@*$#!-]", re.sub(r"\\.", "_", double) + " " + bare)
         braced = unquoted.partition("{")[2].rpartition("}")[0]
         expands = "," in braced or ".." in braced or re.search(r"^~[^/]|\[[\^:=.]|\$_", unquoted)
-        return Word(text, not expands, pattern if re.search(r"[*?\[]", unquoted) else "", raw.startswith("~"))
+        has_wildcard = re.search(r"[*?\[]", unquoted)
+        return Word(text, not expands, pattern if has_wildcard else "", raw.startswith("~"), raw)
 
     def _is_literal(self, node: Node, depth: int) -> bool:
         """Whether the word can be read off the page. Collects the commands that it runs."""

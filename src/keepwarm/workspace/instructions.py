@@ -3,10 +3,14 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 
+from msgspec import Struct
+
 from keepwarm.errors import ToolError
+from keepwarm.workspace.encoding import SURROGATE, encoding_of
+from keepwarm.workspace.grants import is_settings
 from keepwarm.workspace.secrets import is_secret
 from keepwarm.workspace.text import load
 
@@ -19,26 +23,45 @@ _FENCE = re.compile(r"^[ \t>]*(`{3,}(?=[^`\n]*$)|~{3,}).*?(?:^[ \t>]*\1[`~]*[ \t
 _SPAN = re.compile(r"(?<!`)(`+)(?!`)(?:(?!\n\n).)+?(?<!`)\1(?!`)", re.DOTALL)
 _IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s\0])+)")
 
-_Stamp = tuple[int, int, int, int] | None
+Withheld = Callable[[Path], bool]  # whether a permission rule stands against reading a file
+Warn = Callable[[str], None]  # takes a sentence for the user, as often as the files are looked at
+
+
+class _Origin(Struct, frozen=True):
+    """An instruction file, and how far its imports may reach."""
+
+    path: Path
+    bounds: Path | None  # for a file that came with a project, the folder that it may not leave
+    home: Path | None  # what ~/ means, if it may be used
+
+
+class _Stamp(Struct, frozen=True):
+    changed_ns: int
+    modified_ns: int
+    size: int
+    inode: int
 
 
 class _Document:
     """One file and its imports, with what must be looked at to tell that they are unchanged."""
 
-    def __init__(self, path: Path, bounds: Path | None, home: Path | None) -> None:
-        self._bounds, self._home = bounds and bounds.resolve(), home
-        self._read_at = time.time_ns()
-        self._stamps: dict[Path, _Stamp] = {}
-        self._seen: set[Path] = set()
+    def __init__(self, origin: _Origin, withheld: Withheld) -> None:
         self.text = ""
-        self._add(path, "", 0)
+        self.warnings: list[str] = []
+        self._origin, self._withheld = origin, withheld
+        self._read_at = time.time_ns()
+        self._stamps: dict[Path, _Stamp | None] = {}
+        self._was_withheld: dict[Path, bool] = {}
+        self._seen: set[Path] = set()
+        self._add(origin.path, "", 0)
 
-    def is_current(self) -> bool:
-        # A file written within a tick of being read could change again and keep its stamp.
-        return all(
-            _stamp(path) == stamp and (stamp is None or stamp[0] < self._read_at - _CLOCK_TICK_NS)
-            for path, stamp in self._stamps.items()
-        )
+    def is_current(self, withheld: Withheld) -> bool:
+        for path, stamp in self._stamps.items():
+            # A file written within a tick of being read could change again and keep its stamp.
+            is_fresh = stamp is not None and stamp.changed_ns >= self._read_at - _CLOCK_TICK_NS
+            if is_fresh or _stamp(path) != stamp:
+                return False
+        return all(withheld(path) == before for path, before in self._was_withheld.items())
 
     def _add(self, path: Path, name: str, depth: int) -> bool:
         """Append the file and then its imports. False if there is no such file."""
@@ -46,82 +69,113 @@ class _Document:
         if not os.path.isfile(path):
             return False
         real = path.resolve()
-        if real in self._seen or not self._may_read(path, real):
+        if real in self._seen or not self._may_read(path, real, is_import=depth > 0):
             return True
         self._seen.add(real)
         if len(self.text) > _MOST_WITH_IMPORTS:
             self.text += f"\n\n[{name} is left out: the imports exceed {_MOST_WITH_IMPORTS:,} characters.]"
             return True
-        text = _read(real, name or path.name)
+        text = self._read(real, name or path.name)
         self.text += f"\n\nImported from {name}:\n\n{text}" if depth else text
         if depth < _MOST_DEPTH:
-            for target in _IMPORT.findall(_SPAN.sub("`", _FENCE.sub("", text))):
+            prose = _SPAN.sub("`", _FENCE.sub("", text))
+            for target in _IMPORT.findall(prose):
                 self._import(target.replace("\\ ", " "), real.parent, depth + 1)
         return True
 
     def _import(self, target: str, folder: Path, depth: int) -> None:
+        home = self._origin.home
         for name in dict.fromkeys([target, target.rstrip(".,;:!?)")]):  # it may end a sentence
-            path = self._home / name[2:] if self._home and name.startswith("~/") else folder / name
+            path = home / name[2:] if home and name.startswith("~/") else folder / name
             if self._add(path, name, depth):
                 return
 
-    def _may_read(self, path: Path, real: Path) -> bool:
-        """A file that came with a project must not send the user's other files to the provider."""
-        if self._bounds is None:
-            return True
-        if not real.is_relative_to(self._bounds):
+    def _may_read(self, path: Path, real: Path, *, is_import: bool) -> bool:
+        bounds = self._origin.bounds
+        if bounds is None and not is_import:
+            return True  # the user wrote it for this purpose
+        self._was_withheld[path] = self._withheld(path)
+        if self._was_withheld[path]:
+            self.warnings.append(
+                f"{path} is left out of the instructions: a permission rule stands against reading it."
+            )
             return False
-        inside = real.relative_to(self._bounds)
-        private = not {".git", ".mcp.json"}.isdisjoint(inside.parts) or inside.match(".keepwarm/*.toml")
-        return not (private or is_secret(inside.as_posix()) or is_secret(path.name))
+        if bounds is None:
+            return not (is_secret(str(real)) or is_secret(path.name))
+        # A file that came with a project must not send the user's other files to the provider.
+        if not real.is_relative_to(bounds.resolve()):
+            return False
+        inside = real.relative_to(bounds.resolve()).as_posix()
+        is_private = ".git" in inside.split("/") or (is_settings(inside) and not inside.endswith(".md"))
+        return not (is_private or is_secret(inside) or is_secret(path.name))
+
+    def _read(self, path: Path, name: str) -> str:
+        try:
+            file = load(path, name)
+        except ToolError as error:
+            self.warnings.append(f"{path} is left out of the instructions: it cannot be read as a text file.")
+            return f"[{name} could not be read: {error}]"
+        text = file.text.replace("\r", "\n").strip()
+        if len(text) > _MOST_CHARACTERS:
+            text = text[:_MOST_CHARACTERS]
+            text += f"\n\n[{name} is cut at {_MOST_CHARACTERS:,} characters. Read it for the rest.]"
+        exact = encoding_of(file.data).decode(file.data)
+        if undecoded := SURROGATE.search(exact):
+            line = exact.count("\n", 0, undecoded.start()) + 1
+            self.warnings.append(
+                f"{path} is not UTF-8 (first on line {line}), so the model cannot read some of its characters. "
+                "Save it as UTF-8."
+            )
+            text += f"\n\n[{name} is not UTF-8: \ufffd stands for each byte that could not be read.]"
+        return text
 
 
-_documents: dict[tuple[Path, Path | None, Path | None], _Document] = {}
+_documents: dict[_Origin, _Document] = {}
 
 
-def standing(root: Path, user_folder: Path, home: Path) -> dict[str, str]:
+def standing(
+    root: Path, user_folder: Path, home: Path, withheld: Withheld = lambda path: False, warn: Warn = lambda text: None
+) -> dict[str, str]:
     """The instructions that hold everywhere in the project, by path, the most general first."""
-    found = [*_first(user_folder, _NAMES, None, home), *_first(user_folder, ("memory.md",), None, home)]
+    choices = [[_Origin(user_folder / name, None, home) for name in names] for names in (_NAMES, ("memory.md",))]
     for folder in (*reversed(root.parents), root):
-        found += _first(folder, _NAMES, folder, home)
-    return {_label(path, root): text for path, text in found}
+        choices.append([_Origin(folder / name, folder, home) for name in _NAMES])
+    return _first_of_each(choices, root, withheld, warn)
 
 
-def nested(root: Path, path: Path) -> dict[str, str]:
+def nested(
+    root: Path, path: Path, withheld: Withheld = lambda path: False, warn: Warn = lambda text: None
+) -> dict[str, str]:
     """The instructions of the folders below the root that lead to `path`, outermost first."""
     root, path = Path(os.path.realpath(root)), Path(os.path.realpath(root / path))
     folders = [folder for folder in (*reversed(path.parents), path) if root in folder.parents]
-    return {_label(file, root): text for folder in folders for file, text in _first(folder, _NAMES, root, None)}
+    choices = [[_Origin(folder / name, root, None) for name in _NAMES] for folder in folders]
+    return _first_of_each(choices, root, withheld, warn)
 
 
-def _first(folder: Path, names: tuple[str, ...], bounds: Path | None, home: Path | None) -> Iterator[tuple[Path, str]]:
-    """The first of these files that says anything."""
-    for name in names:
-        key = (folder / name, bounds, home)
-        if key not in _documents or not _documents[key].is_current():
-            _documents[key] = _Document(*key)
-        if text := _documents[key].text:
-            yield key[0], text
-            return
-
-
-def _read(path: Path, name: str) -> str:
-    try:
-        text = load(path, name).text.replace("\r", "\n").strip()
-    except ToolError as error:
-        return f"[{name} could not be read: {error}]"
-    if len(text) <= _MOST_CHARACTERS:
-        return text
-    return f"{text[:_MOST_CHARACTERS]}\n\n[{name} is cut at {_MOST_CHARACTERS:,} characters. Read it for the rest.]"
+def _first_of_each(choices: list[list[_Origin]], root: Path, withheld: Withheld, warn: Warn) -> dict[str, str]:
+    """From each list of files, the first that says anything."""
+    found = {}
+    for origins in choices:
+        for origin in origins:
+            if origin not in _documents or not _documents[origin].is_current(withheld):
+                _documents[origin] = _Document(origin, withheld)
+            document = _documents[origin]
+            for warning in document.warnings:
+                warn(warning.removeprefix(f"{root}/"))
+            if document.text:
+                found[_label(origin.path, root)] = document.text
+                break
+    return found
 
 
 def _label(path: Path, root: Path) -> str:
     return path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
 
 
-def _stamp(path: Path) -> _Stamp:
+def _stamp(path: Path) -> _Stamp | None:
     try:
         status = os.stat(path)
     except OSError:
         return None
-    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+    return _Stamp(status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino)

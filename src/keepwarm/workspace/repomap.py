@@ -55,7 +55,7 @@ class _Entry(Struct, frozen=True):
 def repo_map(
     root: Path, cache: Path, tokens: int = 500, seconds: float = 1.0, hidden: Callable[[Path], bool] | None = None
 ) -> str:
-    """The map, in at most about `tokens`; empty if there is nothing to show. `hidden` files are not read."""
+    """The map, in at most about `tokens`; empty if there is nothing to show. `hidden` files are left out."""
     if tokens <= 0:
         return ""
     start = time.monotonic()
@@ -63,7 +63,7 @@ def repo_map(
     survey = _survey(root, origins, start + seconds / 2)
     readable = [path for path in survey.paths if not (hidden and hidden(root / path))]
     ranked = rank(root, readable, origins, cache, max(tokens // 12, 10), start + seconds * 0.9)
-    entries = _entries(survey.paths, origins)
+    entries = _entries(readable, origins)
     title = "Folders (file counts):" if survey.complete else "Folders (file counts, of a partial scan):"
     tokens = int(tokens * 0.95) - _cost(title)  # Random names cost a little more than the estimate.
 

@@ -1,0 +1,245 @@
+"""The files that common programs read or change, beyond those that their arguments name. For git, see git.py."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from keepwarm.permissions import programs
+from keepwarm.permissions.access import Use
+from keepwarm.permissions.options import Option, Options
+from keepwarm.permissions.touches import Touch, files_below, patched_names, spellings
+from keepwarm.workspace.probe import names_from
+
+_RG_FILTERS = (
+    *("-g", "--glob", "--iglob", "-t", "--type", "-T", "--type-not", "--type-add", "--ignore-file", "-d"),
+    *("--max-depth", "-u", "--unrestricted", "-.", "--hidden", "-L", "--follow", "--glob-case-insensitive"),
+)
+_REWRITING_OPTIONS = ("--in-place", "--inplace", "--write", "--fix")
+
+
+class Reach:
+    """What one program would touch, when run in one folder. Unless `deep`, what it only moves about is not listed."""
+
+    def __init__(self, folder: str, home: str, *, deep: bool, input: str = "") -> None:
+        self._folder, self._home, self._deep, self._input = folder, home, deep, input
+
+    def of(self, argv: Sequence[str]) -> Iterator[Touch]:
+        name = programs.name_of(argv)
+        return _PROGRAMS.get(name, Reach._other)(self, name, list(argv[1:]))
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self._folder, name)
+
+    def _named(self, use: Use, names: Iterable[str]) -> Iterator[Touch]:
+        for name in names:
+            if name not in ("", "-", "/dev/null"):
+                yield from (Touch(use, path, named=True) for path in spellings(self._path(name)))
+
+    def _trees(self, use: Use, names: Iterable[str], excluded: Sequence[str] = ()) -> Iterator[Touch]:
+        for name in filter(None, names):
+            yield from self._named(use, [name])
+            if self._deep:
+                found = files_below(self._path(name), follows=use == "read", skips=self._excluding(excluded))
+                yield from (Touch(use, path) for path in found)
+
+    def _excluding(self, patterns: Sequence[str]) -> Callable[[str], bool]:
+        """Match as tar, zip and rsync roughly do: a name at any depth, or a path from the working folder."""
+        tidy = [pattern.removeprefix("./").rstrip("/") for pattern in patterns]
+
+        def is_excluded(path: str) -> bool:
+            relative = path.removeprefix(self._folder + "/")
+            return any(fnmatchcase(relative, each) or fnmatchcase(os.path.basename(path), each) for each in tidy)
+
+        return is_excluded
+
+    def _searched(self, options: Options) -> list[str]:
+        """The files and folders that a search is given, or else the working folder."""
+        names = options.operands[1:] if programs.starts_with_pattern(options) else options.operands
+        return [name for name in names if os.path.exists(self._path(name))] or ["."]
+
+    def _printed(self, names: Iterable[str], follows: bool, skips: Callable[[str], bool]) -> Iterator[Touch]:
+        for top in filter(os.path.isdir, map(self._path, names)):
+            yield from (Touch("read", path, printed=True) for path in files_below(top, follows=follows, skips=skips))
+
+    def _grep(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        options = programs.search_options(name, arguments)
+        if "grep" in name and not options.has(
+            "-r", "-R", "-d", "--recursive", "--dereference-recursive", "--directories"
+        ):
+            return
+        filters = options.named("--include", "--exclude")
+        if options.named("--exclude-from"):
+            filters = []
+        skipped_folders = [pattern.rstrip("/") for pattern in options.values("--exclude-dir")]
+
+        def skips(path: str) -> bool:
+            base = os.path.basename(path)
+            by_folder = any(fnmatchcase(base, pattern) for pattern in skipped_folders)
+            by_file = not _passes_filters(base, filters)
+            if by_folder == by_file:
+                return by_folder  # saves a look at the disk
+            return by_folder if os.path.isdir(path) else by_file
+
+        yield from self._printed(self._searched(options), options.has("-R", "--dereference-recursive"), skips)
+
+    def _ripgrep(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        options = programs.search_options(name, arguments)
+        if options.named("--files", "--version", "--help", "--type-list"):
+            return
+        tops = self._searched(options)
+        filters = [option for option in options.given if option.name.startswith("--no-") or option.name in _RG_FILTERS]
+        spelled = [word for option in filters for word in (option.name, option.value) if word]
+        found = names_from(["rg", "--files", "--null", *spelled, "--", *tops], self._folder, self._home, fine=(0, 1))
+        follows = options.has("-L", "--follow")
+        if found is None:
+            sees_hidden = options.has(
+                "-u", "-.", "-g", "-t", "--hidden", "--unrestricted", "--glob", "--iglob", "--type"
+            )
+            yield from self._printed(tops, follows, lambda path: not sees_hidden and os.path.basename(path)[0] == ".")
+            return
+        through_link = follows or any(len(spellings(self._path(top))) > 1 for top in tops)
+        for path in map(self._path, found):
+            for spelling in spellings(path) if through_link else [os.path.normpath(path)]:
+                yield Touch("read", spelling, printed=True)
+
+    def _diff(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        options = Options(arguments, "x", "exclude")
+        excluded = options.values("-x", "--exclude")
+
+        def skips(path: str) -> bool:
+            return any(fnmatchcase(os.path.basename(path), pattern) for pattern in excluded)
+
+        return self._printed(options.operands, True, skips)
+
+    def _remove(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        """Also chmod and its kin, whose first operand is a mode or an owner, and so matches no file."""
+        options = Options(arguments)
+        if not options.has("-r", "-R", "--recursive"):
+            return self._named("edit", options.operands)
+        # Removing a link leaves what it points at alone.
+        return self._trees("edit", [each for each in options.operands if not os.path.islink(self._path(each))])
+
+    def _rewrite(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        return self._named("edit", Options(arguments, "srd" if name in ("touch", "truncate") else "").operands)
+
+    def _compress(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        options = Options(arguments)
+        keeps = options.has("-c", "-k", "-l", "-t", "--stdout", "--keep")
+        return self._trees("read" if keeps else "edit", options.operands)
+
+    def _copy(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        options = Options(arguments, "e" if name == "rsync" else "tS", "target-directory exclude")
+        names = options.operands + options.values("-t", "--target-directory")
+        if len(names) < 2:
+            return
+        *sources, target = names
+        excluded = options.values("--exclude")
+        yield from self._trees("edit" if name == "mv" else "read", sources, excluded)
+        if name == "rsync" and any(option.name.startswith("--del") for option in options.given):
+            yield from self._trees("edit", [target], excluded)
+        if name == "rsync" and options.has("--remove-source-files"):
+            yield from self._trees("edit", sources, excluded)
+        for source in sources:
+            contents_only = options.has("-T", "--no-target-directory") or (name == "rsync" and source.endswith("/"))
+            copy = target
+            if os.path.isdir(self._path(target)) and not contents_only:
+                copy = os.path.join(target, os.path.basename(source.rstrip("/")))
+            yield from self._named("edit", [copy])
+            if self._deep and os.path.isdir(self._path(source)):
+                top, destination = os.path.realpath(self._path(source)), os.path.realpath(self._path(copy))
+                for path in files_below(top, skips=self._excluding(excluded)):
+                    yield Touch("edit", destination + path.removeprefix(top))
+
+    def _tar(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        if arguments and not arguments[0].startswith("-"):  # tar cfz out.tgz
+            letters = arguments[0]
+            arguments = ["-" + letters.replace("f", "") + ("f" if "f" in letters else ""), *arguments[1:]]
+        options = Options(arguments, "fCTX", "file directory exclude files-from")
+        archives = options.values("-f", "--file")
+        folders = options.values("-C", "--directory") or ["."]
+        if options.has("-c", "-r", "-u", "--create", "--append", "--update"):
+            members = [os.path.join(folder, member) for folder in folders for member in options.operands]
+            use: Use = "edit" if options.has("--remove-files") else "read"
+            yield from self._trees(use, members, options.values("--exclude"))
+            yield from self._named("edit", archives)
+        elif options.has("-x", "--extract", "--get") and archives and self._deep:
+            listing = ["tar", "-tf", self._path(archives[0]), "--", *options.operands]
+            members = "".join(names_from(listing, self._folder, self._home) or []).splitlines()
+            yield from self._named("edit", [os.path.join(folders[-1], member) for member in members])
+
+    def _zip(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        end = arguments.index("-x") if "-x" in arguments else len(arguments)
+        options = Options(arguments[:end])
+        yield from self._named("edit", options.operands[:1])
+        if name != "zip" or options.has("-r", "-R", "--recurse-paths"):
+            yield from self._trees("edit" if options.has("-m") else "read", options.operands[1:], arguments[end + 1 :])
+
+    def _unzip(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        import zipfile
+
+        options = Options(arguments, "d")
+        if not self._deep or not options.operands or options.has("-l", "-t", "-p", "-v"):
+            return
+        archive, *wanted = options.operands
+        if not os.path.isfile(self._path(archive)):
+            return
+        try:
+            with zipfile.ZipFile(self._path(archive)) as opened:
+                members = opened.namelist()
+        except (OSError, zipfile.BadZipFile):
+            return  # unzip cannot read it either
+        chosen = [member for member in members if any(fnmatchcase(member, each) for each in wanted or ["*"])]
+        yield from self._named("edit", [os.path.join(*options.values("-d"), member) for member in chosen])
+
+    def _patch(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        options = Options(arguments, "ipd", "input")
+        if not options.has("--dry-run"):
+            patches = map(self._path, options.values("-i", "--input") + options.operands[1:])
+            names = options.operands[:1] or patched_names(patches, self._input)
+            yield from self._named("edit", [os.path.join(*options.values("-d"), each) for each in names])
+
+    def _dd(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        return self._named("edit", [each.removeprefix("of=") for each in arguments if each.startswith("of=")])
+
+    def _with_output(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        short = "O" if name == "wget" else "o"
+        options = Options(arguments, short, "output output-document")
+        return self._named("edit", options.values(f"-{short}", "--output", "--output-document"))
+
+    def _uniq(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        return self._named("edit", Options(arguments, "fsw").operands[1:])
+
+    def _other(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        """Any program is taken at its word when an option says that it rewrites the files that it is given."""
+        options = Options(arguments, "ef" if name == "sed" else "")
+        has_short_form = name in ("sed", "perl", "ruby", "yq", "clang-format") or "inplace" in arguments
+        in_place = has_short_form and options.has("-i", "--in-place")
+        if in_place or options.named(*_REWRITING_OPTIONS):
+            yield from self._named("edit", [each for each in options.operands if os.path.lexists(self._path(each))])
+
+
+def _passes_filters(name: str, filters: list[Option]) -> bool:
+    """For grep the last filter that matches decides. If none does, a file is read unless the first is --include."""
+    for option in reversed(filters):
+        if fnmatchcase(name, option.value):
+            return option.name == "--include"
+    return not filters or filters[0].name == "--exclude"
+
+
+_PROGRAMS: dict[str, Callable[[Reach, str, list[str]], Iterator[Touch]]] = {
+    **dict.fromkeys(("grep", "egrep", "fgrep", "ag", "ack"), Reach._grep),
+    **dict.fromkeys(("rm", "chmod", "chown", "chgrp"), Reach._remove),
+    **dict.fromkeys(("rmdir", "mkdir", "tee", "touch", "truncate", "shred", "unlink", "dos2unix"), Reach._rewrite),
+    **dict.fromkeys(("gzip", "gunzip", "bzip2", "xz"), Reach._compress),
+    **dict.fromkeys(("cp", "mv", "ln", "install", "rsync", "scp"), Reach._copy),
+    **dict.fromkeys(("sort", "curl", "wget"), Reach._with_output),
+    **dict.fromkeys(("zip", "7z"), Reach._zip),
+    **dict.fromkeys(("patch", "apply_patch"), Reach._patch),
+    "rg": Reach._ripgrep,
+    "diff": Reach._diff,
+    "tar": Reach._tar,
+    "unzip": Reach._unzip,
+    "dd": Reach._dd,
+    "uniq": Reach._uniq,
+}
+KNOWN = frozenset({*_PROGRAMS, "sed", "git", "find", "xargs"})

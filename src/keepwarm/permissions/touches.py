@@ -1,0 +1,80 @@
+"""A file that a command would read or change, and how to find all those below a folder."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from msgspec import Struct
+
+from keepwarm.permissions.access import Use
+from keepwarm.permissions.paths import resolve
+
+MOST_WALKED = 300_000
+_MOST_PATCH_BYTES = 16 << 20
+_PATCHED = re.compile(r'^(?:---|\+\+\+|rename (?:from|to)|\*\*\* (?:\w+ File|Move to):) "?([^\t\r\n"]+)', re.MULTILINE)
+
+
+class Touch(Struct, frozen=True):
+    use: Use
+    path: str  # absolute and normalised; a link is not followed
+    printed: bool = False  # its text may appear in the command's output
+    named: bool = False  # the command spells it out, rather than meeting it on its way
+
+
+class TooManyFiles(Exception):
+    """A command reaches more files than can be checked."""
+
+
+def spellings(path: str) -> list[str]:
+    """A path as it is written, and with its links followed."""
+    return list(dict.fromkeys([os.path.normpath(path), resolve(path)]))
+
+
+def files_below(top: str, *, follows: bool = False, skips: Callable[[str], bool] = lambda path: False) -> Iterator[str]:
+    """The files that a recursive command meets, or `top` alone if it is no folder. Git's own are left out."""
+    if not os.path.isdir(top):
+        yield from spellings(top)
+        return
+    waiting, seen, count = [resolve(top)], set(), 0
+    while waiting:
+        folder = waiting.pop()
+        if folder in seen:
+            continue
+        seen.add(folder)
+        for entry in _entries(folder):
+            count += 1
+            if count > MOST_WALKED:
+                raise TooManyFiles
+            if entry.name == ".git" or skips(entry.path):
+                continue
+            path = entry.path
+            if entry.is_symlink() and not follows:
+                continue
+            if entry.is_symlink():
+                yield path
+                path = resolve(path)
+            if entry.is_dir():
+                waiting.append(path)
+            else:
+                yield path
+
+
+def patched_names(patch_files: Iterable[str], text: str) -> list[str]:
+    """The files that patches change, each with and without its leading a/ or b/."""
+    texts = [text]
+    for path in filter(os.path.isfile, patch_files):
+        try:
+            with open(path, errors="surrogateescape") as file:
+                texts.append(file.read(_MOST_PATCH_BYTES))
+        except OSError:
+            continue  # the command cannot read it either
+    names = [name for each in texts for name in _PATCHED.findall(each) if name != "/dev/null"]
+    return names + [name.partition("/")[2] for name in names if "/" in name]
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return list(entries)
+    except OSError:
+        return []  # the command cannot read it either
