@@ -4,15 +4,31 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from keepwarm.errors import ToolError
 from keepwarm.workspace.ignore import Patterns
 from keepwarm.workspace.text import load
 
 _compiled = lru_cache(maxsize=256)(Patterns)
-# Innermost first: the folder that the rules are relative to, with a slash at its end, and the rules.
-Rules = tuple[tuple[str, Patterns], ...]
+
+
+class _IgnoreFile(NamedTuple):
+    folder: str  # that its patterns are relative to, with a slash at the end
+    patterns: Patterns
+
+
+Rules = tuple[_IgnoreFile, ...]  # the innermost first
+
+
+class Listing(NamedTuple):
+    """One folder's entries that are not ignored, each sorted, and the rules that hold below it."""
+
+    files: Iterator[str]
+    folders: Iterator[str]
+    rules: Rules
 
 
 def walk(root: Path, where: Path) -> Iterator[str]:
@@ -25,9 +41,9 @@ def walk(root: Path, where: Path) -> Iterator[str]:
         stack += [(f"{folder}{name}/", rules) for name in reversed(list(folders))]
 
 
-def scan(folder: str, rules: Rules) -> tuple[Iterator[str], Iterator[str], Rules]:
-    """One folder's files and folders that are not ignored, each sorted, and the rules that hold below it."""
-    files, folders = [], []
+def scan(folder: str, rules: Rules) -> Listing:
+    files = []
+    folders = []
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
@@ -38,7 +54,7 @@ def scan(folder: str, rules: Rules) -> tuple[Iterator[str], Iterator[str], Rules
         rules = _own_rules(folder)  # A repository is not subject to the one around it.
     elif ".gitignore" in files:
         rules = _own_rules(folder) + rules
-    return (
+    return Listing(
         (name for name in sorted(files) if name != ".git" and not _ignored(folder + name, rules)),
         (name for name in sorted(folders) if name != ".git" and not _ignored(f"{folder}{name}/", rules)),
         rules,
@@ -47,10 +63,9 @@ def scan(folder: str, rules: Rules) -> tuple[Iterator[str], Iterator[str], Rules
 
 def inherited_rules(root: Path, where: Path) -> Rules:
     """The rules from above `where`, up to its repository or else to `root`. None if they ignore `where` itself."""
-    above = list(where.parents)
-    top = next((folder for folder in above if os.path.exists(folder / ".git")), root)
+    top = next((folder for folder in where.parents if os.path.exists(folder / ".git")), root)
     rules: Rules = ()
-    for folder, child in reversed(list(zip(above, [where, *above], strict=False))):
+    for folder, child in pairwise([*reversed(where.parents), where]):
         if folder.is_relative_to(top):
             rules = _own_rules(os.path.join(folder, "")) + rules
             if _ignored(f"{child}/", rules):
@@ -63,12 +78,14 @@ def _own_rules(folder: str) -> Rules:
     for name in (".gitignore", ".git/info/exclude"):
         if os.path.isfile(folder + name):
             with suppress(ToolError):
-                rules.append((folder, _compiled(tuple(load(Path(folder, name), name).lines))))
+                lines = load(Path(folder, name), name).lines
+                rules.append(_IgnoreFile(folder, _compiled(tuple(lines))))
     return tuple(rules)
 
 
 def _ignored(path: str, rules: Rules) -> bool:
-    for folder, patterns in rules:
-        if (verdict := patterns.verdict(path[len(folder) :])) is not None:
+    for file in rules:
+        verdict = file.patterns.verdict(path.removeprefix(file.folder))
+        if verdict is not None:
             return verdict
     return False

@@ -95,7 +95,8 @@ class Child:
         """Fill the inbox until the server ends, and then raise KeepwarmError."""
         noise = 0
         while line := await self._line():
-            if message := _message(line):
+            message = _message(line)
+            if message:
                 noise = 0
                 self.inbox.put_nowait(message)
                 continue
