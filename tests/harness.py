@@ -88,7 +88,7 @@ class Project:
     def agent(self, flags=None, *, resume=False, trust=False, **options):
         """An agent in this process, with every call approved unless `yes=False`."""
         agent = open_agent(self.root, self.env, flags, Options(**{"yes": True} | options), resume=resume, trust=trust)
-        agent.listeners.append(self.events.append)
+        agent.listen(self.events.append)
         self._open.append(agent)
         return agent
 
@@ -107,6 +107,11 @@ class Project:
     @property
     def logs(self):
         return sorted(self.data.glob("sessions/*/*.jsonl"))
+
+
+def inside(agent):
+    """An agent's parts, for the few tests that must wait on one or drive it."""
+    return agent._parts
 
 
 def breaks(server):

@@ -27,6 +27,16 @@ def open_folder(folder: str) -> int:
     return os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
 
 
+def sync_folder(folder: os.PathLike[str]) -> None:
+    """Wait until the names in a folder are on the disk itself, where its file system can say."""
+    with suppress(OSError):
+        descriptor = open_folder(os.fspath(folder))
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def open_unnamed(folder: str, mode: int) -> int | None:
     """A new file that vanishes with this process unless it is given a name. None where the system has no such thing."""
     if sys.platform == "linux" and os.path.isdir("/proc/self/fd"):

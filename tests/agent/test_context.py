@@ -7,7 +7,7 @@ import pytest
 from harness import added, breaks, numbered
 from keepwarm.agent.events import BreakDeclared, Notice
 from keepwarm.bench.server import Call, Fail, Say
-from keepwarm.tools.base import Answer
+from keepwarm.tools.question import Answer
 
 TOO_LONG = Fail(400, "prompt is too long")
 
@@ -241,12 +241,12 @@ async def test_what_is_in_force_outlasts_a_fold_and_a_compaction(project, server
     agent = project.agent({"mode": "plan"}, approve=accept)
     server.will(Call("call_tool", {"name": "propose_plan", "arguments": {"plan": "Paint it blue. " * 20}}))
     await agent.turn("one")
-    agent.controls.set_mode("plan")
+    agent.set_mode("plan")
     rules.write_text(numbered(40, "rule") + "Use tabs.\n")
     server.will(Call("find_tools", {"query": "fetch"}), *reads(project, 55))
     await agent.turn("two")
     folded = server.exchanges[-1]
-    await agent.upkeep.compact()
+    await agent.compact()
     await (await project.resumed()).turn("three")
     assert breaks(server) == ["fold", "compact"]
     for exchange in (folded, server.exchanges[-1]):

@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from harness import breaks
+from harness import breaks, inside
 from keepwarm.bench.server import Call
 from keepwarm.prompt import fold
 
@@ -107,11 +107,11 @@ async def test_every_line_asked_for_can_be_rebuilt_from_the_request(project, ser
         elif action == "write":
             await play(Call("write", {"path": "a.txt", "content": "\n".join(lines[:start] + fresh(60)) + "\n"}))
         elif action == "fold" and (plan := fold.plan(agent.history, fold.Rails(0, pick.randint(1, 8), 0))):
-            agent.upkeep.fold(plan, "for the test")
+            inside(agent).history.rewrite(plan.rewrite)
             await play(Call("shell", {"command": "true"}))
             Reader(server.exchanges[-1])
-        elif action == "compact" and agent.link.last:
-            await agent.upkeep.compact()
+        elif action == "compact" and agent.cache.last:
+            await agent.compact()
             await play(Call("shell", {"command": "true"}))
             Reader(server.exchanges[-1])
         elif action == "resume" and agent.session.stored:

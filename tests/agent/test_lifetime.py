@@ -5,10 +5,9 @@ import asyncio
 import pytest
 
 from harness import breaks, numbered
-from keepwarm.agent import asides
 from keepwarm.agent.events import Notice
 from keepwarm.bench.server import Call, Fail, Say
-from keepwarm.tools.base import Answer
+from keepwarm.tools.question import Answer
 
 
 def pings(server):
@@ -88,8 +87,8 @@ async def test_asides_and_suggestions_are_warm_and_stay_out_of_the_history(proje
     server.will(Say("Because.", [Call("shell", {"command": "touch ran"})]), source="aside")
     agent = project.agent()
     await agent.turn(numbered(50))
-    assert await asides.aside(agent.link, "Why so?") == "Because."
-    await asides.suggest(agent.link)
+    assert await agent.aside("Why so?") == "Because."
+    await agent.suggest()
     await agent.turn("two")
     first, aside, suggestion, second = server.exchanges
     assert (aside.source, suggestion.source) == ("aside", "suggestion")

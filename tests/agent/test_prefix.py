@@ -10,7 +10,7 @@ import pytest
 from harness import PNG, added, breaks, numbered
 from keepwarm.agent import system
 from keepwarm.agent.events import BreakDeclared, Notice
-from keepwarm.agent.undo import beyond_undo, rewind
+from keepwarm.agent.views import Message
 from keepwarm.bench.server import Call, Say
 from keepwarm.dialects.chat import Chat
 from keepwarm.prompt.entries import Image
@@ -163,7 +163,7 @@ async def test_what_the_user_types_during_a_tool_is_a_message_of_its_own_for_goo
     turn = asyncio.create_task(agent.turn("one"))
     while not (project.root / "began").exists():
         await asyncio.sleep(0.01)
-    agent.steering.append(("Use the other file.", ()))
+    agent.steer(Message("Use the other file."))
     project.write("go", "")
     await turn
     assert server.exchanges[1].blocks[-1].text == "Use the other file."
@@ -236,7 +236,7 @@ async def test_a_session_has_one_affinity_key(project, server, provider, model, 
     agent = project.agent()
     await agent.turn(numbered(50))
     await agent.turn("two")
-    assert await agent.upkeep.compact()
+    assert await agent.compact()
     await (await project.resumed()).turn("three")
     assert len({key(e) for e in server.exchanges}) == 1
     await project.agent().turn("another session")
@@ -279,8 +279,8 @@ async def test_effort_goes_in_band_where_the_model_can_take_it(project, server):
     project.use("openai", "gpt-6.2-sol")
     agent = project.agent({"effort": "low"})
     await agent.turn("one")
-    assert agent.controls.quote({"effort": "high"}) is None
-    agent.controls.choose({"effort": "high"})
+    assert agent.quote({"effort": "high"}) is None
+    agent.choose({"effort": "high"})
     await agent.turn("two")
     await (await project.resumed()).turn("three")
     assert breaks(server) == []
@@ -291,8 +291,8 @@ async def test_effort_goes_in_band_where_the_model_can_take_it(project, server):
 async def test_elsewhere_a_change_of_effort_is_priced_first_and_declared(project, server, dialect):
     agent = project.agent({"effort": "low"})
     await agent.turn("one")
-    assert agent.controls.quote({"effort": "high"}).cost > 0
-    agent.controls.choose({"effort": "high"})
+    assert agent.quote({"effort": "high"}).cost > 0
+    agent.choose({"effort": "high"})
     await agent.turn("two")
     await agent.turn("three")
     assert breaks(server) == ["reconfigure"]
@@ -325,8 +325,8 @@ async def test_rewinding_undoes_files_and_conversation_and_is_declared(project, 
     await agent.turn("one")
     await agent.turn("a mistake")
     target = agent.history.turns[-1]
-    assert [call.name for call in beyond_undo(agent, target)] == ["shell"]
-    rewind(agent, target, conversation=True, files_too=True)
+    assert [call.name for call in agent.beyond_undo(target)] == ["shell"]
+    agent.rewind(target, conversation=True, files=True)
     await (await project.resumed()).turn("better")
     assert path.read_text() == "old\n"
     assert "a mistake" not in server.exchanges[-1].text
@@ -342,7 +342,7 @@ async def test_the_map_outlines_the_project_but_not_what_is_denied(project, serv
     await agent.turn("one")
     project.write("app/tax.py", "def tax_rate(): ...\n")
     await agent.turn("two")
-    agent.controls.refresh()
+    agent.refresh()
     await agent.turn("three")
     assert breaks(server) == ["reconfigure"]
     assert [name in server.exchanges[0].text for name in ("total_price", "merger_terms")] == [True, False]

@@ -9,10 +9,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from harness import PNG, PROVIDERS, Project, numbered
+from harness import PNG, PROVIDERS, Project, inside, numbered
 from keepwarm.agent import events
-from keepwarm.agent.asides import aside
-from keepwarm.agent.undo import rewind
+from keepwarm.agent.views import Message
 from keepwarm.bench.server import Call, Fail, Say, Server
 
 texts = st.text(max_size=12) | st.sampled_from(["", " \n", "<system-reminder>", "😀"])
@@ -76,9 +75,9 @@ class Conversation(RuleBasedStateMachine):
                 if len(seen) == stop_at:
                     task.cancel()
 
-            self.agent.listeners.append(listen)
+            self.agent.listen(listen)
             await asyncio.wait([task])
-            self.agent.listeners.remove(listen)
+            inside(self.agent).listeners.remove(listen)
             assert task.cancelled() or task.result().error in (
                 None,
                 f"{self.agent.history.setup.provider} answered 401: No. Check the API key.",
@@ -104,7 +103,7 @@ class Conversation(RuleBasedStateMachine):
             if isinstance(event, events.ToolStarted | events.ToolEnded | events.Requested):
                 sizes.append((path.stat().st_size, len(self.server.exchanges)))
 
-        self.agent.listeners.append(measure)
+        self.agent.listen(measure)
         self.play(replies)
         self.loop.run(self.project.close())
         if sizes:
@@ -121,20 +120,20 @@ class Conversation(RuleBasedStateMachine):
     @rule(text=texts, mode=st.sampled_from(["ask", "plan", "readonly"]), hours=st.sampled_from([0, 30]))
     def change_the_surroundings(self, text, mode, hours):
         self.project.write("AGENTS.md", text)
-        self.agent.controls.set_mode(mode)
-        self.agent.steering.append((f"also {text}", ()))
+        self.agent.set_mode(mode)
+        self.agent.steer(Message(f"also {text}"))
         self.now += hours * 3600
 
-    @precondition(lambda self: self.agent.link.last and not self.agent.history.unanswered)
+    @precondition(lambda self: self.agent.cache.last and not self.agent.history.unanswered)
     @rule(how=st.sampled_from(["compact", "rewind", "refresh", "aside"]))
     def command(self, how):
         self.may_break |= how != "aside"
         if how == "rewind" and self.agent.history.turns:
-            rewind(self.agent, self.agent.history.turns[-1], conversation=True, files_too=True)
+            self.agent.rewind(self.agent.history.turns[-1], conversation=True, files=True)
         elif how == "refresh":
-            self.agent.controls.refresh()
+            self.agent.refresh()
         elif self.agent.history.entries:
-            self.loop.run(self.agent.upkeep.compact() if how == "compact" else aside(self.agent.link, "Why?"))
+            self.loop.run(self.agent.compact() if how == "compact" else self.agent.aside("Why?"))
 
     @invariant()
     def each_request_is_accepted_and_extends_its_parent(self):

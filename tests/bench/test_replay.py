@@ -3,8 +3,6 @@ import json
 import pytest
 
 from harness import numbered
-from keepwarm.agent.asides import aside
-from keepwarm.agent.undo import rewind
 from keepwarm.bench.caches import simulator
 from keepwarm.bench.offline import Clock
 from keepwarm.bench.server import Call, Say
@@ -57,13 +55,13 @@ async def test_the_recorded_settings_reproduce_the_bill_and_nothing_is_run_sent_
 
 async def test_a_compaction_a_rewind_an_aside_and_a_change_of_model_are_played_too(project):
     agent = await record(project, turns=4)
-    await aside(agent.link, "Why?")
-    await agent.upkeep.compact()
+    await agent.aside("Why?")
+    await agent.compact()
     await agent.turn("And now?")
     await agent.turn("No, wait.")
-    rewind(agent, agent.history.turns[-1], conversation=True, files_too=False)
+    agent.rewind(agent.history.turns[-1], conversation=True, files=False)
     await agent.turn("This instead.")
-    agent.controls.choose({"model": "deepseek-flash", "base_url": f"{project.server.url}/v1", "api_key": "none"})
+    agent.choose({"model": "deepseek-flash", "base_url": f"{project.server.url}/v1", "api_key": "none"})
     await agent.turn("Once more.")
 
     rows = replay(project)

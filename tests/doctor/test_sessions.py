@@ -6,9 +6,7 @@ import pytest
 from doctor.logs import diagnosis
 
 from harness import numbered
-from keepwarm.agent.asides import aside
 from keepwarm.agent.bill import Bill
-from keepwarm.agent.undo import rewind
 from keepwarm.bench.caches import simulator
 from keepwarm.bench.replies import RENDERINGS
 from keepwarm.bench.server import Call
@@ -34,7 +32,7 @@ async def reading(project, server, files=2, **options):
 async def test_with_no_argument_it_takes_the_latest_session_and_its_totals_are_the_servers(project, server):
     assert "no session yet" in project.run("doctor").stderr
     agent = await reading(project, server)
-    await aside(agent.link, "Why?")
+    await agent.aside("Why?")
     result = json.loads(project.run("doctor", "--json", "--check").stdout)
     assert (result["requests"], result["chains"], result["misses"]) == (5, 1, [])
     for key in ("prompt", "read", "output"):
@@ -46,7 +44,7 @@ async def test_with_no_argument_it_takes_the_latest_session_and_its_totals_are_t
 async def test_a_session_and_a_log_of_its_requests_get_the_same_diagnosis(project, server, dialect):
     agent = await reading(project, server)
     project.write("AGENTS.md", "Use tabs.")
-    agent.controls.refresh()
+    agent.refresh()
     await agent.turn("Go on.")
     lines = [
         {"request": e.body, "usage": RENDERINGS[dialect].counts(e.usage), "break": e.headers.get("x-cache-break")}
@@ -86,7 +84,7 @@ async def test_markers_that_were_turned_off_are_named(project, server):
 
 async def test_a_rewind_that_the_cache_serves_pays_nothing_again(project, server):
     agent = await reading(project, server)
-    rewind(agent, agent.history.turns[-1], conversation=True, files_too=False)
+    agent.rewind(agent.history.turns[-1], conversation=True, files=False)
     await agent.turn("Do something else.")
     assert examined(agent.session.path)["misses"] == []
 

@@ -7,7 +7,7 @@ import pytest
 from harness import KEY, breaks, numbered, wait_for
 from keepwarm.bench.server import Call
 from keepwarm.extensions import scripts
-from keepwarm.tools.base import Answer
+from keepwarm.tools.question import Answer
 from mcp_server import configure, entry, is_running
 
 

@@ -11,7 +11,7 @@ from keepwarm.assembly import wants_trust
 from keepwarm.bench.server import Call
 from keepwarm.extensions.hook_process import LONGEST_TEXT
 from keepwarm.extensions.hooks import MOST_STOPS_BLOCKED
-from keepwarm.tools.base import Answer
+from keepwarm.tools.question import Answer
 
 WRITE = Call("write", {"path": "new.txt", "content": "x"})
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import engine
-from harness import PNG, added, breaks, numbered, wait_for
+from harness import PNG, added, breaks, inside, numbered, wait_for
 from keepwarm.agent.events import Notice
 from keepwarm.bench.server import Call
 from keepwarm.tools.keywords import best_matches
@@ -34,7 +34,7 @@ async def test_a_late_server_with_300_tools_only_appends_and_its_last_tool_is_fo
     await agent.turn("Hello")
     assert "MCP servers: big." in server.exchanges[0].text
     (tmp_path / "go").touch()
-    await agent.toolbox.ready("mcp__big__")
+    await inside(agent).toolbox.ready("mcp__big__")
 
     server.will(find("record 299"), use("big__manage_record_299", text="é"), "Done.")
     await agent.turn("Manage the last record")
@@ -93,7 +93,7 @@ async def test_a_changed_list_is_told_as_its_differences(project, server, modern
     agent = project.agent()
     server.will(use("s__swap"), "Done.")
     await agent.start()
-    await agent.toolbox.ready("mcp__s__")
+    await inside(agent).toolbox.ready("mcp__s__")
     await agent.turn("Swap")
     server.will([use("s__fresh"), use("s__old")], "Done.")
     await agent.turn("Go on")
@@ -145,7 +145,7 @@ async def test_calls_need_permission_and_plan_mode_allows_only_those_that_claim_
     agent = project.agent({"permissions.allow": ["mcp__s__change", "mcp__s__look"]}, yes=False)
     server.will([use("s__change"), use("s__other")], "Done.", [use("s__change"), use("s__look")], "Done.")
     await agent.turn("Go")
-    agent.controls.set_mode("plan")
+    agent.set_mode("plan")
     await agent.turn("Plan")
     assert [text.split()[0] for text in server.exchanges[-1].results] == ["change", "Refused.", "Refused.", "look"]
 

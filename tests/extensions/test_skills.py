@@ -99,7 +99,7 @@ async def test_a_loaded_skill_and_a_late_listing_outlive_a_compaction(project, s
     await agent.turn("/release" if by_user else "Ship it")
     for number in range(6):
         await agent.turn(f"Filler {number} " * 300)
-    assert await agent.upkeep.compact()
+    assert await agent.compact()
     await agent.turn("Go on")
     await agent.turn("And on")
 
@@ -118,10 +118,10 @@ async def test_the_mode_a_new_rule_a_found_tool_and_a_skill_outlive_a_fold_and_a
     project.write("AGENTS.md", "Use spaces.")
     server.will(*[Call("read", {"path": str(project.write(f"{n}.txt", numbered(200, n)))}) for n in range(16)])
     await agent.turn("Read them")
-    agent.upkeep.fold(agent.upkeep.foldable(), "as asked")
+    assert agent.fold()
     await agent.turn("Folded")
     folded = server.exchanges[-1]
-    assert await agent.upkeep.compact()
+    assert await agent.compact()
     await agent.turn("Compacted")
 
     for known in ("Plan mode is on", "Use spaces.", "read_only refuses its changes", "Tag it, then push"):

@@ -8,10 +8,10 @@ import pytest
 
 from harness import added, breaks, numbered, wait_for
 from keepwarm.agent.events import FileChanged, Notice, Requested, ToolProgress
-from keepwarm.agent.undo import rewind
 from keepwarm.bench.server import Call, Fail, Say
 from keepwarm.store.session import Session
-from keepwarm.tools.base import Answer, Arguments, FreeTool
+from keepwarm.tools.base import Arguments, FreeTool
+from keepwarm.tools.question import Answer
 
 WRITE = Call("write", {"path": "new.txt", "content": "x"})
 
@@ -156,7 +156,7 @@ async def test_a_subagent_can_neither_nest_nor_leave_plan_mode(project, server):
     server.will([delegate(), further("propose_plan", plan="All of it")], source="subagent")
     await (agent := project.agent({"mode": "plan"}, approve=approve)).turn("Go")
     assert ["A subagent cannot" in result for result in theirs(server)[-1].results[1:]] == [True, True]
-    assert agent.place.policy.mode == "plan"
+    assert agent.mode == "plan"
 
 
 async def test_its_edits_are_asked_about_shown_and_undone_by_a_rewind(project, server):
@@ -172,7 +172,7 @@ async def test_its_edits_are_asked_about_shown_and_undone_by_a_rewind(project, s
     assert [(question.tool, question.reason[:15]) for question in asked] == [("write", "For subagent-1:")]
     assert [event.id for event in project.said(FileChanged)] == [asked[0].call]
     assert (project.root / "new.txt").exists()
-    rewind(agent, agent.history.turns[0], conversation=True, files_too=True)
+    agent.rewind(agent.history.turns[0], conversation=True, files=True)
     assert not (project.root / "new.txt").exists()
 
 
@@ -219,7 +219,7 @@ async def test_it_can_use_a_tool_that_joins_while_it_works(project, server):
             return "Here at last."
 
     def join(exchange):
-        agent.toolbox.tools["late"] = Late()
+        agent.add_tool(Late())
         return further("late")
 
     server.will(delegate())

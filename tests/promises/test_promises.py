@@ -61,4 +61,4 @@ async def test_a_stored_config_opens_whole(project, version):
     expected["permissions"]["allow"].append("shell(make*)")
     loaded = msgspec.to_builtins(agent.settings)
     assert merged(loaded, expected) == loaded
-    assert (agent.config.trusted, agent.link.endpoint.profile.price.read) == (True, 0.5)
+    assert (agent.config.trusted, agent.profile.price.read) == (True, 0.5)

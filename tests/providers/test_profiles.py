@@ -58,7 +58,7 @@ async def test_the_context_in_use_is_prompt_plus_output(project, server):
     server.will(Say("Hi.", usage=counts))
     agent = project.agent()
     await agent.turn("one")
-    assert agent.link.in_use == 9070
+    assert agent.context.in_use == 9070
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import added, breaks, wait_for
+from harness import added, breaks, inside, wait_for
 from keepwarm.bench.server import Call
-from keepwarm.tools.base import Answer, Arguments, FreeTool
+from keepwarm.tools.base import Arguments, FreeTool
+from keepwarm.tools.question import Answer
 from keepwarm.workspace import sandbox
 
 
@@ -64,7 +65,7 @@ async def test_a_background_job_has_output_can_be_stopped_and_says_when_it_ends(
     agent = project.agent()
     await agent.turn("go")
     assert server.exchanges[-1].results[2].endswith("stopped\nup\n")
-    while "running" in agent.place.jobs.describe():
+    while "running" in inside(agent).workspace.jobs.describe():
         await asyncio.sleep(0.01)
     await agent.turn("and now?")
     assert server.exchanges[-1].text.count("<system-reminder>\nJob 2 (exit 4): exited with status 4") == 1

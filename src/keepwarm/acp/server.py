@@ -14,11 +14,11 @@ from msgspec.structs import replace
 from keepwarm.acp import content
 from keepwarm.acp.session import EditorSession
 from keepwarm.agent.agent import Agent
-from keepwarm.agent.options import Approve, Options
+from keepwarm.agent.options import Options
+from keepwarm.agent.questions import Approve
 from keepwarm.assembly import open_agent
 from keepwarm.config.load import Layer
 from keepwarm.errors import ConfigError, KeepwarmError
-from keepwarm.extensions.mcp.extension import Mcp
 from keepwarm.permissions.policy import Mode
 from keepwarm.posix import on_signals
 from keepwarm.version import __version__
@@ -82,7 +82,7 @@ class Server:
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
         if mode_id not in _MODES:
             raise RequestError(_WRONG_PARAMETERS, f"There is no mode {mode_id!r}. Use one of: {', '.join(_MODES)}.")
-        self._session(session_id).agent.controls.set_mode(mode_id)
+        self._session(session_id).agent.set_mode(mode_id)
 
     async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
         with _explained():
@@ -95,16 +95,16 @@ class Server:
     async def _open(self, cwd: str, servers: list[Any] | None, resume: str | bool) -> Agent:
         def opened(approve: Approve) -> Agent:
             options = replace(self._options, approve=approve)
-            return open_agent(Path(cwd), self._env, self._flags, options, resume=resume, trust=self._trust)
+            given = content.servers(servers)
+            return open_agent(
+                Path(cwd), self._env, self._flags, options, resume=resume, trust=self._trust, servers=given
+            )
 
         with _explained():
             if not (os.path.isabs(cwd) and os.path.isdir(cwd)):
                 raise ConfigError(f"{cwd!r} is not the absolute path of a folder. Open a project in the editor first.")
             session = EditorSession(self._client, opened)
             self._sessions[session.agent.session.id] = session
-            for extension in session.agent.extensions:
-                if isinstance(extension, Mcp):
-                    extension.given = content.servers(servers)
             await session.start(replay=bool(resume))
         return session.agent
 
@@ -125,4 +125,4 @@ def _explained() -> Iterator[None]:
 
 def _modes(agent: Agent) -> schema.SessionModeState:
     modes = [schema.SessionMode(id=mode, name=name, description=about) for mode, (name, about) in _MODES.items()]
-    return schema.SessionModeState(current_mode_id=agent.place.policy.mode, available_modes=modes)
+    return schema.SessionModeState(current_mode_id=agent.mode, available_modes=modes)

@@ -12,12 +12,9 @@ from keepwarm.acp import content
 from keepwarm.acp.updates import Updates, said
 from keepwarm.agent.agent import Agent
 from keepwarm.agent.events import Event
-from keepwarm.agent.options import Approve
+from keepwarm.agent.questions import Approve
 from keepwarm.errors import KeepwarmError
-from keepwarm.tools.base import Answer, Question
-
-_REFUSAL = Answer(False, stop=True)  # The user says what to do instead in their next message.
-_ANSWERS = {"once": Answer(True), "always": Answer(True, always=True)}
+from keepwarm.tools.question import DISMISSED, Answer, Option, Question
 
 
 class EditorSession:
@@ -27,7 +24,7 @@ class EditorSession:
         self._outbox: asyncio.Queue[Any] = asyncio.Queue()  # One sender keeps the updates in order.
         self._sender: asyncio.Task[None] | None = None
         self._turn: asyncio.Task[Any] | None = None
-        self.agent.listeners.append(self._heard)
+        self.agent.listen(self._heard)
 
     async def start(self, *, replay: bool) -> None:
         for update in self._updates.replayed() if replay else ():
@@ -100,19 +97,23 @@ class EditorSession:
                 session_id=self.agent.session.id, tool_call=self._updates.asked(question), options=_options(question)
             )
         except (RequestError, ConnectionError):
-            return _REFUSAL
+            return DISMISSED
         if isinstance(response.outcome, schema.AllowedOutcome):
-            return _ANSWERS.get(response.outcome.option_id, _REFUSAL)
+            answers = {_option(option).option_id: option.answer for option in question.options if not option.prompt}
+            return answers.get(response.outcome.option_id, DISMISSED)
         self.cancel()
-        return _REFUSAL
+        return DISMISSED
 
 
 def _options(question: Question) -> list[schema.PermissionOption]:
-    once, always, reject = "Allow", question.rules and f"Always allow {', '.join(question.rules)}", "Reject"
-    if question.kind == "plan":
-        once, always, reject = "Accept, and ask before changes", "Accept, and accept edits", "Keep planning"
-    return [
-        schema.PermissionOption(option_id="once", name=once, kind="allow_once"),
-        *([schema.PermissionOption(option_id="always", name=always, kind="allow_always")] if always else []),
-        schema.PermissionOption(option_id="reject", name=reject, kind="reject_once"),
-    ]
+    """The protocol has no field for text, so the options that need one are left out."""
+    return [_option(option) for option in question.options if not option.prompt]
+
+
+def _option(option: Option) -> schema.PermissionOption:
+    name = f"{option.label}: {option.detail}" if option.detail else option.label
+    if not option.answer.allow:
+        return schema.PermissionOption(option_id="reject", name=name, kind="reject_once")
+    if option.answer.always:
+        return schema.PermissionOption(option_id="always", name=name, kind="allow_always")
+    return schema.PermissionOption(option_id="once", name=name, kind="allow_once")

@@ -9,10 +9,9 @@ from acp import schema
 
 from keepwarm.agent import events
 from keepwarm.agent.agent import Agent
-from keepwarm.agent.bill import Bill
 from keepwarm.errors import ToolError
 from keepwarm.prompt.entries import Json, Reply, Result, User
-from keepwarm.tools.base import Question
+from keepwarm.tools.question import Question
 from keepwarm.workspace.text import clip
 
 _KINDS: dict[str, schema.ToolKind] = {
@@ -55,7 +54,7 @@ class Updates:
             case events.ToolProgress() | events.FileChanged() if event.id in self._calls:
                 yield self._progressed(event)
             case events.ToolEnded():
-                yield from self._ended(event.id, event.name, event.text, event.error)
+                yield from self._ended(event.id, event.name, event.for_user, event.error)
             case events.ModeChanged():
                 yield schema.CurrentModeUpdate(current_mode_id=event.mode)
             case events.Notice() | events.BreakDeclared():
@@ -79,9 +78,9 @@ class Updates:
                     yield from (schema.AgentThoughtChunk(content=_text(t.text)) for t in change.thoughts if t.text)
                     yield from [said(change.text)] if change.text else []
                 case Result():
-                    name, arguments = self._agent.toolbox.as_shown(history.call_of(change))
-                    yield self._started(change.call, name, arguments)
-                    yield from self._ended(change.call, name, change.text, change.error)
+                    call = self._agent.shown(history.call_of(change))
+                    yield self._started(change.call, call.name, call.arguments)
+                    yield from self._ended(change.call, call.name, change.as_shown, change.error)
 
     def asked(self, question: Question) -> schema.ToolCallUpdate:
         """The call as a permission request shows it. For a script or a subagent, that is the inner call."""
@@ -102,7 +101,7 @@ class Updates:
         locations = []
         if name in ("read", "edit", "write") and isinstance(path := arguments.get("path"), str):
             with suppress(ToolError):
-                locations.append(schema.ToolCallLocation(path=str(self._agent.place.path(path))))
+                locations.append(schema.ToolCallLocation(path=str(self._agent.path(path))))
         return schema.ToolCallStart(
             tool_call_id=call,
             title=_title(name, arguments),
@@ -120,7 +119,7 @@ class Updates:
             locations = [schema.ToolCallLocation(path=event.path, line=event.line)]
         else:
             shown.output = (shown.output + event.text)[-_LIVE_OUTPUT:]
-        content = shown.diffs + [_verbatim(shown.output)] * bool(shown.output)
+        content = [*shown.diffs, _verbatim(shown.output)] if shown.output else list(shown.diffs)
         return schema.ToolCallProgress(tool_call_id=event.id, content=content, locations=locations)
 
     def _ended(self, call: str, name: str, text: str, error: bool) -> Iterator[Any]:
@@ -138,10 +137,9 @@ class Updates:
             )
 
     def _usage(self) -> schema.UsageUpdate:
-        agent = self._agent
-        dollars = Bill.of(agent.session.exchanges).cost
+        dollars, context = self._agent.bill.cost, self._agent.context
         cost = None if dollars is None else schema.Cost(amount=dollars, currency="USD")
-        return schema.UsageUpdate(used=agent.link.in_use, size=agent.upkeep.window, cost=cost)
+        return schema.UsageUpdate(used=context.in_use, size=context.window, cost=cost)
 
 
 def said(text: str) -> schema.AgentMessageChunk:

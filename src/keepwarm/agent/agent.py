@@ -1,217 +1,331 @@
-"""The agent: one session, and the loop that works through a turn."""
+"""The agent's face for front ends: commands in, events and read-only views out."""
 
 import asyncio
-from collections.abc import Sequence
-from itertools import count
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
-from keepwarm.agent import events, lifetime
+from keepwarm.agent import asides, attachments, start, undo, user_shell
 from keepwarm.agent.bill import Bill
-from keepwarm.agent.calls import Runner
-from keepwarm.agent.controls import Controls
-from keepwarm.agent.events import Emit, Event, Notice, Status, TurnEnded
-from keepwarm.agent.link import Link
-from keepwarm.agent.notes import Notes
-from keepwarm.agent.options import Command, Extension, Options
-from keepwarm.agent.repeats import Repeats
-from keepwarm.agent.start import endpoint_for, secrets, workplace
-from keepwarm.agent.upkeep import Upkeep
-from keepwarm.config.load import Config
+from keepwarm.agent.events import BreakDeclared, Emit, Notice, Status, StopReason, TurnEnded, TurnStarted
+from keepwarm.agent.extension import Command
+from keepwarm.agent.host import AgentHost
+from keepwarm.agent.parts import Blueprint, Parts
+from keepwarm.agent.turn import Turn, TurnFailed
+from keepwarm.agent.views import (
+    Attached,
+    CacheState,
+    CommandResult,
+    ContextSize,
+    FoldQuote,
+    HistoryView,
+    Message,
+    Quote,
+    SessionView,
+    ShownCall,
+)
+from keepwarm.config.load import Config, Layer
 from keepwarm.config.settings import Settings
-from keepwarm.dialects.base import Completion
 from keepwarm.errors import KeepwarmError
-from keepwarm.prompt.compact import shortened
-from keepwarm.prompt.entries import Image
-from keepwarm.prompt.history import History
-from keepwarm.providers.failures import ProviderError
-from keepwarm.store.session import Session
-from keepwarm.tools.toolbox import Toolbox
+from keepwarm.permissions.policy import Mode
+from keepwarm.prompt.entries import Call, Image, User
+from keepwarm.prompt.head import Setup
+from keepwarm.providers.profile import Profile
+from keepwarm.store.checkpoints import Restored
+from keepwarm.tools.base import Tool
+from keepwarm.tools.question import Answer, Question
 
-_MOST_RECOVERIES = 5  # of one request
-_MOST_CONTINUATIONS = 5  # of one reply
-_CONTINUE = "Your reply was cut off by the output limit. Go on from exactly where it stopped."
+__all__ = ["Agent", "Blueprint"]
 
 
 class Agent:
-    def __init__(
-        self,
-        config: Config,
-        settings: Settings,
-        session: Session,
-        toolbox: Toolbox,
-        extensions: Sequence[Extension],
-        options: Options,
-    ) -> None:
-        self.config, self.settings, self.session = config, settings, session
-        self.toolbox, self.extensions, self.options = toolbox, extensions, options
-        self.listeners: list[Emit] = []
-        self.steering: list[tuple[str, tuple[Image, ...]]] = []  # typed during a turn, for its next step
-        self.busy = False
-        session.history.secrets = secrets(config, settings)
-        endpoint = endpoint_for(config, settings, session.header.affinity)
-        self.link = Link(session, endpoint, options, self.emit, settings.network.stream, settings.network.retries)
-        self.upkeep = Upkeep(self.link, settings.context, self.emit)
-        self.place = workplace(config, settings, session, options)
-        self.controls = Controls(self)
-        self.runner = Runner(
-            self.place,
-            toolbox,
-            extensions,
-            self.emit,
-            options.approve,
-            self.controls.set_mode,
-            self.controls.save_rules,
-        )
-        self.notes = Notes(self)
+    def __init__(self, plan: Blueprint) -> None:
+        self._parts = Parts(plan)
+        self._busy = False
         self._started = False
-        self._text = ""
+
+    # Views
 
     @property
-    def history(self) -> History:
-        return self.session.history
+    def config(self) -> Config:
+        return self._parts.config
+
+    @property
+    def settings(self) -> Settings:
+        return self._parts.settings
+
+    @property
+    def session(self) -> SessionView:
+        return self._parts.session
+
+    @property
+    def history(self) -> HistoryView:
+        return self._parts.history
+
+    @property
+    def busy(self) -> bool:
+        """Whether a turn is running."""
+        return self._busy
+
+    @property
+    def mode(self) -> Mode:
+        return self._parts.workspace.policy.mode
+
+    @property
+    def approves_all(self) -> bool:
+        return self._parts.options.yes
+
+    @property
+    def lacks_sandbox(self) -> bool:
+        """Whether commands would run in a sandbox now, if this system had one."""
+        return self.mode == "accept-edits" and self.settings.permissions.sandbox and not start.has_sandbox()
+
+    @property
+    def setup(self) -> Setup:
+        """The provider, model and effort of the next request."""
+        return self._parts.client.endpoint.setup
+
+    @property
+    def profile(self) -> Profile:
+        return self._parts.client.endpoint.profile
+
+    @property
+    def context(self) -> ContextSize:
+        return self._parts.window.size
+
+    @property
+    def cache(self) -> CacheState:
+        return self._parts.client.cache
+
+    @property
+    def bill(self) -> Bill:
+        return Bill.of(self._parts.session.exchanges)
 
     @property
     def commands(self) -> dict[str, Command]:
-        return {name: command for extension in self.extensions for name, command in extension.commands().items()}
+        return {name: command for one in self._parts.extensions for name, command in one.commands().items()}
 
-    def emit(self, event: Event) -> None:
-        for listener in self.listeners:
-            listener(event)
+    def shown(self, call: Call) -> ShownCall:
+        return ShownCall(*self._parts.toolbox.as_shown(call))
+
+    def path(self, given: str) -> Path:
+        """A path as the tools understand it."""
+        return self._parts.workspace.path(given)
+
+    def has_tool(self, name: str) -> bool:
+        return name in self._parts.toolbox.tools
+
+    def listen(self, listener: Emit) -> None:
+        self._parts.listeners.append(listener)
+
+    # Turns
 
     async def start(self) -> None:
-        """Take the session up. The first turn does this, unless a front end has already."""
-        if not self._started:
-            self._started = True
-            self.controls.take_up()
-            for extension in self.extensions:
-                await extension.start(self)
+        """Take the session up, new or stored. The first turn does this, unless a front end has already."""
+        if self._started:
+            return
+        self._started = True
+        parts = self._parts
+        for message in start.notices(parts.config, parts.session, parts.extensions):
+            parts.emit(Notice(message))
+        parts.reconfiguration.resume()
+        parts.runner.close_open_calls()
+        parts.reconfiguration.settle()
+        host = AgentHost(parts, construct=Agent)
+        for extension in parts.extensions:
+            await extension.start(host)
 
     async def turn(self, text: str, images: Sequence[Image] = ()) -> TurnEnded:
         """Work on one message of the user's. Cancelling the task interrupts it and leaves the session valid."""
-        if self.busy:
+        if self._busy:
             raise KeepwarmError("A turn is already running in this session. Wait for it, or steer it.")
-        self.busy, self._text, first = True, "", len(self.session.exchanges)
+        parts = self._parts
+        turn = parts.new_turn()
+        self._busy = True
         try:
-            await self._begin(text, tuple(images))
-            await self._work()
+            await self._begin(Message(text, tuple(images)))
+            await parts.loop.work(turn)
+            parts.session.sync()
         except asyncio.CancelledError:
-            self.notes.tell("The user interrupted your last turn.")
-            self._end(first, "interrupted")
+            parts.notes.tell("The user interrupted your last turn.")
+            self._end(turn, "interrupted", "interrupted")
             raise
+        except TurnFailed as error:
+            return self._end(turn, "failed", error.reason, str(error))
         except (KeepwarmError, OSError) as error:
-            return self._end(first, "failed", self.history.clean(str(error)))
+            return self._end(turn, "failed", "error", str(error))
         finally:
-            self.busy = False
-        return self._end(first, "done")
+            self._busy = False
+            parts.messages.steering.clear()
+        return self._end(turn, "done", "stopped" if turn.stop.is_set() else turn.stop_reason)
 
-    def choose_lifetime(self) -> None:
-        if self.options.source != "subagent":  # whose pauses are not the user's; its parent chooses for it
-            kept = self.config.folders.data / "pauses.jsonl"
-            lifetime.choose(self.link, self.settings.cache.ttl, kept, self.options.clock())
+    async def vet(self, text: str) -> None:
+        """Raises KeepwarmError if an extension turns a message away. `turn` does this itself."""
+        for extension in self._parts.extensions:
+            await extension.vet(text)
+
+    def steer(self, message: Message) -> None:
+        """Add a vetted message to the turn's next step. One that no Steered event reports has not been sent."""
+        self._parts.messages.steering.append(message)
+
+    def tell(self, text: str) -> None:
+        """Give the model a note before its next request."""
+        self._parts.notes.tell(text)
+
+    def attachments(self, typed: str) -> Attached:
+        """The files that a message names."""
+        return attachments.attached(typed, self._parts.workspace)
+
+    async def ask(self, question: Question) -> Answer | None:
+        """Put a question to the user, after any that are waiting. None if nobody answers its kind."""
+        return await self._parts.asking.ask(question)
+
+    async def run_command(self, command: str, on_output: Callable[[str], None]) -> CommandResult:
+        """Run a command of the user's own. The model reads about it with the next message."""
+        result = await user_shell.run(self._parts.workspace, command, on_output)
+        newest = result.output[-self._parts.window.result_limit :]
+        self.tell(f"The user ran this command themselves:\n$ {command}\n{newest}")
+        return result
+
+    async def aside(self, question: str) -> str:
+        """Ask the model something that stays out of the conversation."""
+        return await asides.aside(self._parts.client, question)
+
+    async def suggest(self) -> str:
+        """The model's guess at the user's next message."""
+        return await asides.suggest(self._parts.client)
 
     async def close(self) -> None:
+        parts = self._parts
         try:
-            for extension in self.extensions:
+            for extension in parts.extensions:
                 await extension.close()
-            await self.place.jobs.close()
-            if self.options.transport is None:
-                await self.link.transport.close()
+            await parts.workspace.jobs.close()
+            await parts.client.close()
         finally:
-            self.session.close()
+            parts.session.close()
 
-    async def _begin(self, text: str, images: tuple[Image, ...]) -> None:
-        setup = self.link.endpoint.setup
-        self.emit(events.TurnStarted(self.session.id, setup.provider, setup.model, self.place.policy.mode))
+    # Settings and context
+
+    def set_mode(self, mode: Mode) -> None:
+        """It holds from the next call on, also within a turn."""
+        self._parts.reconfiguration.set_mode(mode)
+
+    def settle(self) -> None:
+        """Record a change of mode now, and declare any break that it needs. Otherwise the next step does."""
+        if not self._busy:
+            self._parts.reconfiguration.settle()
+
+    def add_tool(self, tool: Tool[Any]) -> None:
+        """Offer a further tool, which the model reaches through call_tool."""
+        self._parts.toolbox.tools[tool.name] = tool
+
+    def mode_adds_tools(self, mode: Mode) -> bool:
+        """Whether this mode needs tools that the session began without, and so costs a cold start."""
+        return self._parts.reconfiguration.adds_tools(mode)
+
+    def quote(self, chosen: Layer | None = None) -> Quote | None:
+        """The price of `choose`, or with nothing chosen of any cold start. None if the cache would survive."""
+        return self._parts.reconfiguration.quote(chosen)
+
+    def choose(self, chosen: Layer) -> None:
+        """Change `provider`, `model` or `effort`, between turns."""
+        self._parts.reconfiguration.choose(chosen)
+
+    def refresh(self) -> None:
+        """Build the session's context anew: map, instructions and date."""
+        parts = self._parts
+        head = start.session_head(parts.history.head, parts.config, parts.settings, parts.extensions, parts.options)
+        parts.reconfiguration.replace_head(head)
+
+    def fold_quote(self) -> FoldQuote | None:
+        """None if nothing is old enough to fold."""
+        return self._parts.window.fold_quote()
+
+    def fold(self) -> bool:
+        """Fold now, whether or not it pays. False if nothing is old enough."""
+        return self._parts.window.fold_now()
+
+    async def compact(self, focus: str = "") -> bool:
+        """Replace the older part by a summary. False if there is too little."""
+        return self.cache.last is not None and await self._parts.window.compact(focus)
+
+    # Going back
+
+    def changes(self, since: User | None = None) -> list[tuple[Path, bytes | None, bytes | None]]:
+        """The files that the session's edits have left different, with what each held before and holds now."""
+        first = since.id if since else 0
+        return self._parts.workspace.checkpoints.changes(range(first, self.history.next_id))
+
+    def beyond_undo(self, to: User) -> list[Call]:
+        """The calls since a message whose effects, if they had any, a rewind leaves in place."""
+        return undo.beyond_undo(self._parts.history, self._parts.toolbox, to)
+
+    def rewind(self, to: User, *, conversation: bool, files: bool) -> Restored:
+        """Go back to just before a message of the user's."""
+        if self._busy:
+            raise KeepwarmError("Interrupt the turn before you rewind.")
+        parts = self._parts
+        restored = undo.restore_files(parts.workspace, to) if files else Restored()
+        undone = [*restored.restored, *restored.removed]
+        if conversation:
+            undo.rewind_conversation(parts.workspace, to)
+            parts.notes.forget()
+            parts.emit(BreakDeclared("rewind", "Went back to an earlier turn."))
+        elif undone:
+            self.tell(f"The user undid your changes to: {', '.join(map(str, undone))}")
+        return restored
+
+    def save_copy(self) -> str:
+        """Store a fork of the session, which shares its cache. Gives the id to resume it by."""
+        session = self._parts.session
+        copy = session.fork()
+        copy.save()
+        copy.close()
+        with suppress(FileNotFoundError):  # so that the copy can take back earlier edits too
+            shutil.copytree(session.folder / "checkpoints", copy.folder / "checkpoints")
+        return copy.id
+
+    async def _begin(self, message: Message) -> None:
+        parts, setup = self._parts, self.setup
+        parts.emit(TurnStarted(parts.session.id, setup.provider, setup.model, self.mode))
         await self.start()
-        self.runner.close_open_calls("Keepwarm stopped")
-        for extension in self.extensions:
-            await extension.on_prompt(text)
-        text = self._expanded(text)
-        self.controls.settle()
-        self.choose_lifetime()
-        self.notes.update()
-        self.link.turn_id = self._admit(text, images)
-
-    async def _work(self) -> None:
-        repeats, continued = Repeats(), 0
-        for step in count(1):
-            completion = await self._request()
-            reply = self.history.reply(completion.parts, self.link.endpoint.profile.replay)
-            self._text = (self._text if continued else "") + (reply.text if reply else "")
-            self.emit(events.Replied(reply.text if reply else ""))
-            cut_off = completion.stop in ("length", "window") and not (reply and reply.calls)
-            continued = continued + 1 if cut_off else 0
-            if reply and reply.calls:
-                async with lifetime.kept_warm(self.link, self.emit, self.settings.cache.keepalive):
-                    results = await self.runner.run(reply.calls, self.upkeep.step_limit)
-                if self.runner.refused:
-                    return
-                self.notes.tell(repeats.check(reply.calls, results))
-            elif cut_off:
-                if continued > _MOST_CONTINUATIONS:
-                    raise KeepwarmError("The reply keeps reaching the output limit. Raise max_output, or ask for less.")
-                if completion.stop == "window":
-                    await self.upkeep.make_room(None, continued - 1)
-                self.notes.tell(_CONTINUE)
-            elif not self.steering and await self._may_stop(completion):
-                return
-            if step == self.options.max_steps:
-                raise KeepwarmError(f"Stopped at the limit of {step} steps. Continue the session to go on.")
-            self.notes.update()
-            while self.steering:
-                self._admit(*self.steering[0])
-                self.emit(events.Steered(self.history.clean(self.steering.pop(0)[0])))
-
-    async def _request(self) -> Completion:
-        self.controls.settle()
-        await self.upkeep.tend()
-        attempt = 0
-        while True:
-            self.notes.restate()
-            try:
-                return await self.link.step()
-            except ProviderError as error:
-                may_retry = attempt < _MOST_RECOVERIES
-                if error.kind == "overflow":
-                    if not (may_retry and await self.upkeep.make_room(error.window, attempt)):
-                        raise KeepwarmError(f"{error} Nothing more can go: the model needs a larger window.") from None
-                elif not (may_retry and error.kind == "refused" and self.upkeep.retract(str(error))):
-                    raise
-            attempt += 1
-
-    async def _may_stop(self, completion: Completion) -> bool:
-        if completion.stop == "refusal" and not self._text:
-            raise KeepwarmError("The provider declined to answer. Put the request another way.")
-        if completion.stop == "refusal":
-            self.emit(Notice("The provider stopped this reply as a refusal."))
-        elif not self._text:
-            self.emit(Notice("The model's reply was empty."))
-        reasons = [reason for extension in self.extensions if (reason := await extension.on_stop(self._text))]
-        self.notes.tell("\n".join(reasons))
-        return not reasons and not self.steering
+        parts.runner.close_open_calls()
+        for extension in parts.extensions:
+            extension.begin_turn()
+        await self.vet(message.text)
+        text = self._expanded(message.text)
+        parts.reconfiguration.settle()
+        parts.lifetime.choose()
+        parts.notes.update()
+        parts.client.turn_id = parts.messages.admit(Message(text, message.images)).id
 
     def _expanded(self, text: str) -> str:
+        """The prompt that a /command stands for, or else the text itself."""
         words = text[1:].split(maxsplit=1) if text.startswith("/") else []
         command = self.commands.get(words[0]) if words else None
-        return command.run("".join(words[1:])) if command and command.prompts else text
+        if command is None or not command.prompts:
+            return text
+        return command.run("".join(words[1:]))
 
-    def _admit(self, text: str, images: tuple[Image, ...]) -> int:
-        """Append the user's message. One that would crowd out the conversation is cut here, once."""
-        if not text.strip() and not images:
-            raise KeepwarmError("The prompt is empty. Say what to do.")
-        if images and not self.link.endpoint.profile.vision:
-            self.emit(Notice("This model takes only text, so the images were left out."))
-            text, images = f"{text}\n[An image was left out: this model takes only text.]", ()
-        whole = self.history.clean(text) if text.strip() else "(see the image)"
-        kept = shortened(whole, self.upkeep.message_limit, self.history.next_id)
-        if kept is not whole:
-            sizes = f"{len(kept):,} of its {len(whole):,} characters"
-            self.emit(
-                Notice(f"Your message was cut to fit the window: {sizes} were sent. The model can recall the rest.")
-            )
-        return self.history.user(kept, images, spill="" if kept is whole else self.session.spill(whole)).id
-
-    def _end(self, first: int, status: Status, error: str | None = None) -> TurnEnded:
-        bill = Bill.of(self.session.exchanges[first:])
-        ended = TurnEnded(self.session.id, self._text, bill.cost, bill.usage, status, error, bill.requests)
-        self.emit(ended)
+    def _end(self, turn: Turn, status: Status, reason: StopReason, error: str | None = None) -> TurnEnded:
+        parts = self._parts
+        if status != "done":
+            with suppress(KeepwarmError):  # the turn has a failure to report already
+                parts.session.sync()
+        bill = Bill.of(parts.session.exchanges[turn.first_exchange :])
+        ended = TurnEnded(
+            session=parts.session.id,
+            text=turn.text,
+            cost_usd=bill.cost,
+            usage=bill.usage,
+            status=status,
+            error=error and parts.history.clean(error),
+            requests=bill.requests,
+            stop_reason=reason,
+            refused=tuple(turn.refused),
+        )
+        parts.emit(ended)
         return ended

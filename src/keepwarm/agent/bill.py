@@ -21,8 +21,13 @@ class Bill(Struct, frozen=True):
     def of(cls, exchanges: Iterable[Exchange]) -> "Bill":
         own = [exchange for exchange in exchanges if not exchange.inherited]
         done = [exchange for exchange in own if not exchange.interrupted]
-        costs, uncached = _sum([e.cost for e in done]), _sum([e.uncached_cost for e in done])
-        return cls(len(done), len(own) - len(done), Usage.total(e.usage for e in done), costs, uncached)
+        return cls(
+            requests=len(done),
+            interrupted=len(own) - len(done),
+            usage=Usage.total(exchange.usage for exchange in done),
+            cost=_sum([exchange.cost for exchange in done]),
+            uncached_cost=_sum([exchange.uncached_cost for exchange in done]),
+        )
 
 
 def _sum(costs: list[float | None]) -> float | None:
@@ -32,7 +37,9 @@ def _sum(costs: list[float | None]) -> float | None:
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "cost unknown"
-    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}" if amount >= 0.0001 else "<$0.0001"
+    if amount >= 1 or not amount:
+        return f"${amount:,.2f}"
+    return f"${amount:.4f}" if amount >= 0.0001 else "<$0.0001"
 
 
 def count(tokens: int | None) -> str:

@@ -11,6 +11,7 @@ from keepwarm.prompt.gate import Break
 from keepwarm.prompt.history import Cause
 from keepwarm.prompt.usage import Usage
 from keepwarm.store.records import Exchange, FrontEnd, Source
+from keepwarm.tools.outcome import Outcome, Refused, Refuser
 
 
 class _Event(Struct, frozen=True):
@@ -67,8 +68,11 @@ class FileChanged(_Event, frozen=True, tag="file_change"):
 class ToolEnded(_Event, frozen=True, tag="tool_end"):
     id: str
     name: str
-    text: str
+    text: str  # as the model gets it
     error: bool
+    outcome: Outcome = "ran"
+    for_user: str = ""  # the same without what was written for the model; for a refusal, its reason
+    refused_by: Refuser | None = None
 
 
 class Requested(_Event, frozen=True, tag="request"):
@@ -86,8 +90,19 @@ class Requested(_Event, frozen=True, tag="request"):
     broke: Break | None
 
     @classmethod
-    def of(cls, e: Exchange) -> "Requested":
-        return cls(e.source, e.front_end, e.model, e.agent, e.usage, e.predicted, e.cost, e.latency, e.idle, e.broke)
+    def of(cls, exchange: Exchange) -> "Requested":
+        return cls(
+            source=exchange.source,
+            front_end=exchange.front_end,
+            model=exchange.model,
+            agent=exchange.agent,
+            usage=exchange.usage,
+            predicted_read=exchange.predicted,
+            cost_usd=exchange.cost,
+            latency=exchange.latency,
+            idle=exchange.idle,
+            broke=exchange.broke,
+        )
 
 
 class Retrying(_Event, frozen=True, tag="retry"):
@@ -114,6 +129,8 @@ class Notice(_Event, frozen=True, tag="notice"):
 
 
 Status = Literal["done", "failed", "interrupted"]
+# "stopped" is by the user's refusal or by a hook; "refusal" is the provider's.
+StopReason = Literal["finished", "stopped", "max_steps", "max_tokens", "refusal", "error", "interrupted"]
 
 
 class TurnEnded(_Event, frozen=True, tag="result"):
@@ -124,6 +141,8 @@ class TurnEnded(_Event, frozen=True, tag="result"):
     status: Status = "done"
     error: str | None = None
     requests: int = 0
+    stop_reason: StopReason = "finished"
+    refused: tuple[Refused, ...] = ()
 
 
 Event = (

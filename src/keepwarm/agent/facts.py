@@ -1,17 +1,21 @@
 """What the model should know of its surroundings. The head states it once; after that, a change is a note."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
-from keepwarm.permissions.policy import Policy
+from keepwarm.permissions.policy import Mode, Policy
 from keepwarm.prompt.entries import Note, Result
 from keepwarm.prompt.history import History
+from keepwarm.tools.base import Workspace
 from keepwarm.workspace import instructions
 
-_STANDING, _NESTED = "instructions ", "folder instructions "
+Warn = Callable[[str], None]
+
+_STANDING = "instructions "
+_NESTED = "folder instructions "
 _MODES = {
     "plan": (
         "Plan mode is on. Explore with read, search and read-only commands; any change will be refused. When you know "
@@ -35,35 +39,44 @@ def _repo_map(config: Config, settings: Settings, policy: Policy) -> Note:
 
     hidden = policy.withholds if policy.paths.restrictions("read") else None
     drawn = repo_map(config.root, config.folders.cache, settings.context.map_tokens, hidden=hidden)
-    return Note(f"Project map, which may be out of date:\n{drawn}", "map", "drawn" * bool(drawn))
+    return Note(f"Project map, which may be out of date:\n{drawn}", "map", "drawn" if drawn else "")
 
 
-def present(
-    config: Config, settings: Settings, history: History, cwd: Path, policy: Policy, now: float
-) -> Iterator[Note]:
-    mode = policy.mode
+def present(config: Config, settings: Settings, workspace: Workspace, now: float, warn: Warn) -> Iterator[Note]:
+    """All that holds now. `warn` hears, each time, of the files that cannot be used as they are."""
+    history = workspace.session.history
     yield from _surroundings(config.root, settings, now)
-    yield Note(
-        f"The shell is now in {cwd}. Other tools' paths stay relative to the project root.",
-        "cwd",
-        "" if cwd == config.root else str(cwd),
-    )
-    yield Note(
-        _MODES.get(mode, "Plan and read-only modes are off: you may make changes."), "mode", mode * (mode in _MODES)
-    )
-    found = instructions.standing(config.root, config.folders.config, config.folders.home, policy.withholds)
+    yield _working_folder(workspace)
+    yield _mode(workspace.policy.mode)
+    yield from _standing(config, history, workspace.policy, warn)
+    yield from _nested(workspace, warn)
+    yield from lasting(history)
+
+
+def _working_folder(workspace: Workspace) -> Note:
+    text = f"The shell is now in {workspace.cwd}. Other tools' paths stay relative to the project root."
+    return Note(text, "cwd", "" if workspace.cwd == workspace.root else str(workspace.cwd))
+
+
+def _mode(mode: Mode) -> Note:
+    if mode in _MODES:
+        return Note(_MODES[mode], "mode", mode)
+    return Note("Plan and read-only modes are off: you may make changes.", "mode", "")
+
+
+def _standing(config: Config, history: History, policy: Policy, warn: Warn) -> Iterator[Note]:
+    found = instructions.standing(config.root, config.folders.config, config.folders.home, policy.withholds, warn)
     gone = {topic.removeprefix(_STANDING): "" for topic in history.topics() if topic.startswith(_STANDING)}
     for label, text in (gone | found).items():
         yield _instructions(_STANDING + label, label, text, history.told(_STANDING + label))
 
 
-def nested(root: Path, entered: set[Path], history: History, policy: Policy) -> Iterator[Note]:
+def _nested(workspace: Workspace, warn: Warn) -> Iterator[Note]:
     """The instructions of the subfolders that the model has been in."""
-    found = {
-        label: text
-        for path in sorted(entered)
-        for label, text in instructions.nested(root, path, policy.withholds).items()
-    }
+    history = workspace.session.history
+    found: dict[str, str] = {}
+    for folder in sorted(workspace.entered | {workspace.cwd}):
+        found |= instructions.nested(workspace.root, folder, workspace.policy.withholds, warn)
     gone = {topic.removeprefix(_NESTED): "" for topic in history.topics() if topic.startswith(_NESTED)}
     for label, text in (gone | found).items():
         yield _instructions(_NESTED + label, label, text, history.told(_NESTED + label))
@@ -77,9 +90,9 @@ def entered(root: Path, history: History) -> set[Path]:
 def lasting(history: History) -> Iterator[Note]:
     """Found tools, skills and plans whose results have left the context."""
     newest = {change.lasting: change for change in history.branch if isinstance(change, Result) and change.lasting}
-    held = (
-        {entry.id for entry in history.entries if isinstance(entry, Result) and not entry.folded} if newest else set()
-    )
+    if not newest:
+        return
+    held = {entry.id for entry in history.entries if isinstance(entry, Result) and not entry.folded}
     for name, result in newest.items():
         if result.id not in held:
             call = history.call_of(result)

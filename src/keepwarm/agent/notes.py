@@ -1,22 +1,18 @@
 """Telling the model what has changed, at the end of the conversation."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
 
-from keepwarm.agent import facts
 from keepwarm.prompt.entries import Note
-from keepwarm.prompt.history import Rewrite
-from keepwarm.providers.endpoint import filled
-
-if TYPE_CHECKING:
-    from keepwarm.agent.agent import Agent
+from keepwarm.prompt.history import History, Rewrite
 
 
 class Notes:
-    def __init__(self, agent: "Agent") -> None:
-        self._agent = agent
+    def __init__(self, history: History, facts: Callable[[], Iterable[Note]], news: Callable[[], list[str]]) -> None:
+        """`facts` gives all that holds now. `news` gives what has happened since it was last called."""
+        self._history = history
+        self._facts = facts
+        self._news = news
         self._waiting: list[str] = []
-        agent.runner.entered |= facts.entered(agent.config.root, agent.history)
 
     def tell(self, text: str | None) -> None:
         """Say something once, before the next request."""
@@ -28,30 +24,18 @@ class Notes:
         self._waiting.clear()
 
     def update(self) -> None:
-        agent, history = self._agent, self._agent.history
-        agent.place.limit, agent.place.vision = agent.upkeep.result_limit, agent.link.endpoint.profile.vision
+        """Append each fact that is not what the model was last told, and then what is waiting."""
+        history = self._history
         for fact in self._facts():
             told = history.told(fact.topic)
             if told != fact.value and told != history.clean(fact.value):
                 history.note(fact)
-        self.tell("\n".join(agent.place.jobs.ended()))
+        self.tell("\n".join(self._news()))
         while self._waiting:
             history.note(self._waiting[0])
-            del self._waiting[0]
+            del self._waiting[0]  # only now, so that a full disk loses none
 
     def restate(self) -> None:
         """Say again what a rewrite has just removed."""
-        if isinstance(self._agent.history.branch[-1], Rewrite):
+        if isinstance(self._history.branch[-1], Rewrite):
             self.update()
-
-    def _facts(self) -> Iterator[Note]:
-        agent, history, place = self._agent, self._agent.history, self._agent.place
-        yield from facts.present(agent.config, agent.settings, history, place.cwd, place.policy, agent.options.clock())
-        yield from facts.nested(place.root, agent.runner.entered | {place.cwd}, history, place.policy)
-        yield from facts.lasting(history)
-        for extension in agent.extensions:
-            yield from extension.facts()
-        effort, item = agent.settings.effort, agent.link.endpoint.profile.effort_item
-        if item and effort:
-            differs = effort != history.setup.effort
-            yield Note(f"Reasoning effort: {effort}", "effort", effort * differs, filled(item, {"effort": effort}))

@@ -1,21 +1,17 @@
-"""How a front end sets an agent up, and how an extension takes part in it."""
+"""How a front end sets an agent up."""
 
 import time
-from collections.abc import Awaitable, Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 from msgspec import Struct
 
-from keepwarm.permissions.policy import Access
-from keepwarm.prompt.entries import Json, Note
+from keepwarm.agent.extension import Extension
+from keepwarm.agent.questions import CALLS_AND_PLANS, Approve
 from keepwarm.providers.transport import Transport
-from keepwarm.store.records import FrontEnd, Source
-from keepwarm.tools.base import Answer, Output, Question, Tool
-
-if TYPE_CHECKING:
-    from keepwarm.agent.agent import Agent
-
-Approve = Callable[[Question], Awaitable[Answer]]
+from keepwarm.store.records import Exchange, FrontEnd, Source
+from keepwarm.tools.base import Tool
+from keepwarm.tools.question import Kind
 
 
 class Options(Struct, frozen=True):
@@ -23,59 +19,12 @@ class Options(Struct, frozen=True):
     yes: bool = False
     max_steps: int | None = None  # in one turn
     approve: Approve | None = None  # without it, whatever would be asked is refused
+    answers: frozenset[Kind] = CALLS_AND_PLANS  # the kinds of question that `approve` is given
     tools: tuple[Tool[Any], ...] = ()  # added to the built-in ones, or in the place of one with the same name
-    extensions: tuple["Extension", ...] = ()  # a front end's own, after the usual ones
+    extensions: tuple[Extension, ...] = ()  # a front end's own, after the usual ones
     static: str | None = None  # in place of Keepwarm's own system text
     session_text: str | None = None  # in place of the session's context
     source: Source = "turn"
     transport: Transport | None = None  # whoever passes one closes it
+    on_exchange: Callable[[Exchange], None] | None = None  # hears of each request once it is recorded
     clock: Callable[[], float] = time.time
-
-
-class Command(Struct, frozen=True):
-    """A /command that an extension adds."""
-
-    about: str
-    run: Callable[[str], str]  # given what follows the name
-    prompts: bool = True  # its text becomes the user's message, in any front end; otherwise it is only shown
-
-
-class Extension:
-    """Takes part in a session by adding to its end. None of these can change what was sent."""
-
-    def tools(self) -> Iterable[Tool[Any]]:
-        return ()
-
-    def commands(self) -> dict[str, Command]:
-        return {}
-
-    def withheld(self) -> Iterable[str]:
-        """What the project asks for and does not get, as it is not trusted."""
-        return ()
-
-    def opening(self) -> Iterable[Note]:
-        """Facts for the head of a new session."""
-        return ()
-
-    async def start(self, agent: "Agent") -> None:
-        """Before the first turn of this process. Slow work belongs in a task."""
-
-    def facts(self) -> Iterable[Note]:
-        """Before each request. A note is appended if its value is not what the model was last told on its topic."""
-        return ()
-
-    async def on_prompt(self, text: str) -> None:
-        """Raise KeepwarmError to turn the prompt away."""
-
-    async def before_tool(self, name: str, arguments: Json, access: Access) -> None:
-        """Raise ToolError to refuse the call."""
-
-    async def after_tool(self, name: str, arguments: Json, output: Output) -> None:
-        pass
-
-    async def on_stop(self, text: str) -> str | None:
-        """A reason to go on, if the turn may not end yet."""
-        return None
-
-    async def close(self) -> None:
-        pass

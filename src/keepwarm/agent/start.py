@@ -1,22 +1,24 @@
 """Putting together what a session needs, from its settings."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from keepwarm.agent import facts, system
-from keepwarm.agent.options import Extension, Options
+from keepwarm.agent.extension import Extension
+from keepwarm.agent.options import Options
 from keepwarm.config.folders import project_key
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
 from keepwarm.permissions.policy import Policy
 from keepwarm.prompt.admit import clean
 from keepwarm.prompt.head import Head
+from keepwarm.prompt.history import History
 from keepwarm.providers.endpoint import Endpoint, key_variables, resolve
 from keepwarm.store.checkpoints import Checkpoints
 from keepwarm.store.records import VERSION, Header
 from keepwarm.store.session import Session, new_id
-from keepwarm.tools.base import Workplace
+from keepwarm.tools.base import Workspace
 from keepwarm.tools.toolbox import Toolbox
 from keepwarm.workspace.process import Jobs
 
@@ -48,37 +50,57 @@ def session_head(
     return system.with_session(shared, known, options.session_text, secrets(config, settings))
 
 
+def notices(config: Config, session: Session, extensions: Sequence[Extension]) -> Iterator[str]:
+    """What the user should hear as a session is taken up."""
+    if session.torn:
+        yield f"The session's last record was incomplete ({session.torn} bytes) and was dropped."
+    yield from config.mistyped()
+    withheld = [f"the setting {key}" for key in config.untrusted]
+    withheld += [line for extension in extensions for line in extension.withheld()]
+    if withheld:
+        yield f"This project is not trusted, so this is left out: {'; '.join(withheld)}. --trust lets it in."
+
+
 def secrets(config: Config, settings: Settings) -> list[str]:
-    """The keys that must never enter a session. A placeholder such as "none" is too common a word to take out."""
-    sent = [
-        value.split()[-1]
-        for name, value in settings.headers.items()
-        if value.strip() and re.search("auth|key|token", name, re.IGNORECASE)
-    ]
-    stored = [layer.get("api_key", "") for layer in (*config.files, *config.given)]
-    keys = {key.strip() for key in (*stored, *sent, *(config.env.get(name, "") for name in key_variables(settings)))}
-    return sorted(
-        (key for key in keys if len(key) >= 16 or (len(key) >= 8 and not key.replace("-", "").isalpha())),
-        key=len,
-        reverse=True,
-    )
+    """The keys that must never enter a session, longest first."""
+    keys = [layer.get("api_key", "") for layer in (*config.files, *config.given)]
+    keys += [config.env.get(name, "") for name in key_variables(settings)]
+    for name, value in settings.headers.items():
+        if value.strip() and re.search("auth|key|token", name, re.IGNORECASE):
+            keys.append(value.split()[-1])
+    return sorted({key.strip() for key in keys if _looks_like_a_key(key.strip())}, key=len, reverse=True)
 
 
-def workplace(config: Config, settings: Settings, session: Session, options: Options) -> Workplace:
-    hidden, history = key_variables(settings), session.history
-    return Workplace(
+def _looks_like_a_key(key: str) -> bool:
+    """A placeholder such as "none" is too common a word to take out of the conversation."""
+    is_words = key.replace("-", "").isalpha()
+    return len(key) >= 16 or (len(key) >= 8 and not is_words)
+
+
+def workspace(
+    config: Config, settings: Settings, session: Session, options: Options, parent: Workspace | None
+) -> Workspace:
+    """A subagent has its `parent`'s rights, and its changes are undone with the parent's call."""
+    history = session.history
+    return Workspace(
         root=config.root,
         cwd=Path(history.told("cwd") or config.root),
         home=config.folders.home,
         private=config.folders.own,
-        env={
-            name: text for name, text in config.env.items() if name not in hidden and history.clean(text) == clean(text)
-        },
+        env=_without_keys(config.env, settings, history),
         session=session,
-        policy=_policy(config, settings, options),
-        checkpoints=Checkpoints(session.folder / "checkpoints"),
+        policy=parent.policy if parent else _policy(config, settings, options),
+        checkpoints=parent.checkpoints if parent else Checkpoints(session.folder / "checkpoints"),
         jobs=Jobs(),
+        checkpoint=parent.session.history.leaf if parent else 0,
+        entered=facts.entered(config.root, history),
     )
+
+
+def _without_keys(env: Mapping[str, str], settings: Settings, history: History) -> dict[str, str]:
+    """Less the variables that are meant for a key, and any other that holds one."""
+    named = key_variables(settings)
+    return {name: value for name, value in env.items() if name not in named and history.clean(value) == clean(value)}
 
 
 def _policy(config: Config, settings: Settings, options: Options) -> Policy:

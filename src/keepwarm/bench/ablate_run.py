@@ -98,7 +98,7 @@ async def play(trial: Trial, cache: str, workload: str, name: str, folder: Path)
                 raise KeepwarmError(f"{name} could not finish turn {done + 1} of {workload}: {error}")
     finally:
         await agent.close()
-    return agent.session.exchanges
+    return list(agent.session.exchanges)
 
 
 def _row(name: str, workload: str, exchanges: Sequence[Exchange], price: Price) -> Json:

@@ -23,8 +23,9 @@ from keepwarm.bench.server import Call, Say, Server
 from keepwarm.bench.workloads import tour
 from keepwarm.display import safe
 from keepwarm.errors import KeepwarmError, ToolError
-from keepwarm.prompt.cost import Price
+from keepwarm.prompt.cost import DEFAULT_RATIOS, Price
 from keepwarm.prompt.usage import Usage
+from keepwarm.providers.prices import price_of
 from keepwarm.wire.tokens import estimate
 from keepwarm.workspace import text
 from keepwarm.workspace.secrets import is_secret
@@ -121,14 +122,14 @@ async def _play(root: Path, home: Path, steps: Sequence[_Step]) -> tuple[list[Ev
         settings = {"provider": _PROVIDER, "model": _MODEL, "mode": "readonly"}
         settings |= {"base_url": f"{server.url}/v1", "api_key": "simulated"}
         agent = assemble(isolated(root, home, settings), Options())
-        agent.listeners.append(events.append)
+        agent.listen(events.append)
         try:
             for step in steps:
                 if step.question and (error := (await agent.turn(step.question)).error):
                     raise KeepwarmError(f"The demo failed: {error}")
         finally:
             await agent.close()
-    return events, agent.link.endpoint.ratios
+    return events, price_of(agent.profile, agent.setup.model) or DEFAULT_RATIOS
 
 
 def _page(

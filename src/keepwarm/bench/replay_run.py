@@ -10,8 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from keepwarm.agent.options import Options
-from keepwarm.agent.start import endpoint_for
-from keepwarm.assembly import assemble
+from keepwarm.agent.playback import Playback
+from keepwarm.assembly import blueprint
 from keepwarm.bench.caches import simulator
 from keepwarm.bench.caches.base import ReceivedPrompt, Simulator, size
 from keepwarm.bench.isolation import isolated
@@ -19,6 +19,7 @@ from keepwarm.bench.offline import NOWHERE, Clock, simulator_for
 from keepwarm.bench.replay_reads import Reads
 from keepwarm.bench.workloads.acting import SUMMARY_WORDS
 from keepwarm.bench.workloads.filler import prose
+from keepwarm.config.folders import project_key
 from keepwarm.config.load import Config, Layer
 from keepwarm.dialects import DIALECTS
 from keepwarm.dialects.base import Completion
@@ -27,6 +28,7 @@ from keepwarm.prompt.gate import Gate
 from keepwarm.prompt.head import Dialect, Setup
 from keepwarm.prompt.history import Change, Rewind, Rewrite
 from keepwarm.prompt.usage import Usage
+from keepwarm.providers.endpoint import resolve
 from keepwarm.providers.transport import Post
 from keepwarm.store.records import Exchange
 from keepwarm.store.session import Session
@@ -70,7 +72,7 @@ async def replay(recorded: Session, user: Config, scenario: Scenario, scale: flo
         try:
             return await player.play()
         finally:
-            await player.agent.close()
+            player.agent.close()
 
 
 class _Meter:
@@ -116,40 +118,32 @@ class _Player:
         given = {"context.policy": scenario.policy, "cache.ttl": scenario.ttl}
         settings = NOWHERE | chosen | {"mode": "readonly"} | {key: value for key, value in given.items() if value}
         config = isolated(folder, folder / "home", settings, user)
-        setup = endpoint_for(config, config.settings(), recorded.header.affinity).setup
+        setup = resolve(
+            config.settings(), config.env, session=recorded.header.affinity, project=project_key(config.root)
+        ).setup
         session = Session(folder / "replay.jsonl", replace(recorded.header, setup=setup))
-        self.agent = assemble(config, Options(transport=self._meter, clock=self._clock), session)
+        self.agent = Playback(blueprint(config, Options(transport=self._meter, clock=self._clock), session))
 
     async def play(self) -> list[Exchange]:
-        exchanges, inherited = self.agent.session.exchanges, 0
+        exchanges, inherited = self.agent.exchanges, 0
         for exchange in own_requests(self._recorded):
             await self._enter_up_to(exchange.known)
             self._clock.now = exchange.time
             await (self._aside(exchange) if exchange.side else self._step(exchange))
             inherited = len(exchanges) if exchange.inherited else inherited  # it warms the cache, at another's cost
         await self._enter_up_to(self._recorded.history.next_id - 1)
-        return exchanges[inherited:]
+        return list(exchanges[inherited:])
 
     async def _step(self, exchange: Exchange) -> None:
-        link = self.agent.link
-        if not self._scenario.ttl:
-            link.long = exchange.long and bool(link.endpoint.profile.long_lifetime)
-        elif link.last is None or link.turn_id != exchange.turn:
-            self.agent.choose_lifetime()
-        link.turn_id = exchange.turn
-        await self.agent.upkeep.tend()
         reply = self._recorded.history.node(exchange.known + 1)
         self._meter.reply = Reply(tuple(self._parts(reply)) if isinstance(reply, Reply) else ())
         self._meter.output = exchange.usage.output
-        await link.step()
+        await self.agent.step(exchange.turn, long=None if self._scenario.ttl else exchange.long)
 
     async def _aside(self, exchange: Exchange) -> None:
-        """A summary is asked for where the replay needs one, and a renewal only where it would be due."""
-        link = self.agent.link
-        due = link.lifetime is not None and 0 < (link.warm_for or 0) < link.lifetime / 2
-        if exchange.source != "compaction" and link.last and (due or exchange.source != "keepalive"):
+        if exchange.source != "compaction":  # a summary is asked for where the replay needs one
             self._meter.reply, self._meter.output = Reply(()), exchange.usage.output
-            await link.fork(exchange.source, "A side request, whose words were not stored.")
+            await self.agent.side_request(exchange.source)
 
     async def _enter_up_to(self, last: int) -> None:
         for number in range(len(self._ids), last + 1):
@@ -165,7 +159,7 @@ class _Player:
             case Note():
                 history.note(replace(change, native=None) if self._foreign else change)
             case Reply():
-                history.reply(self._parts(change), self.agent.link.endpoint.profile.replay)
+                history.reply(self._parts(change), self.agent.profile.replay)
             case Result():
                 history.result(self._reads.decided(change, history, self._ids))
             case Rewind():
@@ -180,13 +174,13 @@ class _Player:
         if rewrite.cause == "compact" and rewrite.summary and rewrite.summary.topic:
             self._meter.summary = rewrite.summary.text.partition("\n\n")[2]
             if entries and isinstance(entries[-1], Reply):  # between turns, so by the user's command
-                await agent.upkeep.compact()
+                await agent.compact()
         if rewrite.head:
             agent.history.rewrite(Rewrite(rewrite.cause, head=rewrite.head))
         if rewrite.setup:
             self._recorded_setup = rewrite.setup
             if not self._swapped:
-                agent.controls.choose(NOWHERE | _choice(rewrite.setup))
+                agent.choose(NOWHERE | _choice(rewrite.setup))
 
     @property
     def _foreign(self) -> bool:

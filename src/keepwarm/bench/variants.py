@@ -43,10 +43,10 @@ class Variant:
 
 class _ForgetfulRead(Read):
     async def run(self, args: Any, context: Context) -> Output:
-        path = context.place.path(args.path)
+        path = context.workspace.path(args.path)
         file = text.load(path, args.path)
         end = min(args.end or len(file.lines), len(file.lines))
-        told = excerpt(View("", []), file.lines, file.digest, args.start, end, context.place.limit, str, False)
+        told = excerpt(View("", []), file.lines, file.digest, args.start, end, context.workspace.limit, str, False)
         return Output(told.text, seen=Seen(os.path.realpath(path), file.digest, len(file.lines), told.shown))
 
 
@@ -66,7 +66,7 @@ class RollingSummary(Variant):
 
     async def before_turn(self, agent: Agent, done: int) -> None:
         if done and done % SUMMARY_EVERY == 0:
-            await agent.upkeep.compact()
+            await agent.compact()
 
 
 class _OpeningRead(Read):

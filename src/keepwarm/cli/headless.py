@@ -29,8 +29,8 @@ def run(args: argparse.Namespace) -> int:
         raise ConfigError('There is no prompt. Give one, as in keepwarm -p "explain this project", or pipe it in.')
     options = Options("headless", yes=args.yes, max_steps=args.max_steps)
     agent = open_agent(Path.cwd(), os.environ, args.flags, options, resume=args.resume, trust=args.trust)
-    agent.listeners.append(_print_json if args.json else _print_answer)
-    agent.listeners.append(_report)
+    agent.listen(_print_json if args.json else _print_answer)
+    agent.listen(_report)
     return asyncio.run(_turn(agent, prompt))
 
 
@@ -80,8 +80,11 @@ def _report(event: events.Event) -> None:
             _say(event.message)
         case events.Retrying():
             _say(f"{event.message} Retrying in {event.wait:g} s (retry {event.attempt}).")
-        case events.ToolEnded() if event.error and event.text.startswith("Refused."):
-            _say(f"{event.name}: {event.text.partition(' Nobody can')[0]}")
+        case events.ToolEnded(outcome="refused"):
+            remedy = (
+                " --yes or a rule in permissions.allow would let it run." if event.refused_by == "unattended" else ""
+            )
+            _say(f"{event.name}: Refused. {event.for_user}{remedy}")
         case events.TurnEnded():
             if event.status != "done":
                 _say(event.error or f"Interrupted. Go on with: keepwarm --resume {event.session}")

@@ -3,14 +3,13 @@
 import re
 from functools import partial
 
-from keepwarm.agent.agent import Agent
 from keepwarm.agent.events import Emit
-from keepwarm.agent.options import Command, Extension
+from keepwarm.agent.extension import Command, Extension, Host
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError
+from keepwarm.extensions.definitions import Definition, Definitions, Source, description_of
 from keepwarm.extensions.frontmatter import Document
-from keepwarm.extensions.shelf import Definition, Shelf, Source, description_of
 from keepwarm.prompt.admit import disarm
 
 _PLACEHOLDER = re.compile(r"\$ARGUMENTS\[(\d{1,2})\]|\$ARGUMENTS\b|\$(\d)(?![.,]?\d)")
@@ -20,19 +19,19 @@ _NOT_RUN = "A command marked !`like this` above has not been run. Run it yoursel
 
 class CustomCommands(Extension):
     def __init__(self, config: Config, settings: Settings) -> None:
-        self._shelf = Shelf(config, "commands", _command)
+        self._definitions = Definitions(config, "commands", _command)
         self._emit: Emit | None = None
 
-    async def start(self, agent: Agent) -> None:
-        self._emit = agent.emit
+    async def start(self, host: Host) -> None:
+        self._emit = host.emit
 
     def commands(self) -> dict[str, Command]:
-        found = self._shelf.look(self._emit)
+        found = self._definitions.look(self._emit)
         short = {name.rpartition(":")[2]: one for name, one in found.items()}
         return {name: Command(one.description, partial(self._use, one)) for name, one in (short | found).items()}
 
     def _use(self, command: Definition, arguments: str) -> str:
-        self._shelf.mention_ignored(command.name, self._emit)
+        self._definitions.mention_ignored(command.name, self._emit)
         return filled(command.body, arguments)
 
 

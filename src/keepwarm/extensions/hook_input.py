@@ -1,8 +1,8 @@
 """A call as hooks see it: under Claude Code's names as well as ours, so that scripts for either work."""
 
+from keepwarm.agent.extension import ToolCall
 from keepwarm.extensions.hook_settings import Hook
 from keepwarm.prompt.entries import Json
-from keepwarm.tools.base import Workplace
 
 MODES = {"ask": "default", "accept-edits": "acceptEdits", "plan": "plan", "readonly": "plan"}
 _TOOLS = {
@@ -26,17 +26,22 @@ _FIELDS = {
 }
 
 
-def matched_name(hook: Hook, tool: str, arguments: Json) -> str | None:
+def matched_name(hook: Hook, call: ToolCall) -> str | None:
     """The name under which a hook hears of a call: Claude Code's, unless its matcher has only ours."""
-    theirs = ("Glob",) if tool == "search" and not arguments.get("pattern") else _TOOLS.get(tool, ())
-    return next(filter(hook.matches, (*theirs, tool)), None)
+    theirs = ("Glob",) if _lists_files(call) else _TOOLS.get(call.name, ())
+    return next(filter(hook.matches, (*theirs, call.name)), None)
 
 
-def tool_input(tool: str, arguments: Json, place: Workplace) -> Json:
+def tool_input(call: ToolCall) -> Json:
     """The model's arguments, and the same again as Claude Code spells them."""
-    more = {theirs: arguments[ours] for ours, theirs in _FIELDS.get(tool, {}).items() if ours in arguments}
-    if tool in ("read", "edit", "write"):
-        more["file_path"] = str(place.path(arguments["path"]))
-    if tool == "search" and not arguments.get("pattern"):
+    arguments = call.arguments
+    more = {theirs: arguments[ours] for ours, theirs in _FIELDS.get(call.name, {}).items() if ours in arguments}
+    if call.name in ("read", "edit", "write"):
+        more["file_path"] = call.access.subject
+    if _lists_files(call):
         more["pattern"] = arguments.get("glob") or "**/*"
     return arguments | more
+
+
+def _lists_files(call: ToolCall) -> bool:
+    return call.name == "search" and not call.arguments.get("pattern")

@@ -16,7 +16,7 @@ _MOST_BYTES = 8 << 20  # on either stream
 _GLANCE = 0.1  # seconds between looks at how much it has written
 
 
-class Outcome(Struct, frozen=True):
+class HookResult(Struct, frozen=True):
     failure: str = ""  # completes the sentence "The hook ..."
     block: str = ""  # a reason, as are the next two
     ask: str = ""
@@ -42,7 +42,7 @@ class _Answer(Struct, rename="camel"):
     hook_specific_output: _Specific | None = None
 
 
-async def run(hook: Hook, given: bytes, cwd: Path, env: Mapping[str, str], started: list[Shell]) -> Outcome:
+async def run(hook: Hook, given: bytes, cwd: Path, env: Mapping[str, str], started: list[Shell]) -> HookResult:
     """Its shell is added to `started`, so that what it leaves running can be ended with the session."""
     from shlex import quote
     from tempfile import TemporaryDirectory
@@ -62,9 +62,9 @@ async def run(hook: Hook, given: bytes, cwd: Path, env: Mapping[str, str], start
             await _wait(shell, hook.timeout, output, stderr)
             with stderr.open("rb") as file:
                 errors = file.read(_MOST_BYTES).decode(errors="replace")
-        return _outcome(hook, shell.status, output.decode("utf-8-sig", "replace").strip(), _bounded(errors))
+        return _result(hook, shell.status, output.decode("utf-8-sig", "replace").strip(), _bounded(errors))
     except (ToolError, OSError) as error:
-        return Outcome(failure=f"failed: {error}")
+        return HookResult(failure=f"failed: {error}")
     finally:
         output.clear()
 
@@ -82,27 +82,27 @@ async def _wait(shell: Shell, timeout: float, output: bytearray, stderr: Path) -
         raise
 
 
-def _outcome(hook: Hook, status: int | None, output: str, errors: str) -> Outcome:
+def _result(hook: Hook, status: int | None, output: str, errors: str) -> HookResult:
     if status == 2:
-        return Outcome(block=errors or _reason(output))
+        return HookResult(block=errors or _reason(output))
     if status:
-        return Outcome(failure=f"failed with exit status {status}. {_bounded(errors or output, 500)}".strip())
+        return HookResult(failure=f"failed with exit status {status}. {_bounded(errors or output, 500)}".strip())
     try:
         if output.startswith("{"):
             return _decided(msgspec.json.decode(output, type=_Answer))
     except (msgspec.MsgspecError, RecursionError) as error:
         if hook.event not in ("SessionStart", "UserPromptSubmit"):
-            return Outcome(failure=f"failed: its answer cannot be read ({error}).")
-    return Outcome(context=_bounded(output) if hook.event in ("SessionStart", "UserPromptSubmit") else "")
+            return HookResult(failure=f"failed: its answer cannot be read ({error}).")
+    return HookResult(context=_bounded(output) if hook.event in ("SessionStart", "UserPromptSubmit") else "")
 
 
-def _decided(answer: _Answer) -> Outcome:
+def _decided(answer: _Answer) -> HookResult:
     """There is no outcome for "allow": a hook grants nothing."""
     specific = answer.hook_specific_output or _Specific()
     decisions = {(word or "").lower() for word in (answer.decision, specific.permission_decision)}
     reason = _reason(specific.permission_decision_reason or answer.reason)
     ignored = "Its updatedInput is ignored: a hook cannot change a call." if specific.updated_input else ""
-    return Outcome(
+    return HookResult(
         block=reason if decisions & {"block", "deny"} else "",
         ask=reason if "ask" in decisions else "",
         halt=_reason(answer.stop_reason) if answer.go_on is False else "",

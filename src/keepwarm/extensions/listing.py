@@ -3,18 +3,20 @@
 from collections.abc import Iterator, Mapping
 from zlib import crc32
 
+from keepwarm.agent.views import HistoryView
 from keepwarm.errors import ToolError, nearest
-from keepwarm.extensions.shelf import D, Definition
+from keepwarm.extensions.definitions import D, Definition
 from keepwarm.prompt.admit import disarm
 from keepwarm.prompt.entries import Note
-from keepwarm.prompt.history import History
 
 MOST_LISTED = 60
 BUDGET = 8_000  # characters, for all the descriptions of one kind
 _LONGEST_DESCRIPTION = 1_024
 
 
-def listing(kind: str, usage: str, found: Mapping[str, Definition], history: History | None = None) -> Iterator[Note]:
+def listing(
+    kind: str, usage: str, found: Mapping[str, Definition], history: HistoryView | None = None
+) -> Iterator[Note]:
     """Each has a topic of its own, so that one can change, or be said again after a compaction, without the rest."""
     prefix = f"listed {kind} "
     told = [t.removeprefix(prefix) for t in history.topics() if t.startswith(prefix)] if history else []

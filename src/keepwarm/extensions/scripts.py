@@ -3,21 +3,17 @@
 import asyncio
 from collections.abc import Iterable
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
-from keepwarm.agent.options import Extension
+from keepwarm.agent.extension import Extension
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
 from keepwarm.errors import ToolError
 from keepwarm.prompt.entries import Json
 from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Tool
-from keepwarm.tools.toolbox import Toolbox
 from keepwarm.workspace.watchdog import watchdog
-
-if TYPE_CHECKING:
-    from keepwarm.agent.agent import Agent
 
 SECONDS = 30  # of the script's own work, and as many of sleep; the clock stops while a tool runs or the user is asked
 MEMORY = 256 << 20
@@ -28,13 +24,10 @@ _MOST_TEXT = 16 << 20  # bytes that a script may print, or get from one call
 
 class Scripts(Extension):
     def __init__(self, config: Config, settings: Settings) -> None:
-        self._exec = Exec()
+        pass
 
     def tools(self) -> Iterable[Tool[Any]]:
-        return [self._exec]
-
-    async def start(self, agent: "Agent") -> None:
-        self._exec.toolbox = agent.toolbox
+        return [Exec()]
 
 
 class _Exec(Arguments, frozen=True):
@@ -56,7 +49,6 @@ class Exec(FreeTool[_Exec]):
     )
     arguments = _Exec
     listed = True
-    toolbox: Toolbox
 
     async def run(self, args: _Exec, context: Context) -> Output:
         if context.nested:
@@ -68,17 +60,18 @@ class Exec(FreeTool[_Exec]):
                 "exec is not installed, so call the tools one by one. The user can add it by running "
                 'pip install ".[exec]" in Keepwarm\'s source folder.'
             ) from None
-        calls, printed = _Calls(self.toolbox, context), monty.CollectString(_MOST_TEXT)
+        calls, printed = _Calls(context), monty.CollectString(_MOST_TEXT)
         try:
             value = await _run(monty, args.code, calls, printed)
         except monty.MontyError as error:
             traced = isinstance(error, monty.MontyRuntimeError | monty.MontySyntaxError)
-            done = f"\n[Calls that had begun, and were not undone: {calls.begun}]" * bool(calls.begun)
+            done = f"\n[Calls that had begun, and were not undone: {calls.begun}]" if calls.begun else ""
             return Output(f"{printed.output}{error.display() if traced else error}{done}", error=True)
         finally:
             dropped = await calls.close()
         shown = printed.output + ("" if value is None else str(value))
-        return Output(shown.rstrip("\n") + "\n[A call was never awaited, and may not have run.]" * dropped)
+        warning = "\n[A call was never awaited, and may not have run.]" if dropped else ""
+        return Output(shown.rstrip("\n") + warning)
 
 
 async def _run(monty: Any, code: str, calls: "_Calls", printed: object) -> object:
@@ -100,9 +93,9 @@ async def _run(monty: Any, code: str, calls: "_Calls", printed: object) -> objec
 class _Calls:
     """The calls of one script. As in a reply, reads run together, and anything else alone and in order."""
 
-    def __init__(self, toolbox: Toolbox, context: Context) -> None:
+    def __init__(self, context: Context) -> None:
         self.begun = 0
-        self._toolbox, self._context = toolbox, context
+        self._context = context
         self._order, self._room = asyncio.Lock(), asyncio.Semaphore(_MOST_TOGETHER)
         self._reads: list[asyncio.Task[Any]] = []
         self._tasks: list[asyncio.Task[Any]] = []
@@ -129,13 +122,13 @@ class _Calls:
         try:
             given = msgspec.json.decode(msgspec.json.encode(arguments), type=Json)
             given |= msgspec.json.decode(msgspec.json.encode(named))
-            return self._toolbox.unwrap(msgspec.convert(name, str), given)
+            return msgspec.convert(name, str), given
         except (msgspec.MsgspecError, TypeError, ValueError) as error:
             raise ToolError(f"call takes a tool's name and a dict of JSON values ({error}).") from None
 
     async def _in_turn(self, task: asyncio.Task[Any], name: str, arguments: Json) -> str:
         async with self._order:
-            if not (await self._toolbox.get(name)).concurrent:
+            if not await self._context.is_concurrent(name, arguments):
                 if self._reads:
                     await asyncio.wait(self._reads)
                     self._reads.clear()
@@ -155,7 +148,7 @@ class _Calls:
 
     def _whole(self, output: Output) -> str:
         """A script gets the text that would have been cut for the model, and like the model no key."""
-        session, text = self._context.place.session, output.text + output.tail
+        session, text = self._context.workspace.session, output.text + output.tail
         if output.spill and not output.error:
             path = session.spilled(output.spill)
             if path.stat().st_size > _MOST_TEXT:

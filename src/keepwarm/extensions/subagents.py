@@ -7,16 +7,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from keepwarm.agent.agent import Agent
-from keepwarm.agent.options import Extension
+from keepwarm.agent.extension import Extension, Host
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError, ToolError
-from keepwarm.extensions.child import Child
+from keepwarm.extensions.definitions import Definitions, Source, description_of, name_of
+from keepwarm.extensions.delegation import Delegation
 from keepwarm.extensions.frontmatter import Document
 from keepwarm.extensions.listing import chosen, listing
 from keepwarm.extensions.role import STEPS, Role
-from keepwarm.extensions.shelf import Shelf, Source, description_of, name_of
 from keepwarm.prompt.entries import Note
 from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Tool
 
@@ -28,51 +27,53 @@ _NO_MODEL = ("inherit", "haiku", "sonnet", "opus", "fable")
 
 
 class Subagents(Extension):
-    _agent: Agent
+    _host: Host
 
     def __init__(self, config: Config, settings: Settings) -> None:
-        self._shelf = Shelf(config, "agents", _role, ("tools", "disallowed-tools", "permission-mode", "model"))
+        self._definitions = Definitions(
+            config, "agents", _role, ("tools", "disallowed-tools", "permission-mode", "model")
+        )
         self._places = asyncio.Semaphore(MOST_AT_ONCE)
-        self._warming: dict[object, asyncio.Event] = {}  # by the prefix that is being written
+        self._warming: dict[str, asyncio.Event] = {}  # by the prefix that is being written
         self._labels: set[str] = set()
 
     def tools(self) -> Iterable[Tool[Any]]:
         return [SubagentTool(self)]
 
     def opening(self) -> Iterable[Note]:
-        return listing("subagent", _USAGE, self._shelf.look())
+        return listing("subagent", _USAGE, self._definitions.look())
 
-    async def start(self, agent: Agent) -> None:
-        self._agent = agent
+    async def start(self, host: Host) -> None:
+        self._host = host
 
     def facts(self) -> Iterable[Note]:
-        return listing("subagent", _USAGE, self._shelf.look(self._agent.emit), self._agent.history)
+        return listing("subagent", _USAGE, self._definitions.look(self._host.emit), self._host.history)
 
     async def delegate(self, args: "_Task", context: Context) -> Output:
         """Run one subagent to its end."""
         if not args.task.strip():
             raise ToolError("Not run: the task is empty. Say what to do and what to report.")
-        role = chosen("subagent", args.agent, self._shelf.look()) if args.agent else _GENERAL
+        role = chosen("subagent", args.agent, self._definitions.look()) if args.agent else _GENERAL
         if args.agent:
-            self._shelf.mention_ignored(role.name, self._agent.emit)
+            self._definitions.mention_ignored(role.name, self._host.emit)
         role = replace(role, read_only=role.read_only or args.read_only)
-        child = Child(self._agent, role, self._label(role), args.fork, context)
+        delegation = Delegation(self._host, role, self._label(role), args.fork, context)
         try:
             async with self._places:
-                await self._let_one_go_first(child)
-                return await child.work(args.task)
+                await self._let_one_go_first(delegation)
+                return await delegation.work(args.task)
         finally:
-            await child.close()
+            await delegation.close()
 
-    async def _let_one_go_first(self, child: Child) -> None:
+    async def _let_one_go_first(self, delegation: Delegation) -> None:
         """A provider can read a prefix only once a response to it has begun. Until then each request would write it."""
         self._warming = {prefix: begun for prefix, begun in self._warming.items() if not begun.is_set()}
-        first = self._warming.setdefault(child.prefix, child.begun)
-        if first is not child.begun:
+        first = self._warming.setdefault(delegation.prefix, delegation.begun)
+        if first is not delegation.begun:
             await first.wait()
 
     def _label(self, role: Role) -> str:
-        taken = self._labels | {exchange.agent for exchange in self._agent.session.exchanges}
+        taken = self._labels | {exchange.agent for exchange in self._host.session.exchanges}
         label = next(label for number in count(1) if (label := f"{role.name}-{number}") not in taken)
         self._labels.add(label)
         return label

@@ -4,6 +4,6 @@ from keepwarm.library.blocking import Blocking
 from keepwarm.library.functions import Tool
 from keepwarm.library.session import Session
 from keepwarm.library.system import SystemPrompt
-from keepwarm.tools.base import Answer, Question
+from keepwarm.tools.question import Answer, Question
 
 __all__ = ["Answer", "Blocking", "Question", "Session", "SystemPrompt", "Tool"]

@@ -4,21 +4,18 @@ import asyncio
 import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import msgspec
 from msgspec import Struct
 
-from keepwarm.agent.options import Extension
+from keepwarm.agent.extension import Extension, Host
 from keepwarm.errors import ConfigError, ToolError
 from keepwarm.permissions.policy import Access
 from keepwarm.prompt.entries import Json, Note
 from keepwarm.prompt.head import ToolSpec
 from keepwarm.tools import base
 from keepwarm.tools.toolbox import CallTool, FindTools
-
-if TYPE_CHECKING:
-    from keepwarm.agent.agent import Agent
 
 _TOPIC = "function "
 
@@ -63,9 +60,9 @@ class Function(base.Tool[Json]):
         except msgspec.ValidationError:
             return super().parse(given)  # It takes a null for an argument left out, and otherwise explains the fault.
 
-    def access(self, args: Json, place: base.Workplace) -> Access:
+    def access(self, args: Json, workspace: base.Workspace) -> Access:
         """Whoever registers a function means it to run, as long as the mode allows changes."""
-        judged = self._given.ask or (self.writes and place.policy.mode in ("plan", "readonly"))
+        judged = self._given.ask or (self.writes and workspace.policy.mode in ("plan", "readonly"))
         return Access("tool" if judged else "free", self.name, "", read_only=self._given.read_only)
 
     async def run(self, args: Json, context: base.Context) -> str:
@@ -83,18 +80,22 @@ class Functions(Extension):
 
     def __init__(self, given: Iterable[Tool | Callable[..., Any]]) -> None:
         self._functions: dict[str, Function] = {}
-        for function in map(Function, given):
-            self._keep(function, self._functions).declared = True
+        for one in given:
+            self.add(one, self._functions.__contains__).declared = True
 
     def tools(self) -> Iterable[Function]:
         return self._functions.values()
 
-    def add(self, given: Tool | Callable[..., Any], agent: "Agent") -> None:
-        function = self._keep(Function(given), agent.toolbox.tools)
-        agent.toolbox.tools[function.name] = function
+    def add(self, given: Tool | Callable[..., Any], taken: Callable[[str], bool]) -> Function:
+        """Keep one more function. `taken` says whether the session has a tool of a name."""
+        function = Function(given)
+        if taken(function.name):
+            raise ConfigError(f"There is a tool {function.name} already. Rename it with Tool(function, name=...).")
+        self._functions[function.name] = function
+        return function
 
-    async def start(self, agent: "Agent") -> None:
-        self._history = agent.history
+    async def start(self, host: Host) -> None:
+        self._history = host.history
 
     def facts(self) -> Iterator[Note]:
         declared = self._history.head.tools
@@ -102,16 +103,10 @@ class Functions(Extension):
             function.declared = function.spec in declared
             told = f"{name}: {function.description}\n{msgspec.json.encode(function.spec.parameters).decode()}"
             way = "Call this tool directly" if function.declared else "You have this tool, through call_tool"
-            yield Note(f"{way}:\n{told}", _TOPIC + name, told * (not function.declared))
+            yield Note(f"{way}:\n{told}", _TOPIC + name, "" if function.declared else told)
         for topic in self._history.topics():
             if topic.startswith(_TOPIC) and (name := topic.removeprefix(_TOPIC)) not in self._functions:
                 yield Note(f"The tool {name} is gone.", topic, "")
-
-    def _keep(self, function: Function, taken: Iterable[str]) -> Function:
-        if function.name in taken:
-            raise ConfigError(f"There is a tool {function.name} already. Rename it with Tool(function, name=...).")
-        self._functions[function.name] = function
-        return function
 
 
 async def called(function: Callable[..., Any], /, *args: object, **named: object) -> Any:

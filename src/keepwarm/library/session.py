@@ -17,7 +17,7 @@ from keepwarm.library.functions import Functions, Tool, called
 from keepwarm.library.system import Revisions, SystemPrompt
 from keepwarm.permissions.policy import Mode
 from keepwarm.prompt.entries import Image
-from keepwarm.tools.base import Answer, Question
+from keepwarm.tools.question import Answer, Question
 from keepwarm.workspace.images import check_image
 
 Approve = Callable[[Question], bool | Answer | Awaitable[bool | Answer]]
@@ -60,7 +60,7 @@ class Session:
         )
         given = dict(os.environ if env is None else env)
         self._agent = open_agent(Path(root), given, dict(settings or {}), options, resume=resume, trust=trust)
-        self._agent.listeners.append(self._heard)
+        self._agent.listen(self._heard)
         self._listener: Emit | None = None
         self._unheard: list[Event] = []  # from between turns
         self._one_at_a_time = asyncio.Lock()
@@ -75,17 +75,17 @@ class Session:
     @property
     def mode(self) -> Mode:
         """What runs without asking. It can be set at any time."""
-        return self._agent.place.policy.mode
+        return self._agent.mode
 
     @mode.setter
     def mode(self, mode: Mode) -> None:
         if mode not in get_args(Mode):
             raise ConfigError(f"There is no mode {mode!r}. Use one of: {', '.join(get_args(Mode))}.")
-        self._agent.controls.set_mode(mode)
+        self._agent.set_mode(mode)
 
     def add_tool(self, tool: Tool | Callable[..., Any]) -> None:
         """Give the model one more tool from its next request on. The cache is kept."""
-        self._functions.add(tool, self._agent)
+        self._agent.add_tool(self._functions.add(tool, self._agent.has_tool))
 
     async def send(self, text: str, images: Iterable[bytes] = ()) -> TurnEnded:
         """Run one turn to its end. Raises KeepwarmError if it fails; the session can go on even then."""

@@ -1,16 +1,12 @@
 """A program's own system prompt."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from keepwarm.agent.options import Extension
+from keepwarm.agent.extension import Extension, Host
 from keepwarm.prompt.admit import clean
 from keepwarm.prompt.entries import Note
-
-if TYPE_CHECKING:
-    from keepwarm.agent.agent import Agent
 
 
 class SystemPrompt(Struct, frozen=True):
@@ -28,8 +24,8 @@ class Revisions(Extension):
     def __init__(self, prompt: SystemPrompt) -> None:
         self._prompt = prompt
 
-    async def start(self, agent: "Agent") -> None:
-        self._history = agent.history
+    async def start(self, host: Host) -> None:
+        self._history = host.history
 
     def facts(self) -> Iterator[Note]:
         history, static, session = self._history, self._prompt.static, self._prompt.session
@@ -40,4 +36,6 @@ class Revisions(Extension):
 
 
 def _note(part: str, text: str, in_head: bool) -> Note:
-    return Note(f"This takes the place of the system prompt's {part}:\n{text}", f"system {part}", text * (not in_head))
+    return Note(
+        f"This takes the place of the system prompt's {part}:\n{text}", f"system {part}", "" if in_head else text
+    )

@@ -148,6 +148,11 @@ class Result(Node, frozen=True, tag="result"):
     needs: tuple[int, ...] = ()  # the results whose text it points at
     quotes_user: bool = False  # and so is never folded
     folded: bool = False  # its text, or its call's arguments, gave way to a stub
+    for_user: str | None = None  # what the user saw, where that was not the text
+
+    @property
+    def as_shown(self) -> str:
+        return self.text if self.for_user is None else self.for_user
 
     @cached_property
     def tokens(self) -> int:

@@ -12,7 +12,6 @@ import msgspec
 from msgspec.structs import replace
 
 from keepwarm.prompt import restate
-from keepwarm.prompt.cost import Price
 from keepwarm.prompt.entries import Call, Entry, Reply, Result, Value
 from keepwarm.prompt.history import History, Rewrite
 from keepwarm.prompt.tokens import estimate
@@ -44,10 +43,6 @@ class Fold(Value, frozen=True):
     saved: int  # tokens that leave the context
     rewritten: int  # tokens that stay, but are paid for again
     rent: int  # tokens read so far that a fold would have saved
-
-    def pays(self, price: Price, long: bool) -> bool:
-        """Waiting until the rent has reached the price costs at most twice the best that foresight could do."""
-        return self.rent > 0 and self.rent * price.reading >= self.rewritten * (price.writing(long) - price.reading)
 
 
 def plan(history: History, rails: Rails, scale: float = 1, *, bound: bool = False) -> Fold | None:

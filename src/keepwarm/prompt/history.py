@@ -13,7 +13,7 @@ from typing import Literal, TypeVar
 from msgspec.structs import replace
 
 from keepwarm.prompt import admit
-from keepwarm.prompt.entries import Call, Entry, Image, Node, Note, Part, Reply, Result, User
+from keepwarm.prompt.entries import Call, Entry, Image, Json, Node, Note, Part, Reply, Result, User
 from keepwarm.prompt.head import Head, Replay, Setup
 
 Cause = Literal["fold", "compact", "rewind", "retract", "reconfigure", "rebuild"]
@@ -193,6 +193,11 @@ class History:
     def clean(self, text: str) -> str:
         """Text as it would enter: valid Unicode, and no secret."""
         cleaned: str = admit.clean(text, self.secrets)
+        return cleaned
+
+    def clean_json(self, value: Json) -> Json:
+        """The same, for every string in a value."""
+        cleaned: Json = admit.clean(value, self.secrets)
         return cleaned
 
     def _add(self, change: _C) -> _C:

@@ -1,4 +1,4 @@
-"""Where cache markers go: a pure function of the history."""
+"""Where cache markers go, and what they keep alive: pure functions of the history."""
 
 from collections.abc import Sequence
 
@@ -19,24 +19,49 @@ def place(history: History) -> Marks:
     if style in ("none", "one"):
         return Marks(static=style == "one")
     last_reply = next((i for i in reversed(range(len(entries))) if isinstance(entries[i], Reply)), 0)
-    newest, previous = _last_markable(entries), _last_markable(entries[:last_reply])
+    newest = _last_markable(entries)
+    previous = _last_markable(entries[:last_reply])  # where the previous request ended
     # An image is never marked, and it can follow the previous marker: count from that marker.
     start = next((i for i in reversed(range(last_reply)) if entries[i].id == previous), 0)
     out_of_reach = sum(map(_blocks, entries[start:])) > LOOK_BACK
     if style == "two":
         earlier = previous if out_of_reach else 0
     else:
-        # Only a marked entry stays alive. Once there has been a fold, the spare marker keeps the folded part cached,
-        # so that the next fold rewrites only what follows it.
-        just_folded = history.cached_anchor != history.anchor
-        earlier = history.cached_anchor or history.anchor
-        earlier = previous if not earlier or (out_of_reach and not just_folded) else earlier
-    return Marks(True, style == "four" and bool(history.head.session), frozenset({earlier, newest} - {0}))
+        earlier = _spare_marker(history, previous, out_of_reach)
+    session = style == "four" and bool(history.head.session)
+    return Marks(static=True, session=session, entries=frozenset({earlier, newest} - {0}))
+
+
+def surviving(history: History, index: int) -> int:
+    """Estimated tokens that the cache still has when the entry at `index` is the first to differ. -1 is the head."""
+    if index < 0:
+        return 0
+    before = history.entries[:index]
+    match history.setup.markers:
+        case "none":
+            return history.head.tokens + sum(entry.tokens for entry in before)
+        case "four":
+            anchor = next((i + 1 for i, entry in enumerate(before) if entry.id == history.cached_anchor), 0)
+            return history.head.tokens + sum(entry.tokens for entry in before[:anchor])
+        case _:
+            return history.head.shared_tokens
+
+
+def _spare_marker(history: History, previous: int, out_of_reach: bool) -> int:
+    """Only a marked entry stays alive. After a fold this one keeps the folded part, so the next rewrites less."""
+    anchor = history.cached_anchor or history.anchor
+    just_folded = history.cached_anchor != history.anchor
+    if not anchor or (out_of_reach and not just_folded):
+        return previous
+    return anchor
 
 
 def _last_markable(entries: Sequence[Entry]) -> int:
-    markable = (e.id for e in reversed(entries) if not (isinstance(e, Reply) or (isinstance(e, Note) and e.native)))
-    return next(markable, 0)
+    for entry in reversed(entries):
+        is_native = isinstance(entry, Note) and entry.native
+        if not isinstance(entry, Reply) and not is_native:
+            return entry.id
+    return 0
 
 
 def _blocks(entry: Entry) -> int:

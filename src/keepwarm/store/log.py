@@ -59,6 +59,13 @@ class Log:
     def append(self, *records: Record) -> None:
         self._write(b"".join([_encode(record) + b"\n" for record in records]))
 
+    def sync(self) -> None:
+        """Wait until all that was appended is on the disk itself."""
+        try:
+            os.fsync(self._file)
+        except OSError as error:
+            raise self._unwritable(error) from None
+
     def close(self) -> None:
         os.close(self._file)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from keepwarm.posix import sync_folder
 from keepwarm.private import replace_file
 from keepwarm.prompt.entries import Reply, User
 from keepwarm.prompt.history import History, PrefixError, Rewrite
@@ -28,6 +29,7 @@ class Session:
         self.choice: Choice | None = None
         self.torn = 0  # bytes of an unfinished last record
         self._log = log
+        self._name_synced = log is not None
         self._records: list[Record] = [header]
         try:
             for record in records:
@@ -119,6 +121,15 @@ class Session:
                 log.close()
                 raise
             self._log = log
+
+    def sync(self) -> None:
+        """Make all that has been recorded outlast a power cut."""
+        if self._log is None:
+            return
+        self._log.sync()
+        if not self._name_synced:
+            sync_folder(self.path.parent)  # or the file could be lost with its name
+            self._name_synced = True
 
     def close(self) -> None:
         if self._log:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Generic, Literal, Protocol, TypeVar, get_args, get_origin
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access, Mode, Policy
@@ -12,6 +12,7 @@ from keepwarm.prompt.entries import Image, Json, Seen
 from keepwarm.prompt.head import ToolSpec
 from keepwarm.store.checkpoints import Checkpoints
 from keepwarm.store.session import Session
+from keepwarm.tools.question import Answer, Change
 from keepwarm.workspace.process import Jobs
 
 LONGEST_RESULT = 64_000
@@ -32,35 +33,12 @@ class Output(Struct, frozen=True):
     spill: str = ""  # for a tool that has cut its own output: the file with all of it,
     omitted: int = 0  # how much is missing after `text`,
     tail: str = ""  # and what follows that
-    change: "Change | None" = None  # for the user's eyes
+    change: Change | None = None  # for the user's eyes
+    advice: str = ""  # follows the text, for the model alone
+    for_user: str | None = None  # shown in place of the text, where all of that is written for the model
 
 
-class Change(Struct, frozen=True):
-    path: Path
-    before: str | None
-    after: str
-
-
-class Question(Struct, frozen=True):
-    """Something that only the user can settle."""
-
-    kind: Literal["call", "plan"]
-    call: str  # the id of the model's call
-    tool: str
-    arguments: Json
-    reason: str = ""
-    rules: tuple[str, ...] = ()  # what "always" would save
-    change: Change | None = None
-
-
-class Answer(Struct, frozen=True):
-    allow: bool
-    always: bool = False  # for a plan: go on in accept-edits
-    feedback: str = ""  # for the model
-    stop: bool = False  # with a refusal: end the turn, rather than let the model go on
-
-
-class Workplace(Struct):
+class Workspace(Struct):
     """What the calls of one session share."""
 
     root: Path
@@ -73,6 +51,7 @@ class Workplace(Struct):
     checkpoints: Checkpoints
     jobs: Jobs
     checkpoint: int = 0  # the entry to file changes under, where that is in a parent session
+    entered: set[Path] = field(default_factory=set)  # the folders that calls have touched
     limit: int = LONGEST_RESULT  # characters in one result; less in a small window
     vision: bool = True
 
@@ -85,7 +64,7 @@ class Workplace(Struct):
 class Context(Protocol):
     """One running call."""
 
-    place: Workplace
+    workspace: Workspace
     id: str
     sandboxed: bool
     nested: bool  # its result goes to a script, and not to the model
@@ -96,10 +75,13 @@ class Context(Protocol):
     def progress(self, text: str) -> None: ...
 
     async def permit(self, access: Access) -> None:
-        """Raise ToolError unless this further access is allowed."""
+        """Raise Refusal unless this further access is allowed."""
 
-    async def ask(self, kind: Literal["call", "plan"], reason: str) -> Answer | None:
-        """None if there is nobody to ask."""
+    async def propose(self, plan: str) -> Answer | None:
+        """Put a plan to the user. None if there is nobody to ask."""
+
+    async def is_concurrent(self, name: str, arguments: Json) -> bool:
+        """Whether a script's call may run beside others."""
 
     async def invoke(self, name: str, arguments: Json) -> Output:
         """Run another tool for a script, under the same permissions."""
@@ -140,10 +122,10 @@ class Tool(Generic[A]):
             schema = msgspec.json.encode(self.spec.parameters).decode()
             raise ToolError(f"Not run: {error}. Call {self.name} again with arguments that fit {schema}") from None
 
-    def access(self, args: A, place: Workplace) -> Access:
+    def access(self, args: A, workspace: Workspace) -> Access:
         return Access("tool", self.name, "")
 
-    def preview(self, args: A, place: Workplace) -> Change | None:
+    def preview(self, args: A, workspace: Workspace) -> Change | None:
         """The change to show the user who is asked."""
         return None
 
@@ -156,7 +138,7 @@ class FreeTool(Tool[A]):
 
     reversible = True
 
-    def access(self, args: A, place: Workplace) -> Access:
+    def access(self, args: A, workspace: Workspace) -> Access:
         return Access("free", self.name, "")
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from keepwarm.errors import ToolError
 from keepwarm.prompt.admit import WITHHELD, rearm
-from keepwarm.tools.base import Change, Workplace
+from keepwarm.tools.base import Workspace
+from keepwarm.tools.question import Change
 from keepwarm.workspace import files
 from keepwarm.workspace.text import TextFile
 
@@ -27,8 +28,9 @@ def change(path: Path, before: TextFile | None, after: TextFile) -> Change:
     return Change(path, before.text if before else None, after.text)
 
 
-def commit(place: Workplace, path: Path, before: TextFile | None, after: TextFile) -> None:
+def commit(workspace: Workspace, path: Path, before: TextFile | None, after: TextFile) -> None:
     """Save a file so that a rewind can undo it."""
-    at = place.checkpoint or place.session.history.leaf
-    place.checkpoints.record(at, Path(os.path.realpath(path)), before.data if before else None, after.data)
-    files.save(path, after.data, place.session.folder / "backups")
+    at = workspace.checkpoint or workspace.session.history.leaf
+    workspace.checkpoints.record(at, Path(os.path.realpath(path)), before.data if before else None, after.data)
+    workspace.session.sync()  # so that no power cut leaves a change of which the session knows nothing
+    files.save(path, after.data, workspace.session.folder / "backups")

@@ -6,7 +6,8 @@ from keepwarm.permissions.policy import Access
 from keepwarm.prompt import ledger
 from keepwarm.prompt.entries import Seen, Splice
 from keepwarm.tools import changing
-from keepwarm.tools.base import Arguments, Change, Context, Output, Tool, Workplace
+from keepwarm.tools.base import Arguments, Context, Output, Tool, Workspace
+from keepwarm.tools.question import Change
 from keepwarm.workspace import edits, files, text
 
 _MOST_LISTED = 20  # past this the result gives only a count, and the model no longer holds the file
@@ -29,20 +30,23 @@ class Edit(Tool[_Edit]):
     arguments = _Edit
     declared = writes = reversible = True
 
-    def access(self, args: _Edit, place: Workplace) -> Access:
-        return Access("edit", self.name, str(place.path(args.path)))
+    def access(self, args: _Edit, workspace: Workspace) -> Access:
+        return Access("edit", self.name, str(workspace.path(args.path)))
 
-    def preview(self, args: _Edit, place: Workplace) -> Change:
-        before, edited = _edited(args, place)
-        return changing.change(place.path(args.path), before, edited.after)
+    def preview(self, args: _Edit, workspace: Workspace) -> Change:
+        before, edited = _edited(args, workspace)
+        return changing.change(workspace.path(args.path), before, edited.after)
 
     async def run(self, args: _Edit, context: Context) -> Output:
-        path = context.place.path(args.path)
+        path = context.workspace.path(args.path)
         async with files.alone(path):
-            before, edited = _edited(args, context.place)
-            changing.commit(context.place, path, before, edited.after)
+            before, edited = _edited(args, context.workspace)
+            changing.commit(context.workspace, path, before, edited.after)
         # Line numbers of a state that the model never saw would mislead it about the lines that it holds.
-        stale = ledger.last_known(context.place.session.history, os.path.realpath(path)) not in (None, before.digest)
+        stale = ledger.last_known(context.workspace.session.history, os.path.realpath(path)) not in (
+            None,
+            before.digest,
+        )
         after, listed = edited.after, [] if stale or len(edited.splices) > _MOST_LISTED else edited.splices
         splices = tuple(
             Splice(
@@ -61,8 +65,8 @@ class Edit(Tool[_Edit]):
         return Output(f"Edited {where}", seen=seen, change=changing.change(path, before, after))
 
 
-def _edited(args: _Edit, place: Workplace) -> tuple[text.TextFile, edits.Edited]:
-    file = text.load(place.path(args.path), args.path)
+def _edited(args: _Edit, workspace: Workspace) -> tuple[text.TextFile, edits.Edited]:
+    file = text.load(workspace.path(args.path), args.path)
     old, new = changing.as_on_disk(args.old, file), changing.as_on_disk(args.new, file)
     return file, edits.replace(file, args.path, old, new, args.all)
 

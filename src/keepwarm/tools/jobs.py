@@ -15,7 +15,7 @@ class Jobs(FreeTool[_Jobs]):
     listed = True
 
     async def run(self, args: _Jobs, context: Context) -> str:
-        jobs = context.place.jobs
+        jobs = context.workspace.jobs
         if args.id is None:
             return jobs.describe()
         if args.stop:

@@ -15,14 +15,17 @@ class ProposePlan(FreeTool[_Plan]):
     description = "{plan} In plan mode, put your plan to the user, in Markdown."
     arguments = _Plan
 
-    async def run(self, args: _Plan, context: Context) -> Output | str:
-        if context.place.policy.mode != "plan":
+    async def run(self, args: _Plan, context: Context) -> Output:
+        if context.workspace.policy.mode != "plan":
             raise ToolError("Plan mode is off, so there is nothing to approve. Go ahead with the work.")
-        answer = await context.ask("plan", args.plan)
+        answer = await context.propose(args.plan)
         if answer is None:
-            return "Nobody is there to accept it, so plan mode stays on. Give the plan as your answer, and stop."
+            text = "Nobody is there to accept it, so plan mode stays on. Give the plan as your answer, and stop."
+            return Output(text, for_user="Nobody is there to accept the plan.")
         if not answer.allow:
-            return f"Not accepted; plan mode stays on. The user says: {answer.feedback or 'stop here and wait for me.'}"
+            said = answer.feedback or "stop here and wait for me."
+            text = f"Not accepted; plan mode stays on. The user says: {said}"
+            return Output(text, for_user=f"Not accepted. {answer.feedback}".strip())
         context.set_mode("accept-edits" if answer.always else "ask")
         amendment = f" They add: {answer.feedback}" if answer.feedback else ""
-        return Output(f"The user accepted the plan. Carry it out.{amendment}", lasting="plan")
+        return Output(f"The user accepted the plan. Carry it out.{amendment}", lasting="plan", for_user="Accepted.")

@@ -13,7 +13,7 @@ from keepwarm.prompt import ledger
 from keepwarm.prompt.entries import Image, Reply, Result, Seen
 from keepwarm.prompt.excerpt import ELSEWHERE, Excerpt, excerpt
 from keepwarm.prompt.history import History
-from keepwarm.tools.base import Arguments, Context, Output, Tool, Workplace
+from keepwarm.tools.base import Arguments, Context, Output, Tool, Workspace
 from keepwarm.workspace import images, text
 
 LONGEST_LINE = 4_000
@@ -35,13 +35,13 @@ class Read(Tool[_Read]):
     arguments = _Read
     declared = concurrent = reversible = True
 
-    def access(self, args: _Read, place: Workplace) -> Access:
-        return Access("read", self.name, str(place.path(args.path)))
+    def access(self, args: _Read, workspace: Workspace) -> Access:
+        return Access("read", self.name, str(workspace.path(args.path)))
 
     async def run(self, args: _Read, context: Context) -> Output | str:
-        place, path, start = context.place, context.place.path(args.path), max(args.start, 1)
+        workspace, path, start = context.workspace, context.workspace.path(args.path), max(args.start, 1)
         if images.looks_like_image(path):
-            if not place.vision:
+            if not workspace.vision:
                 raise ToolError(f"{args.path} is an image, and this model takes only text. Ask the user about it.")
             return Output(f"[image {args.path}]", (Image(*images.load_image(path, args.path)),))
         if args.end is not None and args.end < start:
@@ -50,24 +50,24 @@ class Read(Tool[_Read]):
             large = os.path.isfile(path) and os.path.getsize(path) > _SLOW
             file = await asyncio.to_thread(text.load, path, args.path) if large else text.load(path, args.path)
         except text.TooLarge:
-            return await asyncio.to_thread(_window, path, args, start, place.limit)
+            return await asyncio.to_thread(_window, path, args, start, workspace.limit)
         if start > max(len(file.lines), 1):
             raise ToolError(f"{args.path} has only {len(file.lines):,} lines. Ask for an earlier range.")
         if context.nested:
             return "\n".join(file.lines[start - 1 : args.end])
         await context.earlier()
-        return _told(place, os.path.realpath(path), file, args, start)
+        return _told(workspace, os.path.realpath(path), file, args, start)
 
 
-def _told(place: Workplace, path: str, file: text.TextFile, args: _Read, start: int) -> Output:
-    history, end = place.session.history, min(args.end or len(file.lines), len(file.lines))
+def _told(workspace: Workspace, path: str, file: text.TextFile, args: _Read, start: int) -> Output:
+    history, end = workspace.session.history, min(args.end or len(file.lines), len(file.lines))
     stale = ledger.last_known(history, path) not in (None, file.digest)
     # A model whose write was refused is about to replace the whole file, so every change matters to it.
     refused = any(result.error and history.call_of(result).name == "write" for result in _last_step(history))
-    elsewhere = place.limit if refused else ELSEWHERE
+    elsewhere = workspace.limit if refused else ELSEWHERE
 
     def page(known: ledger.View) -> Excerpt:
-        return excerpt(known, file.lines, file.digest, start, end, place.limit, _clipped, stale, elsewhere)
+        return excerpt(known, file.lines, file.digest, start, end, workspace.limit, _clipped, stale, elsewhere)
 
     nothing, known = ledger.View("", []), ledger.view(history, path)
     told = page(nothing if known.digest == file.digest and _insists(history, path, args) else known)

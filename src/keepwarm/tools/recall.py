@@ -30,19 +30,19 @@ class Recall(FreeTool[_Recall]):
     declared = concurrent = True
 
     async def run(self, args: _Recall, context: Context) -> Output:
-        session, parts = context.place.session, _REF.fullmatch(str(args.ref).strip())
+        session, parts = context.workspace.session, _REF.fullmatch(str(args.ref).strip())
         entry = session.history.node(int(parts[1])) if parts else None
         if not parts or not (parts[2] or isinstance(entry, User | Result)):
             raise ToolError(f"There is no reference {args.ref!r}. Give what stands in a stub's brackets after recall.")
         offset, ref = int(parts[3] or 0), parts[1] + (f"-{parts[2]}" if parts[2] else "")
         if parts[2] or not isinstance(entry, User | Result):
             listing = "\n".join(_listed(session.history, int(parts[1]), int(parts[2])))
-            return Output(_page(io.BytesIO(listing.encode()), ref, offset, context.place.limit))
-        history, place = session.history, context.place
+            return Output(_page(io.BytesIO(listing.encode()), ref, offset, context.workspace.limit))
+        history, workspace = session.history, context.workspace
         call = _spelled(history.call_of(entry)) if isinstance(entry, Result) and _was_stubbed(history, entry) else ""
         with _opened(session, entry) as source:
-            page = _page(source, ref, offset, place.limit, call.encode())
-        return Output(page, entry.images if place.vision and not offset else ())
+            page = _page(source, ref, offset, workspace.limit, call.encode())
+        return Output(page, entry.images if workspace.vision and not offset else ())
 
 
 def _opened(session: Session, entry: User | Result) -> BinaryIO:

@@ -1,7 +1,7 @@
 """Finding text and files."""
 
 from keepwarm.permissions.policy import Access
-from keepwarm.tools.base import Arguments, Context, Tool, Workplace
+from keepwarm.tools.base import Arguments, Context, Tool, Workspace
 
 
 class _Search(Arguments, frozen=True):
@@ -16,19 +16,19 @@ class Search(Tool[_Search]):
     arguments = _Search
     declared = concurrent = reversible = True
 
-    def access(self, args: _Search, place: Workplace) -> Access:
-        return Access("read", self.name, str(place.path(args.path or ".")))
+    def access(self, args: _Search, workspace: Workspace) -> Access:
+        return Access("read", self.name, str(workspace.path(args.path or ".")))
 
     async def run(self, args: _Search, context: Context) -> str:
         from keepwarm.workspace.search import search
 
-        place, where = context.place, context.place.path(args.path or ".")
+        workspace, where = context.workspace, context.workspace.path(args.path or ".")
         # A file that was named has just been judged; only those met on the way need hiding.
         return await search(
-            place.root,
+            workspace.root,
             where,
             args.pattern or None,
             args.glob or None,
-            place.env,
-            lambda path: path != where and place.policy.hides(path),
+            workspace.env,
+            lambda path: path != where and workspace.policy.hides(path),
         )

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access
-from keepwarm.tools.base import Arguments, Context, Output, Tool, Workplace
+from keepwarm.tools.base import Arguments, Context, Output, Tool, Workspace
 from keepwarm.workspace import process
 
 LONGEST_TIMEOUT = 6 * 3600
@@ -29,26 +29,28 @@ class Shell(Tool[_Shell]):
     arguments = _Shell
     declared = True
 
-    def access(self, args: _Shell, place: Workplace) -> Access:
-        if not place.cwd.is_dir():
-            gone, place.cwd = place.cwd, place.root
-            raise ToolError(f"Not run: the working directory {gone} is gone. The next command runs in {place.root}.")
-        return Access("shell", self.name, args.command, str(place.cwd), unsandboxed=args.unsandboxed)
+    def access(self, args: _Shell, workspace: Workspace) -> Access:
+        if not workspace.cwd.is_dir():
+            gone, workspace.cwd = workspace.cwd, workspace.root
+            raise ToolError(
+                f"Not run: the working directory {gone} is gone. The next command runs in {workspace.root}."
+            )
+        return Access("shell", self.name, args.command, str(workspace.cwd), unsandboxed=args.unsandboxed)
 
     async def run(self, args: _Shell, context: Context) -> Output | str:
-        place, session = context.place, context.place.session
+        workspace, session = context.workspace, context.workspace.session
         spill, secrets = session.new_spill(), session.history.secrets
         timeout = min(args.timeout, LONGEST_TIMEOUT) if args.timeout > 0 else LONGEST_TIMEOUT
         with _confined(context, lasting=args.background) as wrap:
             if args.background:
-                job = await place.jobs.start(
-                    args.command, cwd=place.cwd, env=place.env, spill=spill, wrap=wrap, secrets=secrets
+                job = await workspace.jobs.start(
+                    args.command, cwd=workspace.cwd, env=workspace.env, spill=spill, wrap=wrap, secrets=secrets
                 )
                 return f'Started job {job}; a note says when it ends. For its output: call_tool(jobs, {{"id":{job}}})'
             ended = await process.run(
                 args.command,
-                cwd=place.cwd,
-                env=place.env,
+                cwd=workspace.cwd,
+                env=workspace.env,
                 timeout=timeout,
                 spill=spill,
                 wrap=wrap,
@@ -56,7 +58,7 @@ class Shell(Tool[_Shell]):
                 secrets=secrets,
             )
         if ended.cwd.is_dir():
-            place.cwd = ended.cwd
+            workspace.cwd = ended.cwd
         last = (ended.tail if ended.omitted else ended.head).removesuffix("\n")
         last = "\n".join(filter(None, [last, _ending(ended, timeout, context.sandboxed)]))
         if ended.omitted:
@@ -72,12 +74,14 @@ def _confined(context: Context, lasting: bool) -> Iterator[list[str]]:
         return
     from keepwarm.workspace import sandbox
 
-    place = context.place
+    workspace = context.workspace
     try:
-        yield sandbox.wrap(place.root, place.cwd, place.session.folder / "scratch", place.private, place.home)
+        yield sandbox.wrap(
+            workspace.root, workspace.cwd, workspace.session.folder / "scratch", workspace.private, workspace.home
+        )
     finally:
         if not lasting:
-            sandbox.release(place.root)
+            sandbox.release(workspace.root)
 
 
 def _ending(ended: process.Finished, timeout: float, sandboxed: bool) -> str:

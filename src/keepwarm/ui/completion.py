@@ -19,7 +19,7 @@ _FRESH = 5  # seconds for which a listing is used again
 
 
 class Completions(Completer):
-    def __init__(self, root: Path, commands: Callable[[], dict[str, str]]) -> None:
+    def __init__(self, root: Callable[[], Path], commands: Callable[[], dict[str, str]]) -> None:
         self._root, self._commands = root, commands
         self._files: list[str] = []
         self._listed_at: float | None = None
@@ -39,8 +39,9 @@ class Completions(Completer):
         if self._listed_at is None or time.monotonic() - self._listed_at > _FRESH:
             from keepwarm.workspace.tree import walk
 
-            skipped = len(os.path.join(self._root, ""))
-            paths = islice(walk(self._root, self._root), _MOST_FILES)
+            root = self._root()
+            skipped = len(os.path.join(root, ""))
+            paths = islice(walk(root, root), _MOST_FILES)
             self._files = [name for path in paths if (name := path[skipped:]).isprintable()]
             self._listed_at = time.monotonic()
         in_order = re.compile("".join(f"[^{letter}]*{letter}" for letter in map(re.escape, wanted)))

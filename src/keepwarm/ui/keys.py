@@ -2,7 +2,6 @@
 
 import time
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
@@ -11,14 +10,13 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.search import stop_search
 
-from keepwarm.ui.commands.model import cycle_mode
+from keepwarm.ui.chat import Chat
+from keepwarm.ui.commands.model import following_mode
 from keepwarm.ui.device import ESC
+from keepwarm.ui.dispatch import Dispatcher
 from keepwarm.ui.editor import edit_text
-from keepwarm.ui.menu import Entry, Menu
+from keepwarm.ui.menu import Menu, TextField
 from keepwarm.ui.screen import Screen
-
-if TYPE_CHECKING:
-    from keepwarm.ui.chat import Chat
 
 _TWICE = 2  # seconds within which a second press counts
 _SHIFT_ENTER = "\x1b[27;2;13~"
@@ -55,7 +53,7 @@ def dialog_keys(screen: Screen) -> KeyBindings:
 
     @keys.add("enter", filter=answerable & ~is_searching)
     def answer(event: KeyPressEvent) -> None:
-        if isinstance(screen.dialog, Entry):
+        if isinstance(screen.dialog, TextField):
             screen.dialog.answer.set_result(screen.typed.strip())
         elif screen.dialog and (current := screen.dialog.current(screen.typed)) is not None:
             screen.dialog.answer.set_result(current)
@@ -79,10 +77,12 @@ def dialog_keys(screen: Screen) -> KeyBindings:
     return keys
 
 
-def chat_keys(chat: "Chat") -> KeyBindings:
+def chat_keys(chat: Chat, dispatcher: Dispatcher, leaving: Twice) -> KeyBindings:
     keys, screen, draft, rewinding = KeyBindings(), chat.screen, chat.screen.draft, Twice()
     drafting = Condition(lambda: not screen.in_field) & ~is_searching
-    empty, no_dialog = Condition(lambda: not draft.text), Condition(lambda: screen.dialog is None)
+    empty = Condition(lambda: not draft.text)
+    no_dialog = Condition(lambda: screen.dialog is None)
+    is_open = Condition(lambda: chat.is_open)
 
     @keys.add("enter", filter=drafting)
     def send(event: KeyPressEvent) -> None:
@@ -100,7 +100,7 @@ def chat_keys(chat: "Chat") -> KeyBindings:
             typed = draft.text.strip()
             draft.reset(append_to_history=bool(typed))
             if typed:
-                chat.submit(typed)
+                dispatcher.submit(typed)
 
     @keys.add("c-j", filter=drafting)
     @keys.add("escape", "enter", filter=drafting)
@@ -115,10 +115,10 @@ def chat_keys(chat: "Chat") -> KeyBindings:
     def escape(event: KeyPressEvent) -> None:
         if draft.complete_state:
             draft.cancel_completion()
-        elif chat.busy:
-            chat.interrupt()
+        elif dispatcher.busy:
+            dispatcher.interrupt()
         elif not draft.text and rewinding.press():
-            chat.submit("/rewind")
+            dispatcher.submit("/rewind")
 
     @keys.add(ESC, filter=is_searching)
     def end_search(event: KeyPressEvent) -> None:
@@ -127,20 +127,20 @@ def chat_keys(chat: "Chat") -> KeyBindings:
     @keys.add("c-c", filter=drafting)
     @keys.add("<sigint>", filter=drafting)
     def stop(event: KeyPressEvent) -> None:
-        if draft.text and not chat.busy:
+        if draft.text and not dispatcher.busy:
             draft.reset(append_to_history=True)
-        elif chat.leaving.press():
+        elif leaving.press():
             chat.quit()
         else:
-            chat.interrupt()
+            dispatcher.interrupt()
 
     @keys.add("c-d", filter=drafting & empty)
     def leave(event: KeyPressEvent) -> None:
         chat.quit()
 
-    @keys.add("tab", filter=drafting & empty & Condition(lambda: bool(chat.suggestion)))
+    @keys.add("tab", filter=drafting & empty & Condition(lambda: bool(dispatcher.suggestion)))
     def take_suggestion(event: KeyPressEvent) -> None:
-        draft.insert_text(chat.suggestion)
+        draft.insert_text(dispatcher.suggestion)
 
     @keys.add("tab", filter=drafting & ~empty & ~has_completions)
     def complete_at_once(event: KeyPressEvent) -> None:
@@ -148,9 +148,14 @@ def chat_keys(chat: "Chat") -> KeyBindings:
         for completion in islice(draft.completer.get_completions(draft.document, CompleteEvent()), 1):
             draft.apply_completion(completion)
 
-    @keys.add("s-tab", filter=drafting & no_dialog & ~has_completions)
+    @keys.add("s-tab", filter=drafting & no_dialog & is_open & ~has_completions)
     def next_mode(event: KeyPressEvent) -> None:
-        chat.beside(cycle_mode(chat))
+        wanted = following_mode(chat.agent.mode)
+        if chat.agent.mode_adds_tools(wanted):
+            dispatcher.submit(f"/mode {wanted}")  # which shows the price first
+        else:
+            chat.agent.set_mode(wanted)
+            chat.agent.settle()
 
     @keys.add("c-o")
     def expand(event: KeyPressEvent) -> None:
@@ -166,6 +171,6 @@ def chat_keys(chat: "Chat") -> KeyBindings:
         async def edited() -> None:
             draft.document = Document(chat.pastes.collapsed(await edit_text(chat.pastes.expanded(draft.text))))
 
-        chat.beside(edited())
+        dispatcher.beside(edited())
 
     return keys

@@ -12,7 +12,7 @@ from keepwarm.ui.rows import ACCENT, clipped, hanging, plain
 _QUIET = 0.5  # seconds without a key before a question takes an answer
 
 
-class Choice(Struct, frozen=True):
+class MenuItem(Struct, frozen=True):
     label: str
     detail: str = ""
     words: tuple[str, ...] = ()  # typing one selects it, as its number does
@@ -24,7 +24,7 @@ class Menu:
     A picker was asked for, so it takes keys at once, and what is typed narrows it.
     """
 
-    def __init__(self, title: str, choices: Sequence[Choice], *, picker: bool, selected: int = 0) -> None:
+    def __init__(self, title: str, choices: Sequence[MenuItem], *, picker: bool, selected: int = 0) -> None:
         self.title, self.choices, self.picker = title, choices, picker
         self.answer: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
         self._selected = selected
@@ -94,7 +94,7 @@ class Menu:
         return [index for index, text in enumerate(texts) if all(word in text for word in words)]
 
 
-class Entry:
+class TextField:
     """A line to fill in."""
 
     waiting = False

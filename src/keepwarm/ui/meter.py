@@ -5,7 +5,7 @@ from math import ceil
 from rich.text import Text
 
 from keepwarm.agent.agent import Agent
-from keepwarm.agent.bill import Bill, dollars
+from keepwarm.agent.bill import dollars
 from keepwarm.ui.rows import ACCENT, clipped, plain
 
 _MODES = {"ask": "bold", "accept-edits": "bold magenta", "plan": "bold cyan", "readonly": "bold blue"}
@@ -20,11 +20,14 @@ class Meter:
     def rows(self, width: int) -> list[Text]:
         agent = self._agent
         # Adding up takes longer as a session grows, so it is not done for every frame.
-        if (now := (len(agent.session.exchanges), agent.history.next_id, agent.upkeep.window)) != self._as_of:
+        now = len(agent.session.exchanges), agent.history.next_id, agent.setup
+        if now != self._as_of:
             self._as_of, self._figures = now, self._added_up()
-        mode, model = agent.place.policy.mode, f"{agent.link.endpoint.setup.model} {agent.settings.effort}".strip()
-        rows = [plain(mode, _MODES[mode]) + plain(" --yes" * agent.options.yes, "red")]
-        for part in (plain(model, "dim"), *self._figures, *self._warmth()):
+        rows = [plain(agent.mode, _MODES[agent.mode])]
+        if agent.approves_all:
+            rows[0] += plain(" --yes", "red")
+        model = plain(f"{agent.setup.model} {agent.settings.effort}".strip(), "dim")
+        for part in (model, *self._figures, *self._warmth()):
             if rows[-1].cell_len + 3 + part.cell_len <= width:
                 rows[-1] += plain(" · ", "dim") + part
             else:
@@ -32,10 +35,9 @@ class Meter:
         return rows
 
     def _added_up(self) -> list[Text]:
-        agent, bill = self._agent, Bill.of(self._agent.session.exchanges)
-        used, last = agent.link.in_use, agent.link.last
-        nearly_full = used > agent.upkeep.limit * 0.8
-        parts = [plain(f"{brief(used)}/{brief(agent.upkeep.window)}", ACCENT if nearly_full else "dim")]
+        bill, context, last = self._agent.bill, self._agent.context, self._agent.cache.last
+        nearly_full = context.in_use > context.limit * 0.8
+        parts = [plain(f"{brief(context.in_use)}/{brief(context.window)}", ACCENT if nearly_full else "dim")]
         if last:
             rate = last.usage.hit_rate
             parts.append(plain("hit unmeasured" if rate is None else f"hit {rate:.0%}", "dim"))
@@ -47,14 +49,14 @@ class Meter:
         return parts
 
     def _warmth(self) -> list[Text]:
-        link = self._agent.link
-        if link.last is None:
+        cache = self._agent.cache
+        if cache.last is None:
             return []
-        if link.expired or self._agent.history.declared_since(link.last.known) in ("reconfigure", "rebuild"):
+        if cache.cold:
             return [plain("cold", "blue")]
-        if (left := link.warm_for) is None:
+        if cache.warm_for is None:
             return []
-        return [plain(f"warm {duration(left)}", ACCENT)]
+        return [plain(f"warm {duration(cache.warm_for)}", ACCENT)]
 
 
 def brief(tokens: int) -> str:

@@ -4,23 +4,28 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
+from prompt_toolkit.completion import ThreadedCompleter
 from prompt_toolkit.key_binding import merge_key_bindings
 
 from keepwarm.agent.agent import Agent
 from keepwarm.agent.options import Options
-from keepwarm.assembly import open_agent
+from keepwarm.assembly import ask_for_trust, open_agent
 from keepwarm.config.folders import Folders, project_key
-from keepwarm.config.load import Layer, load
+from keepwarm.config.load import Config, Layer, load
 from keepwarm.posix import on_signals
 from keepwarm.providers.endpoint import NoProvider
-from keepwarm.ui import setup
+from keepwarm.tools.question import Kind
+from keepwarm.ui import commands, setup
 from keepwarm.ui.chat import Chat
 from keepwarm.ui.commands import sessions
+from keepwarm.ui.completion import Completions
+from keepwarm.ui.dispatch import Dispatcher
 from keepwarm.ui.draft import Inputs, Pastes
-from keepwarm.ui.keys import chat_keys, dialog_keys
+from keepwarm.ui.keys import Twice, chat_keys, dialog_keys
 from keepwarm.ui.rows import ACCENT, plain
 from keepwarm.ui.screen import Screen
 from keepwarm.ui.transcript import Transcript
@@ -44,12 +49,19 @@ class Launch(Struct, frozen=True):
 class Program:
     def __init__(self, launch: Launch) -> None:
         folders = Folders.of(launch.env)
-        self._launch, self._home = launch, folders.home
-        self._screen = screen = Screen(Inputs(folders.data / "inputs" / f"{project_key(launch.root)}.jsonl"))
-        self._chat = Chat(screen, Transcript(screen, launch.root), Pastes(folders.data / "pastes"), self._reopen)
-        self._options = replace(launch.options, approve=self._chat.approve)
-        self._dialog_keys = screen.app.key_bindings = dialog_keys(screen)
-        self._open = False
+        screen = Screen(Inputs(folders.data / "inputs" / f"{project_key(launch.root)}.jsonl"))
+        chat = Chat(screen, Transcript(screen, launch.root), Pastes(folders.data / "pastes"), self._reopen)
+        self._launch = launch
+        self._home = folders.home
+        self._screen = screen
+        self._chat = chat
+        self._dispatcher = Dispatcher(chat)
+        self._leaving = Twice()
+        self._options = replace(launch.options, approve=chat.approve, answers=frozenset(get_args(Kind)))
+        screen.placeholder = self._placeholder
+        # All keys are bound now, once: the application goes on using the bindings that it first saw.
+        keys = [chat_keys(chat, self._dispatcher, self._leaving), dialog_keys(screen)]
+        screen.app.key_bindings = merge_key_bindings(keys)
 
     async def run(self) -> None:
         screen, chat, loop = self._screen, self._chat, asyncio.get_running_loop()
@@ -58,7 +70,7 @@ class Program:
         screen.print(plain("Keepwarm", f"bold {ACCENT}") + plain(f" {__version__}  {self._where()}", "dim"))
         # This goes first, so that without questions to ask the session is open before a key is read.
         opening = asyncio.create_task(self._begin())
-        opening.add_done_callback(lambda task: None if self._open else chat.quit())
+        opening.add_done_callback(lambda task: None if chat.is_open else chat.quit())
         drawing = asyncio.create_task(screen.app.run_async(set_exception_handler=False))
         drawing.add_done_callback(lambda task: chat.quit())
         ticking = asyncio.create_task(self._tick())
@@ -72,28 +84,29 @@ class Program:
             await opening
 
     async def _begin(self) -> None:
-        launch, screen, chat = self._launch, self._screen, self._chat
-        await setup.ask_for_trust(screen, load(launch.root, launch.env, launch.flags, trust=launch.trust))
+        launch, chat = self._launch, self._chat
+        await ask_for_trust(self._config(), self._options)
         try:
             agent = self._agent(launch.root, launch.resume, launch.trust)
         except NoProvider:
-            config = load(launch.root, launch.env, launch.flags, trust=launch.trust)
-            if launch.resume or not await setup.choose_provider(screen, config):
+            if launch.resume or not await setup.choose_provider(self._screen, self._config()):
                 raise
             agent = self._agent(launch.root, launch.resume, launch.trust)
         chat.attach(agent)
-        self._open = True
-        screen.app.key_bindings = merge_key_bindings([chat_keys(chat), self._dialog_keys])
-        chat.begin(sessions.take_up(chat))
+        completions = Completions(lambda: chat.agent.config.root, lambda: commands.listed(chat.agent))
+        self._screen.draft.completer = ThreadedCompleter(completions)
+        self._dispatcher.begin(sessions.take_up(chat))
         if launch.prompt.strip():
-            chat.submit(chat.pastes.collapsed(agent.history.clean(launch.prompt.strip())))
+            self._dispatcher.put_first(chat.pastes.collapsed(agent.history.clean(launch.prompt.strip())))
 
     async def _end(self, drawing: asyncio.Task[None]) -> None:
         screen, chat = self._screen, self._chat
         try:
-            if self._open:
+            chat.quit()
+            await self._dispatcher.close()
+            if chat.is_open:
                 stored = chat.agent.session.stored
-                await chat.close()
+                await chat.agent.close()
                 if stored:
                     screen.say(f"Go on with: keepwarm --resume {chat.agent.session.id}", "dim")
         finally:
@@ -109,9 +122,25 @@ class Program:
         while True:
             await asyncio.sleep(_TICK)
             now = screen.meter(screen.width), screen.placeholder()
-            if now != before or (screen.dialog.waiting if screen.dialog else self._chat.busy):
+            moving = screen.dialog.waiting if screen.dialog else self._dispatcher.busy
+            if moving or now != before:
                 screen.app.invalidate()
             before = now
+
+    def _placeholder(self) -> str:
+        if self._leaving.pending:
+            return "Ctrl-C again to quit"
+        if self._dispatcher.suggestion:
+            return f"{self._dispatcher.suggestion}  (Tab)"
+        if not self._chat.is_open:
+            return ""
+        if self._dispatcher.busy:
+            return "Type to steer" if self._chat.agent.busy else ""
+        return "Say what to do, or /help"
+
+    def _config(self) -> Config:
+        launch = self._launch
+        return load(launch.root, launch.env, launch.flags, trust=launch.trust)
 
     def _agent(self, root: Path, resume: str | bool, trust: bool) -> Agent:
         return open_agent(root, self._launch.env, self._launch.flags, self._options, resume=resume, trust=trust)

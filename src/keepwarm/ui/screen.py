@@ -26,9 +26,10 @@ from rich.text import Text
 
 from keepwarm.errors import KeepwarmError
 from keepwarm.ui.device import Display, Keyboard
-from keepwarm.ui.menu import Choice, Entry, Menu
+from keepwarm.ui.menu import Menu, MenuItem, TextField
 from keepwarm.ui.rows import ACCENT, clipped, hanging, plain
 
+_QUEUED_SHOWN = 3
 _STYLE = {
     "prompt": f"bold ansi{ACCENT}",
     "placeholder": "dim",
@@ -42,10 +43,11 @@ _STYLE = {
 class Screen:
     def __init__(self, history: History) -> None:
         self.live: Callable[[], list[Text]] = list
+        self.queued: Callable[[], list[Text]] = list  # inputs that wait their turn; they show under a dialog too
         self.meter: Callable[[int], list[Text]] = lambda width: []
         self.placeholder: Callable[[], str] = str
         self.last: Text | Table = Text()  # the newest in the scrollback
-        self.dialog: Menu | Entry | None = None
+        self.dialog: Menu | TextField | None = None
         self.draft = Buffer(history=history, complete_while_typing=True)
         self.field = Buffer(multiline=False)  # for dialogs, so that the draft is kept and a key enters no history
         display = Display.from_pty(sys.stdout, term=os.environ.get("TERM"))
@@ -79,7 +81,7 @@ class Screen:
 
     @property
     def in_field(self) -> bool:
-        return isinstance(self.dialog, Entry) or bool(self.dialog and self.dialog.picker)
+        return isinstance(self.dialog, TextField) or bool(self.dialog and self.dialog.picker)
 
     @property
     def typed(self) -> str:
@@ -116,17 +118,17 @@ class Screen:
         """Return text to the input, ahead of what has been typed since."""
         self.draft.document = Document("\n".join(filter(None, (text, self.draft.text))))
 
-    async def ask(self, title: str, choices: Sequence[Choice]) -> int | None:
+    async def ask(self, title: str, choices: Sequence[MenuItem]) -> int | None:
         """Put a question that keys typed ahead cannot answer. None is Esc."""
         async with self._showing(menu := Menu(title, choices, picker=False)):
             return await menu.answer
 
-    async def pick(self, title: str, choices: Sequence[Choice], selected: int = 0) -> int | None:
+    async def pick(self, title: str, choices: Sequence[MenuItem], selected: int = 0) -> int | None:
         async with self._showing(menu := Menu(title, choices, picker=True, selected=selected)):
             return await menu.answer
 
     async def enter(self, title: str, default: str = "", *, hidden: bool = False) -> str | None:
-        async with self._showing(entry := Entry(title, hidden=hidden), default):
+        async with self._showing(entry := TextField(title, hidden=hidden), default):
             return await entry.answer
 
     def write_out(self) -> None:
@@ -136,7 +138,7 @@ class Screen:
         self._display.flush()
 
     @asynccontextmanager
-    async def _showing(self, dialog: Menu | Entry, typed: str = "") -> AsyncIterator[None]:
+    async def _showing(self, dialog: Menu | TextField, typed: str = "") -> AsyncIterator[None]:
         async with self._one_dialog:
             self.dialog = dialog
             self.field.reset(Document(typed))
@@ -167,13 +169,16 @@ class Screen:
         return captured.get()
 
     def _above(self) -> list[Text]:
-        if self.dialog:
-            return [Text(), *self.dialog.rows(self.typed, self.width, max(min(self.height - 9, 10), 3)), Text()]
-        return [*self.live()[-max(self.height - 7, 1) :], Text()]
+        queued = self.queued()
+        if self.dialog is None:
+            rows = self.live() + queued
+            return [*rows[-max(self.height - 7, 1) :], Text()]
+        most_items = max(min(self.height - 9, 10), 3)
+        return [Text(), *self.dialog.rows(self.typed, self.width, most_items), *queued[-_QUEUED_SHOWN:], Text()]
 
     def _below(self) -> list[Text]:
         hint = self.dialog.hint(self.typed) if self.dialog else ""
-        rule = plain(f"── {hint} " * bool(hint), "dim")
+        rule = plain(f"── {hint} " if hint else "", "dim")
         rule.append("─" * (self.width - rule.cell_len), "dim")
         return [clipped(rule, self.width), *self.meter(self.width)]
 
@@ -195,7 +200,7 @@ class Screen:
         unused = Condition(lambda: not (self.draft.text or self.dialog)) & ~is_searching
         hint = ConditionalProcessor(AfterInput(lambda: self.placeholder(), "class:placeholder"), unused)
         draft = BufferControl(self.draft, [hint], search_buffer_control=search.control, preview_search=True)
-        hidden = Condition(lambda: isinstance(self.dialog, Entry) and self.dialog.hidden)
+        hidden = Condition(lambda: isinstance(self.dialog, TextField) and self.dialog.hidden)
         field = BufferControl(self.field, [ConditionalProcessor(PasswordProcessor("•"), hidden)])
         in_field = Condition(lambda: self.in_field)
         parts: list[AnyContainer] = [

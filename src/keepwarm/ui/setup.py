@@ -1,28 +1,13 @@
-"""The questions of a first start: whether to trust the project, and which model to use."""
+"""A first start: which provider and model to use."""
 
 from pathlib import Path
 
-from keepwarm.assembly import wants_trust
-from keepwarm.config import trust
 from keepwarm.config.load import Config
 from keepwarm.private import replace_file
 from keepwarm.providers.profile import built_in, profile
-from keepwarm.ui.menu import Choice
-from keepwarm.ui.rows import hanging, plain
+from keepwarm.ui.menu import MenuItem
 from keepwarm.ui.screen import Screen
 from keepwarm.workspace import text
-
-
-async def ask_for_trust(screen: Screen, config: Config) -> None:
-    wanted = wants_trust(config)
-    if not wanted:
-        return
-    screen.say("This project's own files ask for things that can run programs or redirect your requests:")
-    for line in wanted:
-        screen.print(*hanging(plain(line), screen.width, "  • "))
-    choices = [Choice("No, go on without them", words=("n", "no")), Choice("Yes, from now on", words=("y", "yes"))]
-    if await screen.ask("Trust this project?", choices) == 1:
-        trust.grant(config.folders, config.root, trust=True)
 
 
 async def choose_provider(screen: Screen, config: Config) -> bool:
@@ -56,7 +41,7 @@ async def choose_provider(screen: Screen, config: Config) -> bool:
 async def _provider(screen: Screen) -> str:
     tables = built_in()
     choices = [
-        Choice(name.ljust(10), "a server of your own" if table.get("self_hosted") else table["model"])
+        MenuItem(name.ljust(10), "a server of your own" if table.get("self_hosted") else table["model"])
         for name, table in tables.items()
     ]
     picked = await screen.pick("Which provider?", choices)

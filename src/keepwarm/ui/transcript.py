@@ -62,9 +62,9 @@ class Transcript:
             case events.FileChanged() if call := self._running.get(event.id):
                 call.changes.append(event)
             case events.ToolEnded():
-                self.end_call(event.id, event.name, event.text, event.error)
+                self.end_call(event.id, event.name, event.for_user, event.error)
             case events.Retrying():
-                void = " The reply starts again." * bool(self._stream)
+                void = " The reply starts again." if self._stream else ""
                 self.end_stream()
                 self._screen.say(f"{event.message} Retry {event.attempt} in {event.wait:g} s.{void}", ACCENT, "! ")
             case events.Notice() | events.BreakDeclared():
@@ -74,9 +74,9 @@ class Transcript:
         self._screen.app.invalidate()
 
     def user(self, text: str) -> None:
-        *lines, rest = [*text.split("\n", _MESSAGE_LINES), ""][: _MESSAGE_LINES + 1]
-        shown = "\n".join(lines)
-        shown = shown[:4_000] + " …" * (bool(rest) or len(shown) > 4_000)
+        shown = "\n".join(text[:4_000].split("\n")[:_MESSAGE_LINES])
+        if shown != text:
+            shown += " …"
         self._screen.gap()
         self._screen.print(*hanging(plain(shown, "bold"), self._screen.width, plain("❯ ", f"bold {ACCENT}")))
 
@@ -161,7 +161,7 @@ class Transcript:
     def _streaming(self, reasoning: bool) -> Stream:
         if self._stream is None or reasoning != self._reasoning:
             self.end_stream()
-            self._stream, self._reasoning = self._new_stream("dim italic" * reasoning), reasoning
+            self._stream, self._reasoning = self._new_stream("dim italic" if reasoning else ""), reasoning
         return self._stream
 
     def _new_stream(self, style: str) -> Stream:
@@ -174,10 +174,13 @@ class Transcript:
         self._price = ""
         if ended.error:
             self._screen.complain(ended.error)
-        facts = ["Interrupted"] * (ended.status == "interrupted")
+        facts = []
+        if ended.status == "interrupted":
+            facts.append("Interrupted")
         if ended.requests:
-            rate = ended.usage.hit_rate
-            facts += [counted(ended.requests, "model call"), *([] if rate is None else [f"{rate:.0%} cached"])]
+            facts.append(counted(ended.requests, "model call"))
+            if ended.usage.hit_rate is not None:
+                facts.append(f"{ended.usage.hit_rate:.0%} cached")
             facts.append(dollars(ended.cost_usd))
         if facts:
             self._screen.say(" · ".join(facts), "dim")

@@ -97,7 +97,7 @@ async def repeat(
         if isinstance(event, events.Retrying | events.BreakDeclared):
             tell(event.message)
 
-    agent.listeners.append(listen)
+    agent.listen(listen)
     first, unanswered = len(meter.requests), 0
     try:
         for meter.question, question in enumerate(tour.QUESTIONS[:turns], 1):

@@ -105,9 +105,8 @@ async def attempt(task: Task, policy: str, repeat: int, user: Config, budget: Bu
             (root / file).write_bytes(text.encode())
         config = isolated(root, folder / "home", {"context.policy": policy, "mode": "accept-edits"}, user)
         guard, errors = _Guard(_solver(actor, config) if scripted else Http(), budget), []
-        agent = assemble(config, Options(yes=True, max_steps=MOST_STEPS, transport=guard))
+        agent = assemble(config, Options(yes=True, max_steps=MOST_STEPS, transport=guard, on_exchange=budget.charge))
         began = time.monotonic()
-        agent.link.on_exchange = budget.charge
         try:
             for turn in solver.turns(task):
                 actor.begin(solver.claiming if scripted == "fail" else turn.part)

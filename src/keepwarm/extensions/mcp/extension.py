@@ -2,23 +2,22 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from keepwarm.agent.events import Notice
-from keepwarm.agent.options import Command, Extension
+from keepwarm.agent.extension import Command, Extension, Host, ToolCall
+from keepwarm.agent.views import HistoryView
 from keepwarm.config.folders import Folders
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
 from keepwarm.errors import KeepwarmError, ToolError
 from keepwarm.extensions.mcp import TOPIC
-from keepwarm.permissions.policy import Access
-from keepwarm.prompt.entries import Json, Note
+from keepwarm.prompt.entries import Note
 from keepwarm.tools.toolbox import FindTools
 
 if TYPE_CHECKING:
-    from keepwarm.agent.agent import Agent
     from keepwarm.extensions.mcp.config import Spec
     from keepwarm.extensions.mcp.server import Server
 
@@ -31,11 +30,12 @@ def files(folders: Folders, root: Path) -> tuple[Path, Path]:
 class Mcp(Extension):
     """With no server configured, none of the package's other modules is imported."""
 
-    def __init__(self, config: Config, settings: Settings) -> None:
-        self.given: dict[str, Spec] = {}  # by a front end, before the start; these win over the files
+    def __init__(self, config: Config, settings: Settings, given: "dict[str, Spec] | None" = None) -> None:
+        """Servers that a front end has `given` win over those in the files."""
+        self._given = given or {}
         self._config = config
         self._user, self._project = files(config.folders, config.root)
-        self._agent: Agent | None = None
+        self._host: Host | None = None
         self._servers: dict[str, Server] = {}
         self._closing: list[asyncio.Task[None]] = []
 
@@ -49,15 +49,17 @@ class Mcp(Extension):
 
         specs, problems = servers(self._project)
         names = [f"the MCP server {name} ({spec.target})" for name, spec in specs.items() if not spec.disabled]
-        return names or ["the MCP servers in .mcp.json"] * bool(problems)
+        if not (names or problems):
+            return []
+        return names or ["the MCP servers in .mcp.json"]
 
-    async def start(self, agent: "Agent") -> None:
-        self._agent = agent
-        agent.toolbox.sources.append(self._ready)
-        self._load(agent)
+    async def start(self, host: Host) -> None:
+        self._host = host
+        host.add_tool_source(self._ready)
+        self._load(host)
 
     def facts(self) -> Iterator[Note]:
-        history = self._agent.history if self._agent else None
+        history = self._host.history if self._host else None
         topics = [topic for topic in history.topics() if topic.startswith(TOPIC)] if history else []
         if history is None or not (self._servers or topics):
             return
@@ -75,15 +77,19 @@ class Mcp(Extension):
         current = {kind + name for kind in kinds for name in self._servers}
         yield from (catalogue.gone(topic) for topic in topics if topic.startswith(kinds) and topic not in current)
 
-    async def before_tool(self, name: str, arguments: Json, access: Access) -> None:
-        if name != FindTools.name or not (self._agent and self._servers):
+    async def before_tool(self, call: ToolCall) -> None:
+        if call.name != FindTools.name or not (self._host and self._servers):
             return
-        query = str(arguments.get("query"))
-        if not set(query.split()) <= self._agent.toolbox.tools.keys():  # Otherwise it names tools that are here.
+        query = str(call.arguments.get("query"))
+        if not all(map(self._host.has_tool, query.split())):  # Otherwise it names tools that are here.
             from keepwarm.extensions.mcp.search import wait_for_search
 
             if late := ", ".join(await wait_for_search(list(self._servers.values()), query)):
-                self._agent.notes.tell(f"Still starting, and not searched: MCP server {late}. Name it to wait for it.")
+                self._host.tell(f"Still starting, and not searched: MCP server {late}. Name it to wait for it.")
+
+    def for_subagent(self) -> Iterable[Extension]:
+        assert self._host
+        return [*super().for_subagent(), _ParentsNotes(self._host.history)]
 
     async def close(self) -> None:
         await asyncio.gather(*self._closing, *(server.close() for server in self._servers.values()))
@@ -95,7 +101,7 @@ class Mcp(Extension):
         if awaited and not any(server.catalogue for server in awaited):
             raise ToolError(f"Not run: MCP server {awaited[0].name} is not available: {awaited[0].failure}.")
 
-    def _load(self, agent: "Agent") -> None:
+    def _load(self, host: Host) -> None:
         """Start what is new, changed or has failed, and stop what is no longer wanted."""
         specs = self._specs()
         for name, server in list(self._servers.items()):
@@ -105,7 +111,7 @@ class Mcp(Extension):
         for name in [name for name in specs if name not in self._servers]:
             from keepwarm.extensions.mcp.server import Server
 
-            self._servers[name] = Server(name, specs[name], agent, len(specs), self._report)
+            self._servers[name] = Server(name, specs[name], host, len(specs), self._report)
 
     def _specs(self) -> dict[str, "Spec"]:
         specs: dict[str, Spec] = {}
@@ -116,17 +122,39 @@ class Mcp(Extension):
             specs |= found
             for problem in problems:
                 self._report(problem)
-        return {name: spec for name, spec in (specs | self.given).items() if not spec.disabled}
+        return {name: spec for name, spec in (specs | self._given).items() if not spec.disabled}
 
     def _command(self, argument: str) -> str:
         if argument.strip() not in ("", "reload"):
             raise KeepwarmError("Use /mcp to see the servers, or /mcp reload to read their files again.")
-        if argument.strip() and self._agent:
-            self._load(self._agent)
+        if argument.strip() and self._host:
+            self._load(self._host)
         lines = [f"{name}: {server.state}" for name, server in sorted(self._servers.items())]
         lines += [f"Left out, as this project is not trusted: {line}" for line in self.withheld()]
         return "\n".join(lines) or "No MCP server is running. Add one with `keepwarm mcp add`, then /mcp reload."
 
     def _report(self, message: str) -> None:
-        if self._agent:
-            self._agent.emit(Notice(self._agent.history.clean(message)))
+        if self._host:
+            self._host.emit(Notice(self._host.history.clean(message)))
+
+
+class _ParentsNotes(Extension):
+    """Tells a subagent what its parent has been told of MCP servers, since their tools are the subagent's too."""
+
+    def __init__(self, parents: HistoryView) -> None:
+        self._parents = parents
+
+    async def start(self, host: Host) -> None:
+        self._own = host.history
+
+    def facts(self) -> Iterator[Note]:
+        unheard: dict[str, list[Note]] = {}
+        for note in self._parents.entries:
+            if not (isinstance(note, Note) and note.topic.startswith(TOPIC)):
+                continue
+            if note.value == self._own.told(note.topic):
+                unheard[note.topic] = []
+            else:
+                unheard.setdefault(note.topic, []).append(note)
+        for notes in filter(None, unheard.values()):  # a later one may give only what changed
+            yield Note("\n".join(note.text for note in notes), notes[-1].topic, notes[-1].value)

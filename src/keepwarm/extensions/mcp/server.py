@@ -6,6 +6,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from keepwarm.agent.extension import Host
 from keepwarm.errors import KeepwarmError, ToolError
 from keepwarm.extensions.mcp.catalogue import Catalogue
 from keepwarm.extensions.mcp.child import Child
@@ -16,7 +17,6 @@ from keepwarm.tools.base import Context
 from keepwarm.workspace.text import clip
 
 if TYPE_CHECKING:
-    from keepwarm.agent.agent import Agent
     from keepwarm.extensions.mcp.connection import Connection
 
 _START_LIMIT, _CALL_LIMIT = ("MCP_TIMEOUT", 30.0), ("MCP_TOOL_TIMEOUT", 300.0)  # variable in ms, default in seconds
@@ -28,12 +28,12 @@ _CLOSED = "the connection closed"
 
 
 class Server:
-    def __init__(self, name: str, spec: Spec, agent: "Agent", among: int, report: Callable[[str], None]) -> None:
+    def __init__(self, name: str, spec: Spec, host: Host, among: int, report: Callable[[str], None]) -> None:
         self.name, self.spec, self.prefix = name, spec, f"mcp__{plain(name)}__"
-        self.log = agent.session.folder / f"mcp-{plain(name)[:50]}.log"
+        self.log = host.session.folder / f"mcp-{plain(name)[:50]}.log"
         self.catalogue: Catalogue | None = None  # outlasts the connection, so that a restart changes nothing
         self.failure = ""
-        self._agent, self._among, self._report = agent, among, report
+        self._host, self._among, self._report = host, among, report
         self._connection: Connection | None = None
         self._wanted, self._settled, self._stale = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._restarting = asyncio.Lock()
@@ -55,8 +55,8 @@ class Server:
 
     def withdraw(self) -> None:
         """Take its tools out of the session."""
-        for name in self.catalogue.tools if self.catalogue else ():
-            self._agent.toolbox.tools.pop(name, None)
+        if self.catalogue:
+            self._host.remove_tools(self.catalogue.tools)
 
     async def close(self) -> None:
         if not (self.failure or self._task.cancelling()):  # Otherwise it is already winding down.
@@ -107,14 +107,14 @@ class Server:
         return self._connection
 
     async def _run(self) -> None:
-        agent = self._agent
+        host = self._host
         try:
-            spec = self.spec.expanded(agent.config.env)
+            spec = self.spec.expanded(host.config.env)
             self._secrets = spec.secrets
             if spec.url:
                 await self._serve(spec, None)
                 return
-            async with Child.running(spec, agent.place.root, agent.place.env, self.log) as child:
+            async with Child.running(spec, host.config.root, host.env, self.log) as child:
                 try:
                     async with asyncio.TaskGroup() as group:
                         group.create_task(child.listen(self._noise))
@@ -158,7 +158,7 @@ class Server:
         tools = (McpTool(self.prefix, one, self._call) for one in listed)
         self.withdraw()
         self.catalogue = Catalogue(self.name, self.prefix, tools, connection.instructions, self._among)
-        self._agent.toolbox.tools.update(self.catalogue.tools)
+        self._host.add_tools(self.catalogue.tools.values())
 
     def _changed(self) -> None:
         self._stale.set()
@@ -180,7 +180,7 @@ class Server:
         self._settled.set()
 
     def _seconds(self, variable: str, default: float) -> float:
-        given = self._agent.config.env.get(variable, "").strip()
+        given = self._host.config.env.get(variable, "").strip()
         return int(given) / 1000 if given.isdecimal() and int(given) else default
 
 

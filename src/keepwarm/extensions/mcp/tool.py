@@ -17,7 +17,7 @@ from keepwarm.extensions.mcp.config import plain
 from keepwarm.permissions.policy import Access
 from keepwarm.prompt.entries import Image, Json
 from keepwarm.prompt.head import ToolSpec
-from keepwarm.tools.base import Context, Output, Tool, Workplace
+from keepwarm.tools.base import Context, Output, Tool, Workspace
 from keepwarm.workspace import images
 from keepwarm.workspace.text import clip
 
@@ -93,7 +93,7 @@ class McpTool(Tool[Json]):
             raise ToolError(f"Not run: {faults}. Call {self.name} again with arguments that fit {schema}")
         return given
 
-    def access(self, args: Json, place: Workplace) -> Access:
+    def access(self, args: Json, workspace: Workspace) -> Access:
         return Access("tool", self.name, "", read_only=self._listed.read_only)
 
     async def run(self, args: Json, context: Context) -> Output:

@@ -2,17 +2,14 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from keepwarm.agent.agent import Agent
 from keepwarm.errors import KeepwarmError, nearest
+from keepwarm.ui.chat import Chat
 from keepwarm.ui.commands import context, model, money, project, rewind, sessions
 from keepwarm.ui.rows import ACCENT, one_line, plain, table
-
-if TYPE_CHECKING:
-    from keepwarm.ui.chat import Chat
 
 _KEYS = {
     "Enter": "send; during a turn, steer its next step",
@@ -28,14 +25,14 @@ _KEYS = {
 }
 
 
-class Command(Struct, frozen=True):
+class SlashCommand(Struct, frozen=True):
     about: str
-    run: Callable[["Chat", str], Awaitable[None]]  # given what follows the name
+    run: Callable[[Chat, str], Awaitable[None]]  # given what follows the name
     takes: str = ""
     anytime: bool = False  # need not wait for a turn to end
 
 
-async def _help(chat: "Chat", _: str) -> None:
+async def _help(chat: Chat, _: str) -> None:
     usage = {f"/{name} {command.takes}".strip(): command.about for name, command in COMMANDS.items()}
     added = {f"/{name}": one_line(about) for name, about in listed(chat.agent).items() if name not in COMMANDS}
     rows = [
@@ -46,31 +43,31 @@ async def _help(chat: "Chat", _: str) -> None:
     chat.screen.print(table(["", ""], rows))
 
 
-async def _quit(chat: "Chat", _: str) -> None:
+async def _quit(chat: Chat, _: str) -> None:
     chat.quit()
 
 
 COMMANDS = {
-    "help": Command("commands and keys", _help, anytime=True),
-    "cost": Command("what each turn cost, and what the cache saved", money.cost, anytime=True),
-    "context": Command("what fills the window", context.show, anytime=True),
-    "cache": Command("each request and each break", money.cache, "[all]", anytime=True),
-    "model": Command("change the model, after its price", model.model, "[provider] [name]"),
-    "effort": Command("change the reasoning effort", model.effort, "[level]"),
-    "mode": Command("change what runs without asking", model.mode, "[name]", anytime=True),
-    "compact": Command("replace the older part by a summary", context.compact, "[focus]"),
-    "fold": Command("put old tool output away, where recall finds it", context.fold),
-    "refresh": Command("draw the project's map anew", context.refresh),
-    "btw": Command("ask on the side, outside the history", context.aside, "question", anytime=True),
-    "new": Command("start a new session", sessions.new),
-    "resume": Command("go on with an earlier session", sessions.resume, "[id]"),
-    "rewind": Command("take back turns, their edits or both", rewind.rewind),
-    "fork": Command("go on in a copy of this session", sessions.fork),
-    "diff": Command("the changes that this session made to files", project.changes, anytime=True),
-    "export": Command("save the conversation as Markdown", project.export, "[file]"),
-    "init": Command("draft an AGENTS.md for this project", project.init),
-    "memory": Command("what is remembered in every project", project.memory, "[edit | text]"),
-    "quit": Command("leave; the session is kept", _quit, anytime=True),
+    "help": SlashCommand("commands and keys", _help, anytime=True),
+    "cost": SlashCommand("what each turn cost, and what the cache saved", money.cost, anytime=True),
+    "context": SlashCommand("what fills the window", context.show, anytime=True),
+    "cache": SlashCommand("each request and each break", money.cache, "[all]", anytime=True),
+    "model": SlashCommand("change the model, after its price", model.model, "[provider] [name]"),
+    "effort": SlashCommand("change the reasoning effort", model.effort, "[level]"),
+    "mode": SlashCommand("change what runs without asking", model.mode, "[name]", anytime=True),
+    "compact": SlashCommand("replace the older part by a summary", context.compact, "[focus]"),
+    "fold": SlashCommand("put old tool output away, where recall finds it", context.fold),
+    "refresh": SlashCommand("draw the project's map anew", context.refresh),
+    "btw": SlashCommand("ask on the side, outside the history", context.aside, "question", anytime=True),
+    "new": SlashCommand("start a new session", sessions.new),
+    "resume": SlashCommand("go on with an earlier session", sessions.resume, "[id]"),
+    "rewind": SlashCommand("take back turns, their edits or both", rewind.rewind),
+    "fork": SlashCommand("go on in a copy of this session", sessions.fork),
+    "diff": SlashCommand("the changes that this session made to files", project.changes, anytime=True),
+    "export": SlashCommand("save the conversation as Markdown", project.export, "[file]"),
+    "init": SlashCommand("draft an AGENTS.md for this project", project.init),
+    "memory": SlashCommand("what is remembered in every project", project.memory, "[edit | text]"),
+    "quit": SlashCommand("leave; the session is kept", _quit, anytime=True),
 }
 _HABITS = {"clear": "new", "exit": "quit", "undo": "rewind", "status": "cost"}  # other agents' names
 
@@ -81,7 +78,7 @@ def listed(agent: Agent) -> dict[str, str]:
     return {name: command.about for name, command in COMMANDS.items()} | added
 
 
-def named(typed: str, agent: Agent) -> Command | None:
+def named(typed: str, agent: Agent) -> SlashCommand | None:
     """None for what goes to the model: a message, which may begin with a path, or a command that is a prompt."""
     found = re.match(r"/([^\s/]*)(\s|$)", typed)
     if not found:
@@ -89,11 +86,12 @@ def named(typed: str, agent: Agent) -> Command | None:
     name = found[1] or "help"
     if name not in COMMANDS and (added := agent.commands.get(name)):
 
-        async def show(chat: "Chat", rest: str) -> None:
+        async def show(chat: Chat, rest: str) -> None:
             chat.screen.say(added.run(rest))
 
-        return None if added.prompts else Command(added.about, show, anytime=True)
+        return None if added.prompts else SlashCommand(added.about, show, anytime=True)
     begun = [known for known in listed(agent) if known.startswith(name)]
-    if command := COMMANDS.get(_HABITS.get(name, name)) or (len(begun) == 1 and COMMANDS.get(begun[0])):
-        return command
+    for meant in (_HABITS.get(name, name), begun[0] if len(begun) == 1 else ""):
+        if meant in COMMANDS:
+            return COMMANDS[meant]
     raise KeepwarmError(f"There is no command /{name[:80]}.{nearest(name[:80], listed(agent))} /help lists them.")

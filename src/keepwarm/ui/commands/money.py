@@ -1,29 +1,26 @@
 """/cost and /cache."""
 
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from keepwarm.agent.bill import Bill, count, dollars, percent
+from keepwarm.agent.views import as_typed
 from keepwarm.prompt.entries import User
 from keepwarm.store.records import Exchange
-from keepwarm.ui.attachments import as_typed
+from keepwarm.ui.chat import Chat
 from keepwarm.ui.meter import duration
 from keepwarm.ui.rows import clipped, counted, one_line, plain, table
-
-if TYPE_CHECKING:
-    from keepwarm.ui.chat import Chat
 
 _RECENT = 20  # requests
 
 
-async def cost(chat: "Chat", _: str) -> None:
+async def cost(chat: Chat, _: str) -> None:
     screen, exchanges = chat.screen, _own(chat)
     if not exchanges:
         return
     rows = []
     for turn, group in groupby(exchanges, lambda exchange: exchange.turn):
         message = chat.agent.history.node(turn)
-        title = one_line(as_typed(message.text)) if isinstance(message, User) else "(between turns)"
+        title = one_line(as_typed(message)) if isinstance(message, User) else "(between turns)"
         rows.append([clipped(plain(title), max(screen.width - 52, 8)), *map(plain, _figures(Bill.of(group)))])
     bill = Bill.of(exchanges)
     rows.append([plain(cell, "bold") for cell in ("session", *_figures(bill))])
@@ -39,7 +36,7 @@ async def cost(chat: "Chat", _: str) -> None:
         screen.say(f"Left out: {counted(bill.interrupted, 'interrupted request')}, with no counts.", "dim")
 
 
-async def cache(chat: "Chat", which: str) -> None:
+async def cache(chat: Chat, which: str) -> None:
     numbered = list(enumerate(_own(chat), 1))
     if not numbered:
         return
@@ -50,15 +47,17 @@ async def cache(chat: "Chat", which: str) -> None:
     ]
     chat.screen.gap()
     chat.screen.print(table(["#", "for", "tokens in", "cached", "cost", ""], rows, right=(0, 2, 3, 4)))
-    left = chat.agent.link.warm_for
+    left = chat.agent.cache.warm_for
     if left is None:
         state = "This provider states no lifetime for its cache."
     else:
         state = f"The cache should stay warm for {duration(left)}." if left > 0 else "The cache has expired."
-    chat.screen.say(state + " /cache all lists every request." * (len(shown) < len(numbered)), "dim")
+    if len(shown) < len(numbered):
+        state += " /cache all lists every request."
+    chat.screen.say(state, "dim")
 
 
-def _own(chat: "Chat") -> list[Exchange]:
+def _own(chat: Chat) -> list[Exchange]:
     exchanges = [exchange for exchange in chat.agent.session.exchanges if not exchange.inherited]
     if not exchanges:
         chat.screen.say("This session has made no request yet.", "dim")

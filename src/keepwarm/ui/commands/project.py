@@ -2,19 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from keepwarm.agent.views import HistoryView, Message
 from keepwarm.errors import KeepwarmError, ToolError
 from keepwarm.private import open_for_append, replace_file
 from keepwarm.prompt.entries import Reply, Result, User
-from keepwarm.prompt.history import History
+from keepwarm.ui.chat import Chat
 from keepwarm.ui.commands import cold
 from keepwarm.ui.diffs import diff, short_path, tally
 from keepwarm.ui.editor import edit_file
 from keepwarm.workspace import edits, files, text
-
-if TYPE_CHECKING:
-    from keepwarm.ui.chat import Chat
 
 _DIFF_LINES = 300
 _INIT = (
@@ -25,9 +22,9 @@ _INIT = (
 )
 
 
-async def changes(chat: "Chat", _: str) -> None:
+async def changes(chat: Chat, _: str) -> None:
     agent = chat.agent
-    changed = agent.place.checkpoints.changes(range(agent.history.next_id))
+    changed = agent.changes()
     for path, before, now in changed:
         name = short_path(path, agent.config.root)
         try:
@@ -41,19 +38,19 @@ async def changes(chat: "Chat", _: str) -> None:
     chat.screen.say(f"{said}For what commands changed, use !git diff.", "dim")
 
 
-async def export(chat: "Chat", name: str) -> None:
+async def export(chat: Chat, name: str) -> None:
     session = chat.agent.session
     if not session.stored:
         raise KeepwarmError("There is nothing to export yet.")
     name = name or f"keepwarm-{session.id}.md"
-    path = chat.agent.place.path(name)
+    path = chat.agent.path(name)
     if path.exists():
         raise KeepwarmError(f"{name} exists already. Give another name: /export FILE.")
-    replace_file(path, "\n\n".join([f"# Session {session.id}", *_sections(session.history)]).encode() + b"\n")
+    replace_file(path, "\n\n".join([f"# Session {session.id}", *_sections(chat.agent.history)]).encode() + b"\n")
     chat.screen.say(f"Saved the conversation in {name}.", "dim")
 
 
-def _sections(history: History) -> Iterator[str]:
+def _sections(history: HistoryView) -> Iterator[str]:
     for change in history.branch:
         if isinstance(change, User):
             yield f"## You\n\n{change.text}"
@@ -66,12 +63,12 @@ def _sections(history: History) -> Iterator[str]:
             yield f"{fence}text\n{body}\n{fence}"
 
 
-async def init(chat: "Chat", more: str) -> None:
+async def init(chat: Chat, more: str) -> None:
     if await cold.goes_on_after_expiry(chat):
-        await chat.turn(f"{_INIT}\n{more}".strip())
+        await chat.turn(Message(f"{_INIT}\n{more}".strip()))
 
 
-async def memory(chat: "Chat", given: str) -> None:
+async def memory(chat: Chat, given: str) -> None:
     path = chat.agent.config.folders.config / "memory.md"
     if given:
         open(open_for_append(path), "ab").close()

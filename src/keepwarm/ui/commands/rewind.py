@@ -1,53 +1,63 @@
 """/rewind."""
 
-from typing import TYPE_CHECKING
+from msgspec import Struct
 
-from keepwarm.agent import undo
+from keepwarm.agent.views import as_typed
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt.entries import Call, User
 from keepwarm.store.checkpoints import Restored
 from keepwarm.ui import calls
-from keepwarm.ui.attachments import as_typed
+from keepwarm.ui.chat import Chat
 from keepwarm.ui.diffs import short_path
-from keepwarm.ui.menu import Choice
+from keepwarm.ui.menu import MenuItem
 from keepwarm.ui.rows import counted, one_line
-
-if TYPE_CHECKING:
-    from keepwarm.ui.chat import Chat
 
 _MOST_NAMED = 10
 
 
-async def rewind(chat: "Chat", _: str) -> None:
+class _Way(Struct, frozen=True):
+    item: MenuItem
+    conversation: bool
+    files: bool
+
+
+async def rewind(chat: Chat, _: str) -> None:
     agent, screen = chat.agent, chat.screen
     turns = agent.history.turns[::-1]
     if not turns:
         raise KeepwarmError("There is no turn to go back to yet.")
-    picked = await screen.pick("Go back to before which message?", [Choice(one_line(as_typed(t.text))) for t in turns])
+    picked = await screen.pick("Go back to before which message?", [MenuItem(one_line(as_typed(t))) for t in turns])
     if picked is None:
         return
     turn = turns[picked]
-    changed = agent.place.checkpoints.changes(range(turn.id, agent.history.next_id))
-    files = counted(len(changed), "file")
-    ways = {Choice("The conversation only", "no file has been edited since" * (not changed)): (True, False)}
-    if changed:
-        ways = {Choice(f"The conversation and {files}"): (True, True), **ways, Choice(f"{files} only"): (False, True)}
-    way = await screen.pick("Take back what?", list(ways))
-    if way is None:
+    ways = _ways(len(agent.changes(since=turn)))
+    picked = await screen.pick("Take back what?", [way.item for way in ways])
+    if picked is None:
         return
-    conversation, files_too = list(ways.values())[way]
-    lasting = undo.beyond_undo(agent, turn)
-    restored = undo.rewind(agent, turn, conversation=conversation, files_too=files_too)
-    _report(chat, restored or Restored(), lasting)
-    if conversation:
+    way, lasting = ways[picked], agent.beyond_undo(turn)
+    _report(chat, agent.rewind(turn, conversation=way.conversation, files=way.files), lasting)
+    if way.conversation:
         screen.put_back(chat.pastes.collapsed(_whole(chat, turn)))
 
 
-def _whole(chat: "Chat", turn: User) -> str:
-    return as_typed(chat.agent.session.spilled(turn.spill).read_bytes().decode() if turn.spill else turn.text)
+def _ways(changed: int) -> list[_Way]:
+    if not changed:
+        return [_Way(MenuItem("The conversation only", "no file has been edited since"), True, False)]
+    files = counted(changed, "file")
+    return [
+        _Way(MenuItem(f"The conversation and {files}"), conversation=True, files=True),
+        _Way(MenuItem("The conversation only"), conversation=True, files=False),
+        _Way(MenuItem(f"{files} only"), conversation=False, files=True),
+    ]
 
 
-def _report(chat: "Chat", restored: Restored, lasting: list[Call]) -> None:
+def _whole(chat: Chat, turn: User) -> str:
+    if turn.spill:
+        turn = User(chat.agent.session.spilled(turn.spill).read_bytes().decode())
+    return as_typed(turn)
+
+
+def _report(chat: Chat, restored: Restored, lasting: list[Call]) -> None:
     root = chat.agent.config.root
     lines = [f"Restored {short_path(path, root)}" for path in restored.restored]
     lines += [f"Removed {short_path(path, root)}" for path in restored.removed]
@@ -55,7 +65,7 @@ def _report(chat: "Chat", restored: Restored, lasting: list[Call]) -> None:
     if lasting:
         lines.append(f"Not undone, if they changed anything: {counted(len(lasting), 'call')}")
     for call in lasting[-_MOST_NAMED:]:
-        name, arguments = chat.agent.toolbox.as_shown(call)
-        lines.append(f"  {name} {one_line(calls.subject(name, arguments, root), 100)}")
+        shown = chat.agent.shown(call)
+        lines.append(f"  {shown.name} {one_line(calls.subject(shown.name, shown.arguments, root), 100)}")
     if lines:
         chat.screen.say("\n".join(lines))

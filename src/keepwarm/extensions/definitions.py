@@ -37,14 +37,14 @@ class Source(Struct, frozen=True):
     """A file that may hold a definition."""
 
     path: str
-    names: tuple[str, ...]  # from the shelf down to the file, or to a skill's folder
+    names: tuple[str, ...]  # from the kind's folder down to the file, or to a skill's folder
     trusted: bool
 
 
 D = TypeVar("D", bound=Definition)
 
 
-class Shelf(Generic[D]):
+class Definitions(Generic[D]):
     """Each look costs one stat a folder and one a file. A file is parsed again only when it has changed."""
 
     def __init__(

@@ -1,0 +1,176 @@
+"""One call on its way: parsed, judged, run, and ended in a typed outcome."""
+
+import asyncio
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from keepwarm.agent import questions
+from keepwarm.agent.approval import Approval, Declined
+from keepwarm.agent.events import Emit, ToolProgress, ToolStarted
+from keepwarm.agent.extension import Extension, ToolCall
+from keepwarm.agent.outputs import Ending, as_event
+from keepwarm.agent.questions import Questions
+from keepwarm.agent.turn import Turn
+from keepwarm.agent.views import ShownCall
+from keepwarm.errors import ToolError
+from keepwarm.permissions.policy import Access, Mode
+from keepwarm.prompt.entries import Call, Json
+from keepwarm.tools.base import Output, Tool, Workspace
+from keepwarm.tools.outcome import Refusal, Refused, cause_of
+from keepwarm.tools.question import Answer, Change
+from keepwarm.tools.toolbox import Toolbox
+
+_PROGRESS_KEPT = 2_000  # characters, for the result of a call that is interrupted
+
+
+class Surroundings(Struct, frozen=True, kw_only=True):
+    """What every call of a session runs with."""
+
+    workspace: Workspace
+    toolbox: Toolbox
+    extensions: Sequence[Extension]
+    approval: Approval
+    asking: Questions
+    set_mode: Callable[[Mode], None]
+    emit: Emit
+
+
+class _Skipped(ToolError):
+    """An earlier call has ended the turn."""
+
+
+class RunningCall:
+    """Tools see it as their Context."""
+
+    def __init__(self, around: Surroundings, turn: Turn, call_id: str, name: str, nested: bool = False) -> None:
+        self.workspace = around.workspace
+        self.id = call_id
+        self.name = name
+        self.nested = nested
+        self.sandboxed = False
+        self.began = False  # the tool has started, and so may have had an effect
+        self.quotes_user = False
+        self.so_far = ""
+        self.ending: Ending | None = None
+        self.its_turn = asyncio.Event()  # the results of the reply's earlier calls are in the history
+        self._around = around
+        self._turn = turn
+        self._arguments: Json = {}
+
+    async def answer(self, call: Call) -> Ending:
+        try:
+            output = await self._run_as_sent(call)
+            self.ending = Ending(output, "failed" if output.error else "ran")
+        except Refusal as refusal:
+            output = Output(str(refusal), error=True, for_user=refusal.reason)
+            self.ending = Ending(output, "refused", refusal.by)
+        except ToolError as error:
+            output = Output(str(error), error=True, for_user=cause_of(error))
+            self.ending = Ending(output, "interrupted" if isinstance(error, _Skipped) else "failed")
+        return self.ending
+
+    async def invoke(self, name: str, arguments: Json) -> Output:
+        name, arguments = self._around.toolbox.unwrap(name, arguments)
+        inner = RunningCall(self._around, self._turn, self.id, name, nested=True)
+        inner.its_turn = self.its_turn
+        return await inner._run(arguments)
+
+    async def is_concurrent(self, name: str, arguments: Json) -> bool:
+        name, _ = self._around.toolbox.unwrap(name, arguments)
+        tool = await self._around.toolbox.get(name)
+        return tool.concurrent
+
+    async def permit(self, access: Access) -> None:
+        await self._permit(access, lambda: None)
+
+    async def propose(self, plan: str) -> Answer | None:
+        answer = await self._around.asking.ask(questions.about_plan(self.id, self._shown, plan))
+        if answer:
+            self._heed(answer)
+        return answer
+
+    async def earlier(self) -> None:
+        await self.its_turn.wait()
+
+    def progress(self, text: str) -> None:
+        self.so_far = (self.so_far + text)[-_PROGRESS_KEPT:]
+        self._around.emit(ToolProgress(self.id, self.workspace.session.history.clean(text)))
+
+    def set_mode(self, mode: Mode) -> None:
+        self._around.set_mode(mode)
+
+    @property
+    def _shown(self) -> ShownCall:
+        return ShownCall(self.name, self._arguments)
+
+    async def _run_as_sent(self, call: Call) -> Output:
+        arguments = msgspec.json.decode(call.arguments)
+        try:
+            self.name, arguments = self._around.toolbox.unwrap(call.name, arguments)
+        finally:
+            self._around.emit(ToolStarted(self.id, self.name, arguments))
+        if call.fault:
+            raise ToolError(call.fault)
+        return await self._run(arguments)
+
+    async def _run(self, arguments: Json) -> Output:
+        self._arguments = arguments
+        try:
+            return await self._judge_and_run()
+        except Refusal as refusal:
+            self._turn.refused.append(Refused(self.name, self.workspace.session.history.clean(refusal.reason)))
+            if isinstance(refusal, Declined):
+                self._heed(refusal.answer)
+            raise
+
+    async def _judge_and_run(self) -> Output:
+        around = self._around
+        if self._turn.stop.is_set():
+            raise _Skipped("Not run: the turn was stopped at an earlier call.")
+        tool = await around.toolbox.get(self.name)
+        args = tool.parse(self._arguments)
+        call = ToolCall(self.name, self._arguments, tool.access(args, self.workspace))
+        doubts = [await extension.before_tool(call) for extension in around.extensions]
+        for doubt in filter(None, doubts):
+            await around.approval.settle(self.id, self._shown, call.access, doubt)
+        await self._permit(call.access, lambda: self._preview(tool, args, call.access))
+        self._note_folder(call.access)
+        self.began = True
+        try:
+            returned = await tool.run(args, self)
+        except OSError as error:
+            raise ToolError(f"{self.name} failed: {error}") from error
+        output = Output(returned) if isinstance(returned, str) else returned
+        if output.change:
+            around.emit(as_event(self.id, output.change))
+        for extension in around.extensions:
+            await extension.after_tool(call, output)
+        return output
+
+    async def _permit(self, access: Access, preview: Callable[[], Change | None]) -> None:
+        verdict = await self._around.approval.permit(self.id, self._shown, access, preview)
+        self.sandboxed = verdict.sandboxed
+
+    def _preview(self, tool: Tool[Any], args: Any, access: Access) -> Change | None:
+        """A call that is bound to fail is not worth a question, unless its error would quote a guarded file."""
+        try:
+            return tool.preview(args, self.workspace)
+        except ToolError:
+            if self.workspace.policy.judge(Access("read", "read", access.subject)).action == "allow":
+                raise
+            return None
+
+    def _note_folder(self, access: Access) -> None:
+        if access.kind in ("read", "edit"):
+            path = Path(access.subject)
+            self.workspace.entered.add(path if os.path.isdir(path) else path.parent)
+
+    def _heed(self, answer: Answer) -> None:
+        self.quotes_user = bool(answer.feedback)
+        if answer.stop and not answer.allow:
+            self._turn.stop.set()

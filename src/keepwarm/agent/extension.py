@@ -1,0 +1,174 @@
+"""How an extension takes part in a session, and all that it may do there."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from keepwarm.agent.events import Emit, Event, TurnEnded
+from keepwarm.agent.views import HistoryView, SessionView
+from keepwarm.config.load import Config
+from keepwarm.config.settings import Settings
+from keepwarm.permissions.policy import Access, Mode
+from keepwarm.prompt.entries import Json, Note
+from keepwarm.tools.base import Output, Tool
+
+
+class Command(Struct, frozen=True):
+    """A /command that an extension adds."""
+
+    about: str
+    run: Callable[[str], str]  # given what follows the name
+    prompts: bool = True  # its text becomes the user's message, in any front end; otherwise it is only shown
+
+
+class ToolCall(Struct, frozen=True):
+    """A call as it will run."""
+
+    name: str
+    arguments: Json
+    access: Access
+
+
+class Doubt(Struct, frozen=True):
+    """An extension wants the user asked about a call that the rules would let through."""
+
+    reason: str
+
+
+class SubagentSetup(Struct, frozen=True, kw_only=True):
+    """What a subagent is to be. It gets the rest, and all of its rights, from its parent."""
+
+    label: str
+    call: str  # the id of the parent's call that starts it
+    model: str
+    steps: int
+    fork: bool  # it begins with the parent's conversation, and not only with its head
+    long: bool  # it asks for the long cache lifetime
+    extensions: Sequence["Extension"]  # consulted before those that it inherits
+    on_request: Callable[[], None]  # called as each of its requests ends
+
+
+class Subagent(Protocol):
+    def listen(self, listener: Emit) -> None: ...
+
+    def tell(self, text: str) -> None: ...
+
+    async def start(self) -> None: ...
+
+    async def turn(self, text: str) -> TurnEnded: ...
+
+    async def close(self) -> None: ...
+
+
+class Host(Protocol):
+    """The session, as an extension sees it."""
+
+    @property
+    def config(self) -> Config: ...
+
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def session(self) -> SessionView: ...
+
+    @property
+    def history(self) -> HistoryView: ...
+
+    @property
+    def mode(self) -> Mode: ...
+
+    @property
+    def cwd(self) -> Path:
+        """Where the shell is."""
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        """The environment for programs. It holds no key."""
+
+    def emit(self, event: Event) -> None:
+        """Tell the user."""
+
+    def tell(self, text: str) -> None:
+        """Tell the model, once, before its next request."""
+
+    def stop_turn(self) -> None:
+        """End the turn with this step."""
+
+    def allow(self, rule: str) -> None:
+        """Add an allow rule, for this run."""
+
+    def has_tool(self, name: str) -> bool: ...
+
+    def add_tools(self, tools: Iterable[Tool[Any]]) -> None:
+        """Offer further tools, which the model reaches through call_tool."""
+
+    def remove_tools(self, names: Iterable[str]) -> None: ...
+
+    def add_tool_source(self, ready: Callable[[str], Awaitable[None]]) -> None:
+        """`ready` is awaited with a missing tool's name, or "" before a search, so that a slow source can finish."""
+
+    def subagent(self, setup: SubagentSetup) -> Subagent:
+        """Whoever asks for one closes it."""
+
+
+class Extension:
+    """Takes part in a session by adding to its end. None of these can change what was sent."""
+
+    def tools(self) -> Iterable[Tool[Any]]:
+        return ()
+
+    def commands(self) -> dict[str, Command]:
+        return {}
+
+    def withheld(self) -> Iterable[str]:
+        """What the project asks for and does not get, as it is not trusted."""
+        return ()
+
+    def opening(self) -> Iterable[Note]:
+        """Facts for the head of a new session."""
+        return ()
+
+    async def start(self, host: Host) -> None:
+        """Before the first turn of this process. Slow work belongs in a task."""
+
+    def facts(self) -> Iterable[Note]:
+        """Before each request. A note is appended if its value is not what the model was last told on its topic."""
+        return ()
+
+    def begin_turn(self) -> None:
+        """Forget what belonged to the last turn."""
+
+    async def vet(self, text: str) -> None:
+        """For each message of the user's, also within a turn. Raise KeepwarmError to turn it away."""
+
+    async def before_tool(self, call: ToolCall) -> Doubt | None:
+        """Raise Refusal to refuse the call."""
+        return None
+
+    async def after_tool(self, call: ToolCall, output: Output) -> None:
+        pass
+
+    async def on_stop(self, text: str) -> str | None:
+        """A reason to go on, if the turn may not end yet."""
+        return None
+
+    def for_subagent(self) -> Iterable["Extension"]:
+        """What takes part in a subagent's session. By default, whatever holds the parent's calls back holds its too."""
+        return [_AroundCalls(self)]
+
+    async def close(self) -> None:
+        pass
+
+
+class _AroundCalls(Extension):
+    def __init__(self, parents: Extension) -> None:
+        self._parents = parents
+
+    async def before_tool(self, call: ToolCall) -> Doubt | None:
+        return await self._parents.before_tool(call)
+
+    async def after_tool(self, call: ToolCall, output: Output) -> None:
+        await self._parents.after_tool(call, output)

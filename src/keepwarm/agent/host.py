@@ -1,0 +1,114 @@
+"""The agent's face for extensions. `extension.Host` says what each member means."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from keepwarm.agent import start, subagent
+from keepwarm.agent.events import Event, Requested
+from keepwarm.agent.extension import Subagent, SubagentSetup
+from keepwarm.agent.parts import Blueprint, Parts
+from keepwarm.agent.views import HistoryView, SessionView
+from keepwarm.config.load import Config
+from keepwarm.config.settings import Settings
+from keepwarm.permissions.policy import Mode, parse_rule
+from keepwarm.store.records import Exchange
+from keepwarm.store.session import Session
+from keepwarm.tools.base import Tool
+
+
+class AgentHost:
+    def __init__(self, parts: Parts, construct: Callable[[Blueprint], Subagent]) -> None:
+        self._parts = parts
+        self._construct = construct
+
+    @property
+    def config(self) -> Config:
+        return self._parts.config
+
+    @property
+    def settings(self) -> Settings:
+        return self._parts.settings
+
+    @property
+    def session(self) -> SessionView:
+        return self._parts.session
+
+    @property
+    def history(self) -> HistoryView:
+        return self._parts.history
+
+    @property
+    def mode(self) -> Mode:
+        return self._parts.workspace.policy.mode
+
+    @property
+    def cwd(self) -> Path:
+        return self._parts.workspace.cwd
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        return self._parts.workspace.env
+
+    def emit(self, event: Event) -> None:
+        self._parts.emit(event)
+
+    def tell(self, text: str) -> None:
+        self._parts.notes.tell(text)
+
+    def stop_turn(self) -> None:
+        self._parts.turn.stop.set()
+
+    def allow(self, rule: str) -> None:
+        self._parts.workspace.policy.add(parse_rule(rule))
+
+    def has_tool(self, name: str) -> bool:
+        return name in self._parts.toolbox.tools
+
+    def add_tools(self, tools: Iterable[Tool[Any]]) -> None:
+        self._parts.toolbox.tools.update({tool.name: tool for tool in tools})
+
+    def remove_tools(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._parts.toolbox.tools.pop(name, None)
+
+    def add_tool_source(self, ready: Callable[[str], Awaitable[None]]) -> None:
+        self._parts.toolbox.sources.append(ready)
+
+    def subagent(self, setup: SubagentSetup) -> Subagent:
+        parts = self._parts
+        cache = replace(parts.settings.cache, ttl="1h" if setup.long else "5m")
+        settings = replace(parts.settings, model=setup.model, cache=cache)
+        inherited = [theirs for extension in parts.extensions for theirs in extension.for_subagent()]
+        extensions = [*setup.extensions, *inherited]
+        options = replace(
+            parts.options,
+            source="subagent",
+            max_steps=setup.steps,
+            transport=parts.client.transport,
+            on_exchange=lambda exchange: self._charge(exchange, setup),
+        )
+        parent = subagent.Parent(parts.workspace, parts.asking.for_subagent(setup.label, setup.call), parts.turn)
+        toolbox = subagent.toolbox_under(parts.toolbox, extensions)
+        session = self._session_for(setup, settings)
+        return self._construct(Blueprint(parts.config, settings, toolbox, extensions, options, session, parent))
+
+    def _session_for(self, setup: SubagentSetup, settings: Settings) -> Session:
+        parts = self._parts
+        if setup.fork:
+            return subagent.forked_session(parts.session)
+        endpoint = start.endpoint_for(parts.config, settings, parts.session.header.affinity)
+        return subagent.fresh_session(parts.session, endpoint.setup, parts.options.clock())
+
+    def _charge(self, exchange: Exchange, setup: SubagentSetup) -> None:
+        """A subagent's requests are part of its parent's bill."""
+        parts = self._parts
+        setup.on_request()
+        exchange = replace(exchange, agent=setup.label, turn=parts.client.turn_id)
+        parts.session.record(exchange)
+        if parts.options.on_exchange:
+            parts.options.on_exchange(exchange)
+        if not exchange.interrupted:
+            parts.emit(Requested.of(exchange))

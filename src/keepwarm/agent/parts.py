@@ -1,0 +1,142 @@
+"""Putting an agent's parts together. Each part is given just what it needs."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from keepwarm.agent import facts, start, system
+from keepwarm.agent.approval import Approval
+from keepwarm.agent.call import Surroundings
+from keepwarm.agent.calls import Runner
+from keepwarm.agent.client import ModelClient
+from keepwarm.agent.events import Emit, Event, Notice
+from keepwarm.agent.extension import Extension
+from keepwarm.agent.lifetime import Lifetime
+from keepwarm.agent.loop import Loop
+from keepwarm.agent.messages import Messages
+from keepwarm.agent.notes import Notes
+from keepwarm.agent.options import Options
+from keepwarm.agent.questions import Questions
+from keepwarm.agent.reconfigure import Reconfiguration
+from keepwarm.agent.recovery import Recovery
+from keepwarm.agent.replies import Replies
+from keepwarm.agent.subagent import Parent
+from keepwarm.agent.turn import Turn
+from keepwarm.agent.window import ContextWindow
+from keepwarm.config import trust
+from keepwarm.config.load import Config
+from keepwarm.config.settings import Settings
+from keepwarm.permissions.policy import Mode
+from keepwarm.prompt.entries import Note
+from keepwarm.prompt.head import Head
+from keepwarm.store.session import Session
+from keepwarm.tools.outcome import Refusal
+from keepwarm.tools.toolbox import Toolbox
+
+
+class Blueprint(Struct, frozen=True):
+    """All that an agent is made from."""
+
+    config: Config
+    settings: Settings
+    toolbox: Toolbox
+    extensions: Sequence[Extension]
+    options: Options
+    session: Session | None = None  # None begins a new one
+    parent: Parent | None = None  # for a subagent
+
+
+class Parts:
+    """Only the agent's faces hold this: `Agent`, `AgentHost` and `Playback`."""
+
+    def __init__(self, plan: Blueprint) -> None:
+        config, settings, options, parent = plan.config, plan.settings, plan.options, plan.parent
+        self.config = config
+        self.options = options
+        self.toolbox = plan.toolbox
+        self.extensions = plan.extensions
+        self.listeners: list[Emit] = []
+        self.turn = Turn()  # the present one, or else the last
+        self._parent = parent
+        self._warned: set[str] = set()
+
+        self.session = plan.session or start.new_session(config, settings, plan.toolbox, plan.extensions, options)
+        self.history = self.session.history
+        self.history.secrets = start.secrets(config, settings)
+        self.workspace = start.workspace(config, settings, self.session, options, parent.workspace if parent else None)
+        self.asking = parent.asking if parent else Questions(options.approve, options.answers)
+
+        endpoint = start.endpoint_for(config, settings, self.session.header.affinity)
+        self.client = ModelClient(self.session, endpoint, settings.network, options, self.emit)
+        self.window = ContextWindow(self.client, settings.context, self.emit)
+        self.notes = Notes(self.history, self._facts, self.workspace.jobs.ended)
+        self.messages = Messages(self.client, self.window, self.emit)
+        self.reconfiguration = Reconfiguration(
+            config, settings, self.client, self.workspace.policy, self._full_head, self.emit
+        )
+        pauses_file = None if parent else config.folders.data / "pauses.jsonl"
+        self.lifetime = Lifetime(self.client, settings.cache, pauses_file, options.clock, self.emit)
+        self.runner = Runner(self._surroundings(), self.window)
+        self.loop = Loop(
+            reconfiguration=self.reconfiguration,
+            window=self.window,
+            recovery=Recovery(self.client, self.window, self.notes, self.emit),
+            replies=Replies(self.client, self.window, self.emit),
+            runner=self.runner,
+            lifetime=self.lifetime,
+            notes=self.notes,
+            messages=self.messages,
+            extensions=self.extensions,
+            emit=self.emit,
+            max_steps=options.max_steps,
+        )
+
+    @property
+    def settings(self) -> Settings:
+        return self.reconfiguration.settings
+
+    def emit(self, event: Event) -> None:
+        for listener in self.listeners:
+            listener(event)
+
+    def new_turn(self) -> Turn:
+        self.turn = Turn(first_exchange=len(self.session.exchanges))
+        if self._parent:
+            self.turn.stop = self._parent.turn.stop
+            self.turn.refused = self._parent.turn.refused
+        return self.turn
+
+    def _surroundings(self) -> Surroundings:
+        return Surroundings(
+            workspace=self.workspace,
+            toolbox=self.toolbox,
+            extensions=self.extensions,
+            approval=Approval(self.workspace.policy, self.asking, self.options.yes, self._save_rules),
+            asking=self.asking,
+            set_mode=_keep_mode if self._parent else self.reconfiguration.set_mode,
+            emit=self.emit,
+        )
+
+    def _save_rules(self, rules: tuple[str, ...]) -> None:
+        self.workspace.policy.allow += rules
+        trust.grant(self.config.folders, self.config.root, allow=rules)
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned and self._parent is None:  # a subagent's parent has said it
+            self._warned.add(message)
+            self.emit(Notice(message))
+
+    def _full_head(self) -> Head:
+        return system.shared(self.toolbox.tools.values(), self.options.static, read_only=False)
+
+    def _facts(self) -> Iterator[Note]:
+        yield from facts.present(self.config, self.settings, self.workspace, self.options.clock(), self._warn_once)
+        for extension in self.extensions:
+            yield from extension.facts()
+        if effort := self.reconfiguration.effort_note():
+            yield effort
+
+
+def _keep_mode(mode: Mode) -> None:
+    reason = "A subagent cannot change the mode."
+    raise Refusal("rule", reason, f"Refused. {reason}")

@@ -1,0 +1,27 @@
+"""A command that the user runs themselves."""
+
+from collections.abc import Callable
+
+from keepwarm.agent.views import CommandResult
+from keepwarm.tools.base import Workspace
+from keepwarm.tools.shell import LONGEST_TIMEOUT
+from keepwarm.workspace import process
+
+
+async def run(workspace: Workspace, command: str, on_output: Callable[[str], None]) -> CommandResult:
+    spill = workspace.session.new_spill()
+    ended = await process.run(
+        command,
+        cwd=workspace.cwd if workspace.cwd.is_dir() else workspace.root,
+        env=workspace.env,
+        timeout=LONGEST_TIMEOUT,
+        spill=spill,
+        on_output=on_output,
+    )
+    gap = f"\n[{ended.omitted:,} bytes left out; all of it is in {spill}]\n" if ended.omitted else ""
+    output = (ended.head + gap + ended.tail).rstrip("\n")
+    if ended.timed_out:
+        output += "\n[timed out]"
+    elif ended.status:
+        output += f"\n[exit {ended.status}]"
+    return CommandResult(output.lstrip("\n") or "(no output)", failed=ended.status != 0)

@@ -1,0 +1,53 @@
+"""A question for the user, and their answer."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from keepwarm.prompt.entries import Json
+
+Kind = Literal["call", "plan", "trust", "price"]
+
+
+class Change(Struct, frozen=True):
+    """A file's text before and after. `before` is None for a new file."""
+
+    path: Path
+    before: str | None
+    after: str
+
+
+class Answer(Struct, frozen=True):
+    allow: bool
+    always: bool = False  # for a plan: go on in accept-edits
+    feedback: str = ""  # for the model
+    stop: bool = False  # with a refusal: end the turn, rather than let the model go on
+    choice: str = ""  # which option it was, where there are more ways than yes and no
+
+
+class Option(Struct, frozen=True):
+    """One answer that the user can pick."""
+
+    label: str
+    answer: Answer
+    detail: str = ""
+    words: tuple[str, ...] = ()  # typing one of these picks it
+    prompt: str = ""  # asks for a line of text, which becomes the answer's feedback
+
+
+class Question(Struct, frozen=True):
+    """Something that only the user can settle."""
+
+    kind: Kind
+    call: str  # the id of the model's call, if it is about one
+    tool: str
+    arguments: Json
+    reason: str = ""
+    rules: tuple[str, ...] = ()  # what "always" would save
+    change: Change | None = None
+    title: str = ""
+    options: tuple[Option, ...] = ()
+
+
+DISMISSED = Answer(False, stop=True)  # the answer of a user who picks no option

@@ -1,0 +1,31 @@
+"""What import-linter cannot hold: no circle of imports within a package, and no reaching for private parts."""
+
+import ast
+from collections import defaultdict
+from pathlib import Path
+
+import grimp
+
+SOURCE = Path(__file__).parent.parent / "src" / "keepwarm"
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = grimp.build_graph("keepwarm", cache_dir=None)  # imports for type checkers count too
+    watched = [name for name in graph.modules if name.startswith(("keepwarm.agent.", "keepwarm.ui."))]
+    circles = [
+        (module, imported)
+        for module in watched
+        for imported in graph.find_modules_directly_imported_by(module)
+        if graph.chain_exists(importer=imported, imported=module)
+    ]
+    assert len(watched) > 40 and circles == []
+
+
+def test_nothing_reaches_behind_the_agents_faces():
+    outside = [path for path in SOURCE.rglob("*.py") if path.parent != SOURCE / "agent"]
+    reaching = defaultdict(list)
+    for path in outside:
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Attribute) and node.attr == "_parts" and ast.unparse(node.value) != "self":
+                reaching[path.name].append(node.lineno)
+    assert len(outside) > 100 and reaching == {}
