@@ -13,9 +13,8 @@ from keepwarm.agent.events import BreakDeclared, Notice
 from keepwarm.agent.views import Message
 from keepwarm.bench.server import Call, Say
 from keepwarm.dialects.chat import Chat
-from keepwarm.prompt.entries import Image
 from keepwarm.tools.read import Read
-from keepwarm.workspace.images import load_image
+from keepwarm.workspace import images
 
 
 def marked(exchange):
@@ -173,7 +172,7 @@ async def test_what_the_user_types_during_a_tool_is_a_message_of_its_own_for_goo
 
 async def test_images_stay(project, server, dialect):
     project.set(providers={"deepseek": {"vision": True}})
-    image = Image(*load_image(project.write("a.png", PNG), "a.png"))
+    image = images.load(project.write("a.png", PNG), "a.png").image
     server.will([Call("read", {"path": "a.png"}), Call("search", {})])
     agent = project.agent()
     await agent.turn("look", [image])

@@ -17,6 +17,7 @@ CONSTANTS = {
     "An MCP server's stderr log": "extensions.mcp.child:LARGEST_LOG",
     "Piped input": "workspace.text:MAX_BYTES",
     "A command's output, as shown": "workspace.thinning:WHOLE_CHARS",
+    "A command's output, as thinned": "workspace.thinning:MOST_CHARS",
     "A command's output, as kept": "workspace.capture:MAX_SPILL_BYTES",
     "A command's time": "tools.shell:LONGEST_TIMEOUT",
     "Background jobs": "workspace.process:MAX_JOBS",

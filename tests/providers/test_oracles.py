@@ -14,8 +14,7 @@ from openai.types.responses.response_create_params import ResponseCreateParamsSt
 
 from harness import PNG, numbered
 from keepwarm.bench.server import Call, Say
-from keepwarm.prompt.entries import Image
-from keepwarm.workspace.images import load_image
+from keepwarm.workspace import images
 
 
 def fits(value, kind):
@@ -39,7 +38,7 @@ def fits(value, kind):
 
 
 async def converse(project, server, reasoning):
-    image = Image(*load_image(project.write("a.png", PNG), "a.png"))
+    image = images.load(project.write("a.png", PNG), "a.png").image
     project.write("a.txt", numbered(20))
     calls = [Call("read", {"path": "a.png"}), Call("read", {"path": "a.txt"}), Call("read", {"path": "none"})]
     server.will(

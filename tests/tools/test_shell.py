@@ -55,6 +55,30 @@ async def test_long_output_keeps_head_and_tail_and_recall_has_the_rest(project, 
     assert breaks(server) == []
 
 
+@pytest.mark.parametrize(("window", "whole"), [(None, True), (30_000, False)])
+async def test_output_enters_whole_up_to_the_limit_and_less_in_a_small_window(project, server, window, whole):
+    project.set(context_window=window)
+    server.will(shell("yes 1234567 | head -6000; exit 3"))
+    await project.agent().turn("go")
+    assert (server.exchanges[1].results == ["1234567\n" * 6000 + "[exit 3]"]) == whole
+
+
+async def test_a_failure_among_thousands_of_coloured_passes_is_shown_and_each_gap_can_be_recalled(project, server):
+    lines = [f"test {n} \x1b[32m{'FAILED' if n == 4000 else 'passed'}\x1b[0m é\n" for n in range(9000)]
+    project.write("log", "".join(lines))
+
+    def recall_the_last_gap(exchange):
+        return Call("recall", {"ref": re.findall(r"recall\((.+?)\)", exchange.results[-1])[-1]})
+
+    server.will(shell("cat log; exit 1"), recall_the_last_gap)
+    await project.agent().turn("go")
+    shown, recalled = server.exchanges[-1].results
+    assert "test 4000 FAILED é\ntest 4001 passed é\ntest 4002 passed é\n[4," in shown
+    assert shown.endswith("test 8999 passed é\n[exit 1]") and len(shown) < 7_000
+    assert recalled.startswith("test 4003 passed é\n")
+    assert breaks(server) == []
+
+
 async def test_a_background_job_has_output_can_be_stopped_and_says_when_it_ends(project, server):
     server.will(
         shell("echo up; touch began; sleep 600", background=True),

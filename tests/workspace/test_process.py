@@ -174,7 +174,7 @@ print(asyncio.run(run(command, timeout=60, **options)).head, flush=True)
 
 async def test_a_job_gives_only_what_is_new_and_its_end_is_told_once(tmp_path):
     jobs = Jobs()
-    command = "printf 'one \\303'; until [ -e go ]; do sleep 0.01; done; printf '\\251'; seq 19000; exit 4"
+    command = "printf 'one \\303'; until [ -e go ]; do sleep 0.01; done; printf '\\251'; seq 190000; exit 4"
     number = await jobs.start(command, cwd=tmp_path, env=ENV, spill=tmp_path / "out")
     await until(lambda: jobs.output(number).endswith("running\none "))
     assert jobs.output(number).endswith("running. No new output.")
@@ -182,7 +182,7 @@ async def test_a_job_gives_only_what_is_new_and_its_end_is_told_once(tmp_path):
     (line,) = await until(jobs.ended)
     assert line.endswith("exited with status 4") and jobs.ended() == []
     rest = jobs.output(number)
-    assert rest.startswith(f"{line}\né1\n") and rest.endswith("\n19000\n") and "bytes left out" in rest
+    assert rest.startswith(f"{line}\né1\n") and rest.endswith("\n190000\n") and "bytes left out" in rest
     assert (tmp_path / "out").read_text().startswith("one é1\n")
 
 

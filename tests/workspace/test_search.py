@@ -28,8 +28,10 @@ def find(request, tmp_path):
         pytest.skip("ripgrep is not installed")
     env = {"PATH": os.environ["PATH"] if request.param == "ripgrep" else ""}
 
-    def run(pattern, where=".", glob=None):
-        return search(tmp_path, tmp_path / where, pattern, glob, env, lambda path: path.name == ".env")
+    async def run(pattern, where=".", glob=None):
+        found = await search(tmp_path, tmp_path / where, pattern, glob, env, lambda path: path.name == ".env")
+        assert "Narrow" not in found.for_user
+        return found.text
 
     return run
 

@@ -10,7 +10,7 @@ from acp import schema
 from keepwarm.errors import KeepwarmError
 from keepwarm.extensions.mcp.config import Spec
 from keepwarm.prompt.entries import Image
-from keepwarm.workspace.images import check_image
+from keepwarm.workspace.images import fit
 
 
 def message(blocks: Sequence[Any]) -> tuple[str, list[Image]]:
@@ -61,6 +61,6 @@ def _named(uri: str) -> str:
 
 def _image(encoded: str) -> Image:
     try:
-        return Image(*check_image(base64.b64decode(encoded), "The attached image"))
+        return fit(base64.b64decode(encoded), "The attached image").image
     except ValueError:
         raise KeepwarmError("The attached image is not in base64. Attach it again.") from None

@@ -9,9 +9,8 @@ from keepwarm.agent.views import ATTACHMENT, Attached
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access
 from keepwarm.prompt.admit import disarm
-from keepwarm.prompt.entries import Image
 from keepwarm.tools.base import Workspace
-from keepwarm.workspace import images, text
+from keepwarm.workspace import documents, images
 
 _LONGEST = 16_000  # bytes; the user's words are never folded, so a larger file is better read in parts
 # As typed, or as a terminal writes a dropped file: in quotes, or with its spaces escaped.
@@ -30,12 +29,15 @@ def attached(typed: str, workspace: Workspace) -> Attached:
             ):
                 raise ToolError(f"{name} is a likely secret, or denied by a rule.")
             if images.looks_like_image(path):
-                pictures.append(Image(*images.load_image(path, name)))
-                reports.append(f"Attached the image {name}")
+                picture = images.load(path, name)
+                pictures.append(picture.image)
+                reports.append(f"Attached the image {name}{picture.remark}")
+            elif path.suffix.lower() == ".pdf":
+                reports.append(f"{name} is a PDF, so the model will read the pages that it needs")
             elif path.stat().st_size > _LONGEST:
                 reports.append(f"{name} is long, so the model will read what it needs")
             else:
-                file = text.load(path, name)
+                file = documents.load(path, name)
                 added += f'{ATTACHMENT}"{name}">\n{disarm(file.text).rstrip()}\n</attached-file>'
                 size = "1 line" if len(file.lines) == 1 else f"{len(file.lines):,} lines"
                 reports.append(f"Attached {name} ({size})")

@@ -5,14 +5,15 @@ import os
 from msgspec import Struct
 
 from keepwarm.agent.events import FileChanged
-from keepwarm.prompt.compact import cut
 from keepwarm.prompt.entries import Result
 from keepwarm.sequences import common_ends
 from keepwarm.tools.base import Output, Workspace
 from keepwarm.tools.outcome import Outcome, Refuser
 from keepwarm.tools.question import Change
+from keepwarm.workspace.thinning import WHOLE_CHARS, Gap, thinned
 
 _CONTEXT_LINES = 3
+_STATUS_CHARS = 300  # what a tool may add to a command's output, to say how it ended
 _ALWAYS_SHOWN = 300  # tokens
 
 
@@ -27,9 +28,7 @@ class Ending(Struct, frozen=True):
 class _Parts(Struct, frozen=True):
     """An output within the limit for one result."""
 
-    start: str
-    omitted: int  # characters between the two
-    end: str
+    pieces: list[str | Gap]
     spill: str  # the name of the file with all of it, if that is more
 
 
@@ -37,10 +36,8 @@ def as_result(workspace: Workspace, call_id: str, output: Output, room: float, q
     """`room` is the tokens that the reply's earlier results have left."""
     session, history = workspace.session, workspace.session.history
     parts = _within_limit(workspace, output)
-    text = shown = parts.start + parts.end
-    if parts.omitted:
-        text = cut(parts.start, parts.end, parts.omitted, history.next_id)
-        shown = f"{parts.start}\n[about {parts.omitted:,} characters left out]\n{parts.end}"
+    text = _joined(parts.pieces, history.next_id)
+    shown = _joined(parts.pieces, None)
     if output.advice:
         text = f"{text}\n{output.advice}" if text else output.advice
     images = output.images if workspace.vision else ()
@@ -68,18 +65,43 @@ def as_result(workspace: Workspace, call_id: str, output: Output, room: float, q
 
 
 def _within_limit(workspace: Workspace, output: Output) -> _Parts:
-    session, half = workspace.session, workspace.limit // 2
-    start, omitted, end, spill = output.text, output.omitted, output.tail, output.spill
+    session = workspace.session
+    limit = workspace.limit
     if output.whole:
-        spill = session.spill(session.history.clean(output.whole))
-    elif not spill and not output.seen and len(start) > workspace.limit:
-        whole = session.history.clean(start)
-        spill = session.spill(whole)
-        start, end = whole[:half], whole[half:]
-    if end and len(start) + len(end) > workspace.limit:
+        return _Parts([output.text], session.spill(session.history.clean(output.whole)))
+    if output.spill:
+        return _Parts(_ends(output.text, output.omitted, output.tail, limit), output.spill)
+    if output.of_command:
+        limit = min(limit, WHOLE_CHARS + _STATUS_CHARS)
+    if output.seen or len(output.text) <= limit:
+        return _Parts([output.text], "")
+    whole = session.history.clean(output.text)
+    if output.of_command:
+        return _Parts(thinned(whole, limit), session.spill(whole))
+    return _Parts(_ends(whole[: limit // 2], 0, whole[limit // 2 :], limit), session.spill(whole))
+
+
+def _ends(start: str, omitted: int, end: str, limit: int) -> list[str | Gap]:
+    """As much of a text's two ends as fits. `omitted` is what was missing between them already."""
+    half = limit // 2
+    if len(start) + len(end) > limit:
         omitted += max(len(start) - half, 0) + max(len(end) - half, 0)
         start, end = start[:half], end[-half:]
-    return _Parts(start, omitted, end, spill)
+    return [start, Gap(len(start.encode()), omitted), end] if omitted else [start, end]
+
+
+def _joined(pieces: list[str | Gap], ref: int | None) -> str:
+    """For the model, each gap says how to recall it. For the user there is no `ref`."""
+    text = ""
+    for piece in pieces:
+        if isinstance(piece, str):
+            text += piece
+            continue
+        amount = f"{piece.alike:,} similar lines" if piece.alike else f"about {piece.characters:,} characters"
+        way = "" if ref is None else f" here: recall({ref}:{piece.offset})"
+        opening = "" if text.endswith("\n") else "\n"
+        text += f"{opening}[{amount} left out{way}]\n"
+    return text
 
 
 def as_event(call_id: str, change: Change) -> FileChanged:

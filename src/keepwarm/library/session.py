@@ -18,7 +18,7 @@ from keepwarm.library.system import Revisions, SystemPrompt
 from keepwarm.permissions.policy import Mode
 from keepwarm.prompt.entries import Image
 from keepwarm.tools.question import Answer, Question
-from keepwarm.workspace.images import check_image
+from keepwarm.workspace.images import fit
 
 Approve = Callable[[Question], bool | Answer | Awaitable[bool | Answer]]
 
@@ -102,7 +102,7 @@ class Session:
         """Run one turn and yield its events, TurnEnded last. Leaving the loop early interrupts the turn."""
         if self._closed:
             raise KeepwarmError(f"This session is closed. Go on with Session(resume={self.id!r}).")
-        checked = [Image(*check_image(data, f"Image {number}")) for number, data in enumerate(images, 1)]
+        checked = [fit(data, f"Image {number}").image for number, data in enumerate(images, 1)]
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
         turn = asyncio.create_task(self._turn(text, checked, queue.put_nowait))
         self._turns.add(turn)

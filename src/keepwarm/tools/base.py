@@ -33,6 +33,7 @@ class Output(Struct, frozen=True):
     spill: str = ""  # for a tool that has cut its own output: the file with all of it,
     omitted: int = 0  # how much is missing after `text`,
     tail: str = ""  # and what follows that
+    of_command: bool = False  # then, if it is too long, it loses what is repetitive first
     change: Change | None = None  # for the user's eyes
     advice: str = ""  # follows the text, for the model alone
     for_user: str | None = None  # shown in place of the text, where all of that is written for the model

@@ -1,6 +1,6 @@
 """Looking after background commands."""
 
-from keepwarm.tools.base import Arguments, Context, FreeTool
+from keepwarm.tools.base import Arguments, Context, FreeTool, Output
 
 
 class _Jobs(Arguments, frozen=True):
@@ -14,10 +14,10 @@ class Jobs(FreeTool[_Jobs]):
     arguments = _Jobs
     listed = True
 
-    async def run(self, args: _Jobs, context: Context) -> str:
+    async def run(self, args: _Jobs, context: Context) -> Output | str:
         jobs = context.workspace.jobs
         if args.id is None:
             return jobs.describe()
         if args.stop:
             await jobs.stop(args.id)
-        return jobs.output(args.id)
+        return Output(jobs.output(args.id), of_command=True)

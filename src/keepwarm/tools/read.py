@@ -10,7 +10,7 @@ import msgspec
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access
 from keepwarm.prompt import ledger
-from keepwarm.prompt.entries import Image, Reply, Result, Seen
+from keepwarm.prompt.entries import Reply, Result, Seen
 from keepwarm.prompt.excerpt import ELSEWHERE, Excerpt, excerpt
 from keepwarm.prompt.history import History
 from keepwarm.tools.base import Arguments, Context, Output, Tool, Workspace
@@ -43,7 +43,8 @@ class Read(Tool[_Read]):
         if images.looks_like_image(path):
             if not workspace.vision:
                 raise ToolError(f"{args.path} is an image, and this model takes only text. Ask the user about it.")
-            return Output(f"[image {args.path}]", (Image(*images.load_image(path, args.path)),))
+            picture = await asyncio.to_thread(images.load, path, args.path)
+            return Output(f"[image {args.path}{picture.remark}]", (picture.image,))
         if args.end is not None and args.end < start:
             raise ToolError(f"end ({args.end}) is before start ({start}). Leave it out to read to the end.")
         try:

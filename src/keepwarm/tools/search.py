@@ -1,7 +1,7 @@
 """Finding text and files."""
 
 from keepwarm.permissions.policy import Access
-from keepwarm.tools.base import Arguments, Context, Tool, Workspace
+from keepwarm.tools.base import Arguments, Context, Output, Tool, Workspace
 
 
 class _Search(Arguments, frozen=True):
@@ -19,12 +19,12 @@ class Search(Tool[_Search]):
     def access(self, args: _Search, workspace: Workspace) -> Access:
         return Access("read", self.name, str(workspace.path(args.path or ".")))
 
-    async def run(self, args: _Search, context: Context) -> str:
+    async def run(self, args: _Search, context: Context) -> Output:
         from keepwarm.workspace.search import search
 
         workspace, where = context.workspace, context.workspace.path(args.path or ".")
         # A file that was named has just been judged; only those met on the way need hiding.
-        return await search(
+        found = await search(
             workspace.root,
             where,
             args.pattern or None,
@@ -32,3 +32,4 @@ class Search(Tool[_Search]):
             workspace.env,
             lambda path: path != where and workspace.policy.hides(path),
         )
+        return Output(found.text, for_user=found.for_user)

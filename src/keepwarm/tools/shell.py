@@ -7,6 +7,7 @@ from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access
 from keepwarm.tools.base import Arguments, Context, Output, Tool, Workspace
 from keepwarm.workspace import process
+from keepwarm.workspace.thinning import MOST_CHARS
 
 LONGEST_TIMEOUT = 6 * 3600
 
@@ -55,6 +56,7 @@ class Shell(Tool[_Shell]):
                 spill=spill,
                 wrap=wrap,
                 on_output=context.progress,
+                whole=MOST_CHARS,
                 secrets=secrets,
             )
         if ended.cwd.is_dir():
@@ -63,7 +65,7 @@ class Shell(Tool[_Shell]):
         last = "\n".join(filter(None, [last, _ending(ended, timeout, context.sandboxed)]))
         if ended.omitted:
             return Output(ended.head, error=ended.status != 0, spill=spill.name, omitted=ended.omitted, tail=last)
-        return Output(last, error=ended.status != 0)
+        return Output(last, error=ended.status != 0, of_command=True)
 
 
 @contextmanager

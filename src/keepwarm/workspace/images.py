@@ -47,16 +47,6 @@ def looks_like_image(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES
 
 
-def load_image(path: Path, name: str) -> tuple[str, str]:
-    image = load(path, name).image
-    return image.media_type, image.data
-
-
-def check_image(data: bytes, name: str) -> tuple[str, str]:
-    image = fit(data, name).image
-    return image.media_type, image.data
-
-
 def load(path: Path, name: str) -> Picture:
     """The image in a file, which messages call `name`."""
     with opened(path, name) as file:

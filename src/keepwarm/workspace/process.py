@@ -13,8 +13,10 @@ from keepwarm.errors import ToolError
 from keepwarm.workspace.capture import Capture
 from keepwarm.workspace.shell import Shell
 from keepwarm.workspace.text import clip
+from keepwarm.workspace.thinning import WHOLE_CHARS
 
 MAX_JOBS = 32
+_JOB_CHARS = 1_000_000  # of new output held for each job; of more, only the ends
 _PENDING_CHARS = 64_000
 
 
@@ -39,9 +41,10 @@ async def run(
     wrap: Sequence[str] = (),
     on_output: Callable[[str], None] | None = None,
     secrets: Sequence[str] = (),
+    whole: int = WHOLE_CHARS,
 ) -> Finished:
     """Run a command until its shell ends. A timeout or a cancellation ends its children too."""
-    capture = Capture(spill, secrets)
+    capture = Capture(spill, secrets, whole=whole)
     relay = _Relay(on_output)
 
     def sink(data: bytes) -> None:
@@ -124,7 +127,7 @@ class Jobs:
         """Start a command and return its number. All of its output goes to `spill`."""
         if sum(job.shell.status is None for job in self._jobs.values()) >= MAX_JOBS:
             raise ToolError(f"{MAX_JOBS} background jobs are running, which is the limit. Stop one first.")
-        capture = Capture(spill, secrets, always=True)
+        capture = Capture(spill, secrets, always=True, whole=_JOB_CHARS)
         number = len(self._jobs) + 1
         self._jobs[number] = _Job(command, Shell(command, cwd, env, wrap, capture.add), capture)
         return number

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from msgspec import Struct
+
 from keepwarm.errors import ToolError
 from keepwarm.workspace import documents
 from keepwarm.workspace.encoding import SURROGATE
@@ -23,6 +25,18 @@ _BATCH_CHARS = 100_000  # Well within every system's limit on arguments.
 _MOST_ALTERNATIVES = 1_000
 
 
+class Found(Struct, frozen=True):
+    """A search's result, with and without advice on what the model could try next."""
+
+    text: str
+    for_user: str
+
+
+class _Remark(Struct, frozen=True):
+    fact: str
+    advice: str = ""
+
+
 async def search(
     root: Path,
     where: Path,
@@ -30,7 +44,7 @@ async def search(
     glob: str | None,
     env: Mapping[str, str],
     hidden: Callable[[Path], bool],
-) -> str:
+) -> Found:
     """The lines under `where` that match `pattern`, or without one the files. `hidden` is called on a thread."""
     if pattern and ("\n" in pattern or "\0" in pattern or SURROGATE.search(pattern)):
         raise ToolError("The pattern holds a line break or a character that is not text. A match lies within one line.")
@@ -58,7 +72,7 @@ class _Search:
         self._skipped: Counter[str] = Counter()
         self._notebooks = _NotebookCopies()
 
-    def list_files(self, where: Path, glob: str | None) -> str:
+    def list_files(self, where: Path, glob: str | None) -> Found:
         base = os.path.join(where, "")
         for path in self._files(where, glob):
             if not self._show("", self._name(path)):
@@ -66,7 +80,7 @@ class _Search:
                 self._left_out[base + child + slash if slash else base] += 1
         return self._report("No files", "files", complete=True)
 
-    def find(self, where: Path, glob: str | None) -> str:
+    def find(self, where: Path, glob: str | None) -> Found:
         counted = 0
         with self._notebooks.cleanup:
             for batch in _batches(self._text_files(self._files(where, glob))):
@@ -124,25 +138,31 @@ class _Search:
             self._heading = heading
         return self._room >= 0
 
-    def _report(self, nothing: str, things: str, *, complete: bool) -> str:
+    def _report(self, nothing: str, things: str, *, complete: bool) -> Found:
         lines = self._lines or [f"{nothing}. Files that .gitignore excludes are left out unless path names them."]
+        plain = self._lines or [f"{nothing}."]
+        remarks = list(self._remarks(things, complete))
+        return Found(
+            text="\n".join(lines + [f"[{remark.fact}{remark.advice}]" for remark in remarks]),
+            for_user="\n".join(plain + [f"[{remark.fact}]" for remark in remarks]),
+        )
+
+    def _remarks(self, things: str, complete: bool) -> Iterator[_Remark]:
         if self._left_out:
             places = [f"{self._name(path)} ({count:,})" for path, count in self._left_out.most_common(12)]
             while len(", ".join(places)) > _FOOTER_CHARS // 2:
                 places.pop()
             if len(places) < len(self._left_out):
                 places.append("…")
-            listed = ", ".join(places)
-            total = f"{'' if complete else 'At least '}{self._left_out.total():,}"
-            lines.append(f"[{total} more {things} left out, in {listed}. Narrow the path, glob or pattern.]")
+            total = f"{self._left_out.total():,}" if complete else f"At least {self._left_out.total():,}"
+            fact = f"{total} more {things} left out, in {', '.join(places)}."
+            yield _Remark(fact, " Narrow the path, glob or pattern.")
         if self._skipped.keys() - {"binary"} or (self._skipped and not self._lines):
             kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self._skipped.items()))
-            lines.append(f"[Files not searched: {kinds}.]")
+            yield _Remark(f"Files not searched: {kinds}.")
         if self.matcher.stopped:
-            lines.append(
-                f"[Stopped after {MAX_SECONDS:g} s, so this is incomplete. Narrow the path or simplify the pattern.]"
-            )
-        return "\n".join(lines)
+            fact = f"Stopped after {MAX_SECONDS:g} s, so this is incomplete."
+            yield _Remark(fact, " Narrow the path or simplify the pattern.")
 
 
 class _NotebookCopies:
