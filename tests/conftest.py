@@ -1,8 +1,12 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
-from harness import PROVIDERS, Project
+from harness import NO_METADATA, PROVIDERS, Project
 from keepwarm.bench.server import Server
+
+os.environ.update(NO_METADATA)  # the libraries read the process's own environment
 
 settings.register_profile("ci", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("ci")

@@ -17,6 +17,12 @@ PROVIDERS = {
     "responses": ("openai", "gpt-5.4"),
 }
 KEY = "dummy-key-0123456789"
+# Without these, the clouds' credential libraries would ask the machine's metadata service.
+NO_METADATA = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_GCE_CHECK": "true",
+    "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
+}
 COMMAND = [sys.executable, "-m", "keepwarm"]
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -35,6 +41,7 @@ class Project:
             "LANG": "C.UTF-8",
             "KEEPWARM_HOME": str(self.data),
             "KEEPWARM_API_KEY": KEY,
+            **NO_METADATA,
         }
         self.events = []  # of every agent opened in this process
         self._open = []
