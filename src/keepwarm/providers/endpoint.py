@@ -16,7 +16,7 @@ from keepwarm.prompt.entries import Json
 from keepwarm.prompt.gate import merged
 from keepwarm.prompt.head import Setup, Style
 from keepwarm.providers.prices import price_of
-from keepwarm.providers.profile import Profile, built_in, profile
+from keepwarm.providers.profile import Profile, built_in, check_nickname, profile
 from keepwarm.providers.route import Account, Route, route_for
 from keepwarm.providers.route import NoProvider as NoProvider
 from keepwarm.version import __version__
@@ -59,9 +59,9 @@ def resolve(settings: Settings, env: Mapping[str, str], *, session: str = "", pr
     for name in settings.providers:
         profile(name, "", settings.providers)  # a mistake in any of them shows now, not when it is first used
     provider = settings.provider or _provider_with_key(env)
-    found = profile(provider, settings.model, settings.providers)
+    model = _model(provider, settings)
+    found = profile(provider, model, settings.providers)
     found = _applied(_in_tier(provider, found, settings), settings)
-    model = settings.model or found.model
     if not model:
         raise ConfigError(f"{provider} has no default model. Name one with --model, or set KEEPWARM_MODEL.")
     values = {"session": session, "project": project, "effort": settings.effort, "pin": settings.pin}
@@ -84,6 +84,15 @@ def key_variables(settings: Settings) -> set[str]:
     tables = [*built_in().values(), *settings.providers.values()]
     named = {name for table in tables for name in table.get("key_variables", ())}
     return named | {"KEEPWARM_API_KEY", "KEEPWARM_HEADERS", "KEEPWARM_PROVIDERS", "ANTHROPIC_AUTH_TOKEN"}
+
+
+def _model(provider: str, settings: Settings) -> str:
+    """Its full name, by which its patterns and its price are found."""
+    found = profile(provider, "", settings.providers)
+    name = settings.model or found.model
+    if not settings.base_url:  # a proxy may have names of its own
+        check_nickname(provider, found, name)
+    return found.full_name(name)
 
 
 def _fields(found: Profile, settings: Settings, model: str) -> Json:

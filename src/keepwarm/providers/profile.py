@@ -50,6 +50,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     key_variables: tuple[str, ...] = ()
     self_hosted: bool = False  # needs no key, and may sit behind a router
     model: str = ""
+    nicknames: dict[str, str] = field(default_factory=dict)  # a short name in lower case, and the model that it means
     window: Tokens = 128_000
     max_output: Tokens = 32_000
     output_field: str = "max_tokens"
@@ -93,6 +94,10 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     service_tier: str = ""  # the one of `tiers` in use
     catalogue: str = ""  # the provider's id in genai-prices, for models without a price here
 
+    def full_name(self, name: str) -> str:
+        """The model that a nickname means at this provider. Any other name is given back as it is."""
+        return self.nicknames.get(name.lower(), name)
+
 
 @cache
 def built_in() -> dict[str, Json]:
@@ -118,6 +123,23 @@ def profile(provider: str, model: str, overrides: dict[str, Json]) -> Profile:
         return msgspec.convert(fields, Profile)
     except msgspec.ValidationError as error:
         raise ConfigError(f"Wrong setting under [providers.{provider}]: {error}. See docs/providers.md.") from None
+
+
+def nicknamed_by(name: str) -> list[str]:
+    """The built-in providers at which this is a nickname."""
+    return [provider for provider, table in built_in().items() if name.lower() in table.get("nicknames", {})]
+
+
+def check_nickname(provider: str, found: Profile, name: str) -> None:
+    """Raise ConfigError for another provider's nickname. A server of the user's own may have any names."""
+    others = nicknamed_by(name)
+    if not others or name.lower() in found.nicknames or found.self_hosted or provider not in built_in():
+        return
+    own = f", or one of: {', '.join(found.nicknames)}" if found.nicknames else ""
+    raise ConfigError(
+        f"{name!r} is a model's nickname at {others[0]}, but the provider is {provider}. "
+        f"Change the provider too, or give a model's full name{own}."
+    )
 
 
 def _tables(provider: Json, model: str) -> list[Json]:
