@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from keepwarm.bench.ablate_run import WORKLOADS, Trial, ablation
-from keepwarm.bench.variants import VARIANTS
+from keepwarm.bench.ablate.play import WORKLOADS, Trial, ablation
+from keepwarm.bench.ablate.variants import VARIANTS
 from keepwarm.bench.workloads import tour
 
 BASELINE = Path(__file__).with_name("ablate_baseline.json")

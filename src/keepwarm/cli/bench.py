@@ -6,10 +6,10 @@ from importlib import import_module
 # Each module has `add_arguments(parser)` and `run(args) -> int`, and is imported only when it is asked for.
 COMMANDS = {
     "sessions": ("keepwarm.bench.sessions.command", "work out the whole bill of seven recorded sessions, offline"),
-    "ablate": ("keepwarm.bench.ablate", "show what each design decision saves, offline"),
-    "live": ("keepwarm.bench.live", "check the predicted cache reads against a real provider"),
+    "ablate": ("keepwarm.bench.ablate.command", "show what each design decision saves, offline"),
+    "live": ("keepwarm.bench.live.command", "check the predicted cache reads against a real provider"),
     "tasks": ("keepwarm.bench.tasks.command", "find out whether folding costs your model any quality"),
-    "replay": ("keepwarm.bench.replay", "price a stored session under another policy, lifetime or model"),
+    "replay": ("keepwarm.bench.replay.command", "price a stored session under another policy, lifetime or model"),
     "serve": ("keepwarm.bench.serve", "offer a simulated provider to any agent, on loopback"),
     "chart": ("keepwarm.bench.charts", "draw the results of a benchmark as SVG"),
 }

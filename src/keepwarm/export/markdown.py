@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator
 
+from keepwarm.agent.views import HistoryView
 from keepwarm.display import safe
 from keepwarm.prompt.entries import Reply, Result, User
-from keepwarm.prompt.history import History
 
 
-def markdown(session_id: str, history: History) -> str:
+def markdown(session_id: str, history: HistoryView) -> str:
     """It is safe to print: control characters are spelled out."""
     return safe("\n\n".join([f"# Session {session_id}", *_sections(history)])) + "\n"
 
 
-def _sections(history: History) -> Iterator[str]:
+def _sections(history: HistoryView) -> Iterator[str]:
     for change in history.branch:
         if isinstance(change, User):
             yield f"## You\n\n{change.text}"

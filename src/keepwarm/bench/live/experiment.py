@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from keepwarm.agent.bill import dollars
 from keepwarm.bench.arguments import INTERRUPTED, tell
 from keepwarm.bench.live import progress, trial
-from keepwarm.bench.live.meter import MeasuringTransport
+from keepwarm.bench.live.measuring import MeasuringTransport
 from keepwarm.bench.live.results import LiveResult
 from keepwarm.bench.live.verdict import judged
 from keepwarm.bench.predict import predictor
@@ -47,7 +47,8 @@ class Experiment:
         plan = f"{args.repeat} x {args.turns} questions of the {self._workload.name} on {setup.provider}/{setup.model}."
         if not self._price:
             return f"{plan} Cost unknown: the model has no price, so no budget applies."
-        cached, uncached = (dollars(cost * args.repeat) for cost in self._workload.likely_cost(args.turns, self._price))
+        cached = dollars(args.repeat * self._workload.likely_cost(args.turns, self._price, cached=True))
+        uncached = dollars(args.repeat * self._workload.likely_cost(args.turns, self._price, cached=False))
         return f"{plan} Likely cost: {cached}, or {uncached} if nothing is cached. Budget: ${self._budget:g}."
 
     async def run(self) -> LiveResult:
@@ -72,7 +73,7 @@ class Experiment:
                 progress.heading(number, args.repeat)
                 if not args.warm:
                     label = trial.new_label()
-                asking = trial.repeat(self._config, self._workload, meter, label, args.turns, args.pause, tell)
+                asking = trial.repeat(self._config, self._workload, meter, label, args.turns, args.pause)
                 result.repeats.append(await asking)
                 self._kept(result, meter, "The run was killed, or is still going.")
         except asyncio.CancelledError:

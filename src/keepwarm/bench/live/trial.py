@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,8 +11,9 @@ from keepwarm.agent import events
 from keepwarm.agent.options import Options
 from keepwarm.agent.system import STATIC
 from keepwarm.assembly import assemble
+from keepwarm.bench.arguments import tell
 from keepwarm.bench.isolation import isolated
-from keepwarm.bench.live.meter import MeasuringTransport
+from keepwarm.bench.live.measuring import MeasuringTransport
 from keepwarm.bench.live.results import Repeat
 from keepwarm.bench.workloads import tour
 from keepwarm.config.load import Config, Layer
@@ -37,17 +37,19 @@ class Workload(Struct, frozen=True):
     def files(self) -> dict[str, str]:
         return {name: "".join(text.splitlines(True)[: self.lines]) for name, text in tour.sources().items()}
 
-    def likely_cost(self, turns: int, price: Price) -> tuple[float, float]:
-        """Dollars for one repeat, with a working cache and with none, if each question takes a read and an answer."""
-        unread, cached, uncached = self.files(), 0.0, 0.0
-        held, prompt = 0, _HEAD
+    def likely_cost(self, turns: int, price: Price, *, cached: bool) -> float:
+        """Dollars for one repeat, if each question takes a read and an answer."""
+        unread = self.files()
+        dollars = 0.0
+        held = 0
+        prompt = _HEAD
         for question in tour.QUESTIONS[:turns]:
             for new in (question.text, unread.pop(question.file, "")):
                 prompt += estimate(new)
-                cached += price.cost(Usage(prompt, held, prompt - held, self.reply)) or 0
-                uncached += price.cost(Usage(prompt, 0, prompt, self.reply)) or 0
-                held, prompt = prompt, prompt + self.reply
-        return cached, uncached
+                dollars += price.cost(Usage(prompt, read=held, written=prompt - held, output=self.reply)) or 0
+                held = prompt if cached else 0
+                prompt += self.reply
+        return dollars
 
 
 WHOLE = Workload("tour", steps=8, reply=400)
@@ -84,7 +86,6 @@ async def repeat(
     label: str,
     turns: int,
     pause: float,
-    tell: Callable[[str], None],
 ) -> Repeat:
     """Sessions with different labels share no prefix, whether a provider renders the tools or the system text first."""
     read = Read()
@@ -98,15 +99,19 @@ async def repeat(
             tell(event.message)
 
     agent.listen(listen)
-    first, unanswered = len(meter.requests), 0
+    first = len(meter.requests)
+    unanswered = 0
     try:
-        for meter.question, question in enumerate(tour.QUESTIONS[:turns], 1):
-            await asyncio.sleep(pause if meter.question > 1 else 0)
+        for number, question in enumerate(tour.QUESTIONS[:turns], 1):
+            if number > 1:
+                await asyncio.sleep(pause)
+            meter.question = number
             before = len(meter.requests)
             ended = await agent.turn(workload.wording.format(question=question.text, file=question.file))
             if ended.error and not (meter.answering and len(meter.requests) > before):
                 raise KeepwarmError(ended.error)
-            unanswered += bool(ended.error)  # a limit on steps or output: the cache is measured all the same
+            if ended.error:  # a limit on steps or output: the cache is measured all the same
+                unanswered += 1
     finally:
         await agent.close()
     return Repeat(meter.requests[first:], unanswered)

@@ -1,12 +1,9 @@
 """/diff, /export, /init and /memory: the commands that are about files."""
 
-import re
-from collections.abc import Iterator
-
-from keepwarm.agent.views import HistoryView, Message
+from keepwarm.agent.views import Message
 from keepwarm.errors import KeepwarmError, ToolError
+from keepwarm.export.markdown import markdown
 from keepwarm.private import open_for_append, replace_file
-from keepwarm.prompt.entries import Reply, Result, User
 from keepwarm.ui.chat import Chat
 from keepwarm.ui.commands import cold
 from keepwarm.ui.diffs import diff, short_path, tally
@@ -46,21 +43,8 @@ async def export(chat: Chat, name: str) -> None:
     path = chat.agent.path(name)
     if path.exists():
         raise KeepwarmError(f"{name} exists already. Give another name: /export FILE.")
-    replace_file(path, "\n\n".join([f"# Session {session.id}", *_sections(chat.agent.history)]).encode() + b"\n")
+    replace_file(path, markdown(session.id, chat.agent.history).encode())
     chat.screen.say(f"Saved the conversation in {name}.", "dim")
-
-
-def _sections(history: HistoryView) -> Iterator[str]:
-    for change in history.branch:
-        if isinstance(change, User):
-            yield f"## You\n\n{change.text}"
-        elif isinstance(change, Reply) and change.text:
-            yield f"## Keepwarm\n\n{change.text}"
-        elif isinstance(change, Result):
-            call = history.call_of(change)
-            body = f"{call.name} {call.arguments}\n\n{change.text}"
-            fence = "`" * (max(map(len, re.findall("`+", body)), default=0) + 3)
-            yield f"{fence}text\n{body}\n{fence}"
 
 
 async def init(chat: Chat, more: str) -> None:

@@ -1,9 +1,8 @@
-"""`keepwarm bench replay`: what a stored session would have cost under another policy, lifetime or model."""
+"""`keepwarm bench replay`: its options, and what it prints."""
 
 import argparse
 import asyncio
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,8 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from keepwarm.agent.bill import Bill, count, dollars, percent
-from keepwarm.bench.arguments import add_simulator_arguments
-from keepwarm.bench.replay_run import Scenario, calibration, own_requests, replay
+from keepwarm.bench.arguments import add_simulator_arguments, tell
+from keepwarm.bench.replay.play import Scenario, calibration, own_requests, replay
 from keepwarm.config.load import Config, load
 from keepwarm.display import safe
 from keepwarm.errors import ConfigError, KeepwarmError
@@ -51,16 +50,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    config, path = load(Path.cwd(), os.environ), Path(args.session)
+    config = load(Path.cwd(), os.environ)
+    path = Path(args.session)
     session = Session.read(path if path.is_file() else catalogue.named(config.folders.sessions, args.session))
     recorded = [exchange for exchange in own_requests(session) if not exchange.inherited]
     if not recorded:
         raise KeepwarmError(f"Session {session.id} has no answered request to price. Choose another.")
     if os.path.isdir(session.header.root):
         config = load(Path(session.header.root), os.environ)
-    scale, rows = calibration(session), [_row("as recorded", "recorded", recorded)]
+    scale = calibration(session)
+    rows = [_row("as recorded", "recorded", recorded)]
     for name, scenario in list(_scenarios(args, session, config)):
-        print(safe(f"Replaying {len(recorded):,} requests: {name}"), file=sys.stderr)
+        tell(f"Replaying {len(recorded):,} requests: {name}")
         rows.append(_row(name, "simulated", asyncio.run(replay(session, config, scenario, scale))))
     left_out = sum(bool(exchange.agent) for exchange in session.exchanges)
     if args.json:
@@ -82,24 +83,31 @@ def _scenarios(args: argparse.Namespace, session: Session, config: Config) -> It
     asked = Scenario(args.policy, args.ttl, args.provider, args.model, args.cache, dict(args.assume))
     yield "replayed", Scenario()
     if asked != Scenario():
-        words = args.provider, args.model, args.policy, args.ttl and f"ttl {args.ttl}", args.cache
-        yield " ".join([*filter(None, words), *map("=".join, args.assume)]), asked
+        yield _described(asked), asked
         return
     other = "keep" if settings.context.policy == "thrifty" else "thrifty"
     yield other, replace(asked, policy=other)
-    for ttl in ("5m", "1h") if lifetimes.long_lifetime else ():
-        yield f"ttl {ttl}", replace(asked, ttl=ttl)
+    if lifetimes.long_lifetime:
+        for ttl in ("5m", "1h"):
+            yield f"ttl {ttl}", replace(asked, ttl=ttl)
+
+
+def _described(scenario: Scenario) -> str:
+    ttl = f"ttl {scenario.ttl}" if scenario.ttl else ""
+    assumed = [f"{key}={value}" for key, value in scenario.assumed.items()]
+    words = [scenario.provider, scenario.model, scenario.policy, ttl, scenario.cache, *assumed]
+    return " ".join(word for word in words if word)
 
 
 def _row(name: str, label: str, exchanges: Sequence[Exchange]) -> PricedRun:
     bill = Bill.of(exchanges)
-    return PricedRun(
-        name, label, bill.requests, sum(bool(e.broke and not e.side) for e in exchanges), bill.usage, bill.cost
-    )
+    breaks = [exchange for exchange in exchanges if exchange.broke and not exchange.side]
+    return PricedRun(name, label, bill.requests, len(breaks), bill.usage, bill.cost)
 
 
 def _table(rows: Sequence[PricedRun]) -> str:
-    width, base = max(len(row.name) for row in rows), rows[1].cost_usd
+    width = max(len(row.name) for row in rows)
+    base = rows[1].cost_usd  # of the replay with nothing changed
     columns = f"{{:<{width}}} {{:<9}} {{:>8}} {{:>6}} {{:>11}} {{:>10}} {{:>8}} {{:>6}}"
     lines = [columns.format("", "", "requests", "breaks", "prompt", "hit rate", "cost", "change")]
     for index, row in enumerate(rows):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from keepwarm.agent.agent import Agent
-from keepwarm.bench.offline import Clock
+from keepwarm.bench.offline import DATE_LINE, Clock
 from keepwarm.config.load import Layer
 from keepwarm.prompt.entries import Seen
 from keepwarm.prompt.excerpt import excerpt
@@ -16,7 +16,6 @@ from keepwarm.tools.read import Read
 from keepwarm.wire.blocks import compact
 from keepwarm.workspace import text
 
-DATE_LINE = "Today's date: 2026-01-05"
 SMALL_WINDOW = 28_000
 SUMMARY_EVERY = 4  # turns
 
@@ -28,7 +27,8 @@ class Variant:
     settings: ClassVar[Layer] = {}
 
     def __init__(self, root: Path, clock: Clock) -> None:
-        self.root, self.clock = root, clock
+        self.root = root
+        self.clock = clock
 
     def tools(self) -> tuple[Tool[Any], ...]:
         return ()

@@ -16,7 +16,7 @@ from keepwarm.bench.caches import simulator
 from keepwarm.bench.caches.base import ReceivedPrompt, Simulator, size
 from keepwarm.bench.isolation import isolated
 from keepwarm.bench.offline import NOWHERE, Clock, simulator_for
-from keepwarm.bench.replay_reads import Reads
+from keepwarm.bench.replay.reads import Reads
 from keepwarm.bench.workloads.acting import SUMMARY_WORDS
 from keepwarm.bench.workloads.filler import prose
 from keepwarm.config.folders import project_key
@@ -32,7 +32,7 @@ from keepwarm.providers.endpoint import resolve
 from keepwarm.providers.transport import Post
 from keepwarm.store.records import Exchange
 from keepwarm.store.session import Session
-from keepwarm.wire.blocks import blocks, history_key
+from keepwarm.wire.blocks import Block, blocks, history_key
 
 _SAMPLES = 8  # requests from which the provider's tokens for each of the simulator's are worked out
 
@@ -46,6 +46,10 @@ class Scenario(Struct, frozen=True):
     model: str = ""
     cache: str | None = None
     assumed: dict[str, str] = {}
+
+    @property
+    def swaps_model(self) -> bool:
+        return bool(self.provider or self.model)
 
 
 def own_requests(session: Session) -> list[Exchange]:
@@ -75,31 +79,43 @@ async def replay(recorded: Session, user: Config, scenario: Scenario, scale: flo
             player.agent.close()
 
 
-class _Meter:
+class _SimulatedProvider:
     """A transport that meters each request and answers with what it was given. No signature is checked."""
 
     def __init__(self, scenario: Scenario, scale: float, clock: Clock) -> None:
         self.reply = Reply(())
         self.output: int | None = None  # as recorded, which includes reasoning that was never stored
         self.summary = prose("summary", SUMMARY_WORDS)
-        self._scenario, self._scale, self._clock = scenario, scale, clock
+        self._scenario = scenario
+        self._scale = scale
+        self._clock = clock
         self._caches: dict[str, Simulator] = {}
 
     async def send(self, post: Post) -> Completion:
-        endpoint, headers = post.endpoint, post.headers
-        dialect, name = endpoint.setup.dialect, self._scenario.cache or simulator_for(endpoint)
+        setup = post.endpoint.setup
+        request = json.loads(post.body)
+        headers = post.endpoint.headers | post.headers
+        prompt = ReceivedPrompt(setup.dialect, request, blocks(request, setup.dialect), self._clock(), headers)
+        summarising = headers["x-cache-source"] == "compaction"
+        reply = Reply((Text(self.summary),)) if summarising else self.reply
+        said = _blocks_of(reply, setup)
+
+        cache = self._cache(self._scenario.cache or simulator_for(post.endpoint))
+        counts = cache.read(prompt)
+        cache.store(prompt, said)
+
+        output = self._scaled(size(said)) if summarising or self.output is None else self.output
+        usage = Usage(self._scaled(counts.prompt), self._scaled(counts.read), self._scaled(counts.written), output)
+        return Completion(reply.parts, usage)
+
+    def _cache(self, name: str) -> Simulator:
+        """A session may have moved between providers."""
         if name not in self._caches:
             self._caches[name] = simulator(name, **self._scenario.assumed)
-        request, cache = json.loads(post.body), self._caches[name]
-        prompt = ReceivedPrompt(dialect, request, blocks(request, dialect), self._clock(), endpoint.headers | headers)
-        summarising = headers["x-cache-source"] == "compaction"
-        reply, output = (Reply((Text(self.summary),)), None) if summarising else (self.reply, self.output)
-        items = json.loads(msgspec.json.encode(DIALECTS[dialect].replied(reply, endpoint.setup)))
-        said, metered = blocks({history_key(dialect): items}, dialect), cache.read(prompt)
-        cache.store(prompt, said)
-        counts = metered.prompt, metered.read, metered.written, size(said)
-        usage = Usage(*(round(count * self._scale) for count in counts))
-        return Completion(reply.parts, usage if output is None else replace(usage, output=output))
+        return self._caches[name]
+
+    def _scaled(self, tokens: int) -> int:
+        return round(tokens * self._scale)
 
     async def close(self) -> None:
         pass
@@ -107,42 +123,43 @@ class _Meter:
 
 class _Player:
     def __init__(self, recorded: Session, user: Config, scenario: Scenario, scale: float, folder: Path) -> None:
-        self._recorded, self._scenario, self._clock = recorded, scenario, Clock(recorded.header.time)
-        self._meter = _Meter(scenario, scale, self._clock)
-        self._recorded_setup = first = recorded.header.setup
+        self._recorded = recorded
+        self._scenario = scenario
+        self._clock = Clock(recorded.header.time)
+        self._provider = _SimulatedProvider(scenario, scale, self._clock)
+        self._recorded_setup = recorded.header.setup
         self._ids = {0: 0}  # each recorded node, and the node that stands for it here
         self._reads = Reads(recorded)
-        self._swapped = bool(scenario.provider or scenario.model)
-        provider = scenario.provider or first.provider
-        chosen = {"provider": provider, "model": scenario.model, "effort": ""} if self._swapped else _choice(first)
-        given = {"context.policy": scenario.policy, "cache.ttl": scenario.ttl}
-        settings = NOWHERE | chosen | {"mode": "readonly"} | {key: value for key, value in given.items() if value}
-        config = isolated(folder, folder / "home", settings, user)
-        setup = resolve(
-            config.settings(), config.env, session=recorded.header.affinity, project=project_key(config.root)
-        ).setup
-        session = Session(folder / "replay.jsonl", replace(recorded.header, setup=setup))
-        self.agent = Playback(blueprint(config, Options(transport=self._meter, clock=self._clock), session))
+        config = isolated(folder, folder / "home", _settings(scenario, recorded.header.setup), user)
+        affinity = recorded.header.affinity
+        endpoint = resolve(config.settings(), config.env, session=affinity, project=project_key(config.root))
+        session = Session(folder / "replay.jsonl", replace(recorded.header, setup=endpoint.setup))
+        self.agent = Playback(blueprint(config, Options(transport=self._provider, clock=self._clock), session))
 
     async def play(self) -> list[Exchange]:
-        exchanges, inherited = self.agent.exchanges, 0
+        inherited = 0  # requests that warm the cache, at another session's cost
         for exchange in own_requests(self._recorded):
             await self._enter_up_to(exchange.known)
             self._clock.now = exchange.time
-            await (self._aside(exchange) if exchange.side else self._step(exchange))
-            inherited = len(exchanges) if exchange.inherited else inherited  # it warms the cache, at another's cost
+            if exchange.side:
+                await self._aside(exchange)
+            else:
+                await self._step(exchange)
+            if exchange.inherited:
+                inherited = len(self.agent.exchanges)
         await self._enter_up_to(self._recorded.history.next_id - 1)
-        return list(exchanges[inherited:])
+        return list(self.agent.exchanges[inherited:])
 
     async def _step(self, exchange: Exchange) -> None:
         reply = self._recorded.history.node(exchange.known + 1)
-        self._meter.reply = Reply(tuple(self._parts(reply)) if isinstance(reply, Reply) else ())
-        self._meter.output = exchange.usage.output
+        self._provider.reply = Reply(tuple(self._parts(reply)) if isinstance(reply, Reply) else ())
+        self._provider.output = exchange.usage.output
         await self.agent.step(exchange.turn, long=None if self._scenario.ttl else exchange.long)
 
     async def _aside(self, exchange: Exchange) -> None:
         if exchange.source != "compaction":  # a summary is asked for where the replay needs one
-            self._meter.reply, self._meter.output = Reply(()), exchange.usage.output
+            self._provider.reply = Reply(())
+            self._provider.output = exchange.usage.output
             await self.agent.side_request(exchange.source)
 
     async def _enter_up_to(self, last: int) -> None:
@@ -172,14 +189,14 @@ class _Player:
         agent, entries = self.agent, self.agent.history.entries
         self._reads.lost(rewrite)
         if rewrite.cause == "compact" and rewrite.summary and rewrite.summary.topic:
-            self._meter.summary = rewrite.summary.text.partition("\n\n")[2]
+            self._provider.summary = rewrite.summary.text.partition("\n\n")[2]
             if entries and isinstance(entries[-1], Reply):  # between turns, so by the user's command
                 await agent.compact()
         if rewrite.head:
             agent.history.rewrite(Rewrite(rewrite.cause, head=rewrite.head))
         if rewrite.setup:
             self._recorded_setup = rewrite.setup
-            if not self._swapped:
+            if not self._scenario.swaps_model:
                 agent.choose(NOWHERE | _choice(rewrite.setup))
 
     @property
@@ -195,6 +212,22 @@ class _Player:
                 yield Thought(part.text, _thought(self.agent.history.setup.dialect, part.text))
             else:
                 yield replace(part, native=None)
+
+
+def _settings(scenario: Scenario, first: Setup) -> Layer:
+    settings = NOWHERE | _choice(first) | {"mode": "readonly"}
+    if scenario.swaps_model:
+        settings |= {"provider": scenario.provider or first.provider, "model": scenario.model, "effort": ""}
+    if scenario.policy:
+        settings["context.policy"] = scenario.policy
+    if scenario.ttl:
+        settings["cache.ttl"] = scenario.ttl
+    return settings
+
+
+def _blocks_of(reply: Reply, setup: Setup) -> list[Block]:
+    items = json.loads(msgspec.json.encode(DIALECTS[setup.dialect].replied(reply, setup)))
+    return blocks({history_key(setup.dialect): items}, setup.dialect)
 
 
 def _choice(setup: Setup) -> Layer:

@@ -1,5 +1,6 @@
 """Whether a recorded read gives text or a pointer in a replay, which may have folded other things."""
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from keepwarm.prompt.entries import Result
@@ -9,13 +10,18 @@ from keepwarm.store.session import Session
 _POINTER = "[lines unchanged: you have them above]\n[Repeat this call to get the full text.]"
 
 
+class FileText(Struct, frozen=True):
+    path: str
+    text: str  # all that a read of it would have said
+
+
 class Reads:
     """The files are not at hand, so only a read that repeats an earlier one exactly can become a pointer."""
 
     def __init__(self, recorded: Session) -> None:
         self._recorded = recorded
-        self._sent: dict[tuple[str, str], int] = {}  # path and text -> the replay's last result that had them whole
-        self._origin: dict[tuple[str, str], int] = {}  # and the recording's
+        self._sent: dict[FileText, int] = {}  # the replay's last result that had it whole
+        self._origin: dict[FileText, int] = {}  # and the recording's
         self._lost: set[int] = set()
 
     def lost(self, rewrite: Rewrite) -> None:
@@ -30,14 +36,14 @@ class Reads:
         needs = tuple(ids[need] for need in result.needs)
         if needs and held.issuperset(needs):
             return replace(result, needs=needs)
-        key = result.seen.path, self._whole(result)
+        key = FileText(result.seen.path, self._whole(result))
         insisted = not needs and self._origin.get(key) not in self._lost
         if not needs:
             self._origin[key] = result.id
         if self._sent.get(key) in held and not insisted:
             return replace(result, text=_POINTER, needs=(self._sent[key],))
         self._sent[key] = history.next_id
-        return replace(result, text=key[1], needs=())
+        return replace(result, text=key.text, needs=())
 
     def _whole(self, result: Result) -> str:
         path = self._recorded.spilled(result.spill)

@@ -1,0 +1,1 @@
+"""`keepwarm bench ablate`: what each design decision saves, on simulated caches."""
