@@ -80,6 +80,19 @@ def session_groups(session: int) -> set[int]:
     return groups
 
 
+def has_offspring(session: int) -> bool:
+    """Whether any process of a session has a live child, be it in that session or not. Linux only."""
+    members, parents = set(), set()
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb") as file:
+            state, parent, _, its_session = file.read().rpartition(b")")[2].split()[:4]
+            if state != b"Z":
+                parents.add(int(parent))
+                if int(its_session) == session:
+                    members.add(int(pid))
+    return not members.isdisjoint(parents)
+
+
 def end_session(session: int, *, force: bool) -> None:
     """Ask every process of a session to end, or kill them all."""
     for group in session_groups(session):

@@ -25,6 +25,7 @@ CONSTANTS = {
     "Files below a folder that a command reaches": "permissions.touches:MOST_WALKED",
     "Listing the files that a command reaches": "workspace.probe:MOST_SECONDS",
     "Alternatives in the braces of a rule": "permissions.globs:MOST_ALTERNATIVES",
+    "Separate files that the sandbox hides or protects": "workspace.sandbox.mounts:MOST_MOUNTS",
     "A tool's result": "tools.base:LONGEST_RESULT",
     "A search's result": "workspace.search:MAX_CHARS",
     "A search's time": "workspace.search:MAX_SECONDS",

@@ -202,7 +202,7 @@ class Agent:
         try:
             for extension in parts.extensions:
                 await extension.close()
-            await parts.workspace.jobs.close()
+            await parts.end_commands()
             await parts.client.close()
         finally:
             parts.session.close()

@@ -132,6 +132,7 @@ class RunningCall:
         around = self._around
         if self._turn.stop.is_set():
             raise _Skipped("Not run: the turn was stopped at an earlier call.")
+        await self.workspace.sandbox.sweep()  # so that the call cannot load what a running job has just written
         tool = await around.toolbox.get(self.name)
         args = tool.parse(self._arguments)
         call = ToolCall(self.name, self._arguments, tool.access(args, self.workspace))

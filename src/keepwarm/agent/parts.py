@@ -69,7 +69,7 @@ class Parts:
         endpoint = start.endpoint_for(config, settings, self.session.header.affinity)
         self.client = ModelClient(self.session, endpoint, settings.network, options, self.emit)
         self.window = ContextWindow(self.client, settings.context, self.emit)
-        self.notes = Notes(self.history, self._facts, self.workspace.jobs.ended)
+        self.notes = Notes(self.history, self._facts, self._news)
         self.messages = Messages(self.client, self.window, self.emit)
         self.reconfiguration = Reconfiguration(
             config, settings, self.client, self.workspace.policy, self._full_head, self.emit
@@ -125,6 +125,18 @@ class Parts:
         if message not in self._warned and self._parent is None:  # a subagent's parent has said it
             self._warned.add(message)
             self.emit(Notice(message))
+
+    def _news(self) -> list[str]:
+        swept = self.workspace.sandbox.news()
+        for sentence in swept:
+            self.emit(Notice(sentence))
+        return self.workspace.jobs.ended() + swept
+
+    async def end_commands(self) -> None:
+        await self.workspace.jobs.close()
+        if self._parent is None:  # a subagent shares its parent's sandbox
+            await self.workspace.sandbox.close()
+            self._news()
 
     def _full_head(self) -> Head:
         return system.shared(self.toolbox.tools.values(), self.options.static, read_only=False)

@@ -21,6 +21,7 @@ from keepwarm.store.session import Session, new_id
 from keepwarm.tools.base import Workspace
 from keepwarm.tools.toolbox import Toolbox
 from keepwarm.workspace.process import Jobs
+from keepwarm.workspace.sandbox import Sandbox
 
 
 def project_folder(config: Config) -> Path:
@@ -82,6 +83,9 @@ def workspace(
 ) -> Workspace:
     """A subagent has its `parent`'s rights, and its changes are undone with the parent's call."""
     history = session.history
+    policy = parent.policy if parent else _policy(config, settings, options)
+    sandbox = parent.sandbox if parent else Sandbox(session.id, session.folder / "set-aside")
+    policy.use_scratch(sandbox.scratch)
     return Workspace(
         root=config.root,
         cwd=Path(history.told("cwd") or config.root),
@@ -89,9 +93,10 @@ def workspace(
         private=config.folders.own,
         env=_without_keys(config.env, settings, history),
         session=session,
-        policy=parent.policy if parent else _policy(config, settings, options),
+        policy=policy,
         checkpoints=parent.checkpoints if parent else Checkpoints(session.folder / "checkpoints"),
         jobs=Jobs(),
+        sandbox=sandbox,
         checkpoint=parent.session.history.leaf if parent else 0,
         entered=facts.entered(config.root, history),
     )

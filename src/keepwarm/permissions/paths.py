@@ -36,7 +36,8 @@ class Paths:
         self.root = os.path.realpath(root)
         self.home = str(home)
         self.rules = rules
-        self.folders = [self.root]  # where the model works; all else is outside
+        self.folders = [self.root]  # where the model works; all else is outside, except
+        self.scratch = ""  # the sandbox's temporary folder
         own = map(os.path.realpath, protected)
         self._protected = [folder for folder in own if folder == self.root or not within(self.root, folder)]
 
@@ -45,7 +46,7 @@ class Paths:
         return os.path.normpath(path).removeprefix(self.root + "/")
 
     def is_inside(self, real: str) -> bool:
-        return any(within(real, folder) for folder in self.folders)
+        return grants.within_any(real, self.folders) or (bool(self.scratch) and within(real, self.scratch))
 
     def guard(self, path: str, use: Use = "read") -> str:
         """Why this use of a path needs approval in every mode, or nothing."""
@@ -107,7 +108,7 @@ class Paths:
 
     def restricted_folders(self) -> list[str]:
         """The folders under which all lies that the deny and ask rules on paths match."""
-        rules = self.restrictions("edit")
+        rules = self.restrictions("edit") + self.restrictions("read")
         return [folder for rule in rules for folder in globs.fixed_folders(rule.pattern, self._anchors(rule))]
 
     def _guards_named_by(self, rule: Rule, use: Use) -> set[str]:
@@ -119,11 +120,11 @@ class Paths:
         return guards
 
     def _grants_elsewhere(self, real: str) -> bool:
-        places = grants.places(self.root, self.home)
-        return any(within(real, place) for place in places)
+        places = (place for folder in self.folders for place in grants.places(folder, self.home))
+        return grants.within_any(real, places)
 
     def _is_protected(self, path: str) -> bool:
-        return any(within(path, folder) for folder in self._protected)
+        return grants.within_any(path, self._protected)
 
     def _anchors(self, rule: Rule) -> globs.Anchors:
         return globs.Anchors(rule.base or self.root, self.home, rule.slash_base)

@@ -7,10 +7,12 @@ from pathlib import Path
 from keepwarm.permissions.access import Access, Mode, Use, Verdict
 from keepwarm.permissions.paths import Paths
 from keepwarm.permissions.patterns import Effect, Rule, parse_rule, rules_for, strictest
+from keepwarm.workspace.sandbox.scratch import Scratch
 
 __all__ = ["Access", "Effect", "Mode", "Policy", "Rule", "Verdict", "parse_rule"]
 
 _ALLOW = Verdict("allow")
+_CONFINED = Verdict("allow", sandboxed=True)
 
 
 class Policy:
@@ -31,6 +33,7 @@ class Policy:
         self._sandbox, self._yes = sandbox, yes
         self._rules = [parse_rule(text) for text in allow] + [parse_rule(text, "deny") for text in deny]
         self.paths = Paths(root, home, protected, self._rules)
+        self._scratch: Scratch | None = None
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -59,6 +62,11 @@ class Policy:
         real = os.path.realpath(folder)
         if real not in self.paths.folders:
             self.paths.folders.append(real)
+
+    def use_scratch(self, scratch: Scratch) -> None:
+        """The sandbox's temporary files are the model's own, so it may work on them as on the project's."""
+        self._scratch = scratch
+        self.paths.scratch = scratch.folder
 
     def judge(self, access: Access) -> Verdict:
         """Allow, ask about or deny one call."""
@@ -122,7 +130,16 @@ class Policy:
             return _ALLOW
         from keepwarm.permissions.commands import CommandCheck  # loads the parser
 
-        check = CommandCheck(access.subject, [access.cwd or self.paths.root], self.paths, rules)
+        folders = [access.cwd or self.paths.root]
+        may_confine = self.mode == "accept-edits" and not access.unsandboxed
+        respelled = self._scratch.respelled(access.subject) if self._scratch and may_confine else access.subject
+        check = CommandCheck(access.subject, folders, self.paths, rules)
+        is_allowed_by_rule = not check.doubts and not check.read_only
+        if respelled != access.subject and not check.breach and not is_allowed_by_rule:
+            # It names /tmp, where sandboxed commands have their own files. Only in the sandbox will it find them.
+            inside = CommandCheck(respelled, folders, self.paths, rules)
+            if not inside.breach and all(doubt.containable for doubt in inside.doubts) and self._sandbox():
+                return _CONFINED
         if check.breach and check.breach.rule.effect == "deny":
             return _restricted(check.breach.rule, check.breach.how)
         if self._refuses_changes and not check.read_only:
@@ -131,9 +148,8 @@ class Policy:
             return _restricted(check.breach.rule, check.breach.how)
         if not check.doubts:
             return _ALLOW
-        contained = not access.unsandboxed and all(doubt.containable for doubt in check.doubts)
-        if self.mode == "accept-edits" and contained and self._sandbox():
-            return Verdict("allow", sandboxed=True)
+        if may_confine and all(doubt.containable for doubt in check.doubts) and self._sandbox():
+            return _CONFINED
         return _ask([doubt.reason for doubt in check.doubts], [doubt.rule for doubt in check.doubts])
 
     def _judge_host(self, host: str, rules: list[Rule]) -> Verdict:

@@ -14,6 +14,7 @@ from keepwarm.store.checkpoints import Checkpoints
 from keepwarm.store.session import Session
 from keepwarm.tools.question import Answer, Change
 from keepwarm.workspace.process import Jobs
+from keepwarm.workspace.sandbox import Sandbox
 
 LONGEST_RESULT = 64_000
 
@@ -51,6 +52,7 @@ class Workspace(Struct):
     policy: Policy
     checkpoints: Checkpoints
     jobs: Jobs
+    sandbox: Sandbox
     checkpoint: int = 0  # the entry to file changes under, where that is in a parent session
     entered: set[Path] = field(default_factory=set)  # the folders that calls have touched
     limit: int = LONGEST_RESULT  # characters in one result; less in a small window
@@ -59,7 +61,9 @@ class Workspace(Struct):
     def path(self, given: str) -> Path:
         if "\0" in given or not given:
             raise ToolError("That is not a path. Give one relative to the project root, or an absolute one.")
-        return self.home / given[2:] if given.startswith("~/") else self.root / given
+        if given.startswith("~/"):
+            return self.home / given[2:]
+        return self.root / self.sandbox.scratch.find(given)
 
 
 class Context(Protocol):

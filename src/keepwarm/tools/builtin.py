@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from keepwarm.tools import edit, fetch, jobs, plan, read, recall, search, shell, todo, write
+from keepwarm.tools import edit, fetch, jobs, plan, ports, read, recall, search, shell, todo, write
 from keepwarm.tools.base import Tool
 
 
@@ -15,4 +15,4 @@ def built_in() -> list[Tool[Any]]:
         search.Search(),
         recall.Recall(),
     ]
-    return [*declared, jobs.Jobs(), todo.Todo(), fetch.Fetch(), plan.ProposePlan()]
+    return [*declared, jobs.Jobs(), todo.Todo(), fetch.Fetch(), plan.ProposePlan(), ports.OpenPort()]

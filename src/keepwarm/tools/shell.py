@@ -1,7 +1,8 @@
 """Running a command."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+import re
+from typing import TYPE_CHECKING
 
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access
@@ -9,7 +10,15 @@ from keepwarm.tools.base import Arguments, Context, Output, Tool, Workspace
 from keepwarm.workspace import process
 from keepwarm.workspace.thinning import MOST_CHARS
 
+if TYPE_CHECKING:
+    from keepwarm.workspace.sandbox.confinement import Confinement
+    from keepwarm.workspace.sandbox.mounts import Bounds
+
 LONGEST_TIMEOUT = 6 * 3600
+_SANDBOXED = (
+    "[In the sandbox: no network, its own /tmp, secrets hidden; .git, agents' settings and all outside the project "
+    "are read-only. unsandboxed=true asks to run outside it.]"
+)
 
 
 class _Shell(Arguments, frozen=True):
@@ -39,62 +48,119 @@ class Shell(Tool[_Shell]):
         return Access("shell", self.name, args.command, str(workspace.cwd), unsandboxed=args.unsandboxed)
 
     async def run(self, args: _Shell, context: Context) -> Output | str:
-        workspace, session = context.workspace, context.workspace.session
-        spill, secrets = session.new_spill(), session.history.secrets
-        timeout = min(args.timeout, LONGEST_TIMEOUT) if args.timeout > 0 else LONGEST_TIMEOUT
-        with _confined(context, lasting=args.background) as wrap:
-            if args.background:
-                job = await workspace.jobs.start(
-                    args.command, cwd=workspace.cwd, env=workspace.env, spill=spill, wrap=wrap, secrets=secrets
-                )
-                return f'Started job {job}; a note says when it ends. For its output: call_tool(jobs, {{"id":{job}}})'
-            ended = await process.run(
-                args.command,
-                cwd=workspace.cwd,
-                env=workspace.env,
-                timeout=timeout,
-                spill=spill,
-                wrap=wrap,
-                on_output=context.progress,
-                whole=MOST_CHARS,
-                secrets=secrets,
-            )
-        if ended.cwd.is_dir():
-            workspace.cwd = ended.cwd
-        last = (ended.tail if ended.omitted else ended.head).removesuffix("\n")
-        last = "\n".join(filter(None, [last, _ending(ended, timeout, context.sandboxed)]))
-        if ended.omitted:
-            return Output(ended.head, error=ended.status != 0, spill=spill.name, omitted=ended.omitted, tail=last)
-        return Output(last, error=ended.status != 0, of_command=True)
+        workspace = context.workspace
+        start = _start_job if args.background else _run
+        if not context.sandboxed:
+            return await start(args, context, None)
+        async with workspace.sandbox.confine(_bounds(workspace)) as confinement:
+            return await start(args, context, confinement)
 
 
-@contextmanager
-def _confined(context: Context, lasting: bool) -> Iterator[list[str]]:
-    """What to put before the command."""
-    if not context.sandboxed:
-        yield []
-        return
-    from keepwarm.workspace import sandbox
-
+async def _start_job(args: _Shell, context: Context, confinement: "Confinement | None") -> Output:
     workspace = context.workspace
-    try:
-        yield sandbox.wrap(
-            workspace.root, workspace.cwd, workspace.session.folder / "scratch", workspace.private, workspace.home
-        )
-    finally:
-        if not lasting:
-            sandbox.release(workspace.root)
+    job = await workspace.jobs.start(
+        args.command,
+        cwd=workspace.cwd,
+        env=workspace.env,
+        spill=workspace.session.new_spill(),
+        wrap=confinement.wrap if confinement else (),
+        secrets=workspace.session.history.secrets,
+        supervisor=confinement,
+    )
+    advice = [
+        "Its end is noted only at a later step of yours, and it is stopped when Keepwarm exits. "
+        f'For its output: call_tool(jobs, {{"id":{job}}})'
+    ]
+    if confinement:
+        advice += [_SANDBOXED, _how_to_reach_a_server(workspace)]
+    advice += _about_tmp(args.command, workspace, sandboxed=bool(confinement))
+    return Output(f"Started job {job}.", advice="\n".join(advice))
 
 
-def _ending(ended: process.Finished, timeout: float, sandboxed: bool) -> str:
+async def _run(args: _Shell, context: Context, confinement: "Confinement | None") -> Output:
+    workspace = context.workspace
+    spill = workspace.session.new_spill()
+    timeout = min(args.timeout, LONGEST_TIMEOUT) if args.timeout > 0 else LONGEST_TIMEOUT
+    ended = await process.run(
+        args.command,
+        cwd=workspace.cwd,
+        env=workspace.env,
+        timeout=timeout,
+        spill=spill,
+        wrap=confinement.wrap if confinement else (),
+        on_output=context.progress,
+        whole=MOST_CHARS,
+        secrets=workspace.session.history.secrets,
+        supervisor=confinement,
+    )
+    # The next call is refused if this folder is gone. It may be in the same reply, and must not run somewhere else.
+    workspace.cwd = ended.lost_cwd or ended.cwd
+    await workspace.sandbox.sweep()
+    facts = _about_ending(ended, timeout, args.command) + [f"[{sentence}]" for sentence in workspace.sandbox.news()]
+    hints = _about_sandbox(args.command, workspace, confinement) if confinement else []
+    hints += _about_tmp(args.command, workspace, sandboxed=bool(confinement))
+    last = (ended.tail if ended.omitted else ended.head).removesuffix("\n")
+    last = "\n".join(filter(None, [last, *facts]))
+    failed, advice = ended.status != 0, "\n".join(hints)
+    if ended.omitted:
+        return Output(ended.head, error=failed, spill=spill.name, omitted=ended.omitted, tail=last, advice=advice)
+    return Output(last, error=failed, of_command=True, advice=advice)
+
+
+def _bounds(workspace: Workspace) -> "Bounds":
+    from keepwarm.workspace.sandbox.mounts import Bounds
+
+    paths = workspace.policy.paths
+    return Bounds(
+        folders=list(paths.folders),
+        cwd=os.path.realpath(workspace.cwd),
+        home=os.path.realpath(workspace.home),
+        env=workspace.env,
+        private=[os.path.realpath(folder) for folder in workspace.private],
+        is_secret=paths.holds_secret,
+        is_unreadable=lambda path: paths.restriction("read", path, follow=False) is not None,
+        is_unchangeable=lambda path: paths.restriction("edit", path, follow=False) is not None,
+        ruled=paths.restricted_folders(),
+    )
+
+
+def _about_ending(ended: process.Finished, timeout: float, command: str) -> list[str]:
+    remarks = []
     if ended.timed_out:
-        return f"[timed out after {timeout:g} s and was stopped; give a longer timeout, or run it in the background]"
-    if ended.status and sandboxed:
-        from keepwarm.workspace.sandbox import looks_blocked
+        remarks.append(f"[timed out after {timeout:g} s and was stopped; it needs a longer timeout, or the background]")
+        if re.search(r"\b(?:cd|pushd)\b", command):
+            remarks.append(f"[The shell is still in {ended.cwd}.]")
+    elif ended.status:
+        remarks.append(f"[exit {ended.status}]")
+    if ended.lost_cwd:
+        remarks.append(f"[The shell ended in {ended.lost_cwd}, which is gone.]")
+    return remarks
 
-        if looks_blocked(ended.head + ended.tail):
-            return (
-                f"[exit {ended.status}. It ran in a sandbox with no network and no writes outside the project or in "
-                ".git. If that is the cause, call it again with unsandboxed=true, which asks the user.]"
-            )
-    return f"[exit {ended.status}]" if ended.status else ""
+
+def _about_sandbox(command: str, workspace: Workspace, confinement: "Confinement") -> list[str]:
+    """The sandbox is always named: neither the output nor the status tells whether it got in the way."""
+    remarks = [_SANDBOXED]
+    if confinement.shell and confinement.has_survivors():
+        # A later command sees only its own processes, and so cannot kill these.
+        job = workspace.jobs.adopt(command, confinement.shell)
+        remarks.append(f'[It left processes running. To end them: call_tool(jobs, {{"id":{job},"stop":true}})]')
+        remarks.append(_how_to_reach_a_server(workspace))
+    return remarks
+
+
+def _how_to_reach_a_server(workspace: Workspace) -> str:
+    if not workspace.sandbox.network.is_shared:
+        return "[On this system nothing else can reach a server in the sandbox. Start one with unsandboxed=true.]"
+    return (
+        "[Only other sandboxed commands can reach a server in it. For the user's browser or any other program: "
+        'call_tool(open_port, {"port":PORT})]'
+    )
+
+
+def _about_tmp(command: str, workspace: Workspace, *, sandboxed: bool) -> list[str]:
+    scratch = workspace.sandbox.scratch
+    if sandboxed and (paths := scratch.only_outside(command)):
+        return [f"[The sandbox has its own /tmp, without the real {', '.join(paths)}.]"]
+    if not sandboxed and (paths := scratch.only_inside(command)):
+        return [f"[This ran outside the sandbox. There, the sandbox's {', '.join(paths)} is in {scratch.folder}.]"]
+    return []

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
@@ -32,6 +32,11 @@ def is_definition(path: str) -> bool:
     return _DEFINITION.search(path.lower()) is not None
 
 
+def within_any(path: str, folders: Iterable[str]) -> bool:
+    """Whether a normalised path is one of the folders, or lies under one."""
+    return any(path == folder or path.startswith(folder.rstrip("/") + "/") for folder in folders)
+
+
 def places(root: str, home: str) -> list[str]:
     """Real paths that grant or start something for this project, though their own names may not say so.
 
@@ -42,6 +47,7 @@ def places(root: str, home: str) -> list[str]:
     if repository:
         owners.append(repository)
     found = [place for owner in dict.fromkeys(owners) for place in agent_places(owner)]
+    found += [os.path.realpath(os.path.join(home, name)) for name in (".gitconfig", ".config/git")]
     if repository:
         found += git_places(repository, home)
     return found
@@ -55,10 +61,14 @@ def agent_places(owner: str) -> Iterator[str]:
         folder = os.path.join(owner, name)
         if not os.path.lexists(folder):
             continue
-        for part in (*_SETTINGS_FILES, *_DEFINITIONS):
-            path = os.path.join(folder, part)
+        for path in agent_parts(folder):
             yield os.path.realpath(path)
             yield from _link_targets(path, _DEEPEST_LINK)
+
+
+def agent_parts(folder: str) -> list[str]:
+    """Where a folder such as .claude keeps its settings and definitions."""
+    return [os.path.join(folder, part) for part in (*_SETTINGS_FILES, *_DEFINITIONS)]
 
 
 def git_places(repository: str, home: str) -> Iterator[str]:

@@ -11,13 +11,14 @@ from msgspec import Struct
 
 from keepwarm.errors import ToolError
 from keepwarm.workspace.capture import Capture
-from keepwarm.workspace.shell import Shell
+from keepwarm.workspace.shell import Shell, Supervisor
 from keepwarm.workspace.text import clip
 from keepwarm.workspace.thinning import WHOLE_CHARS
 
 MAX_JOBS = 32
 _JOB_CHARS = 1_000_000  # of new output held for each job; of more, only the ends
 _PENDING_CHARS = 64_000
+_PATIENCE_AT_TIMEOUT = 3
 
 
 class Finished(Struct, frozen=True):
@@ -29,6 +30,7 @@ class Finished(Struct, frozen=True):
     head: str
     tail: str
     omitted: int
+    lost_cwd: Path | None = None  # the folder that the shell ended in, if that is not there; `cwd` is then another
 
 
 async def run(
@@ -42,6 +44,7 @@ async def run(
     on_output: Callable[[str], None] | None = None,
     secrets: Sequence[str] = (),
     whole: int = WHOLE_CHARS,
+    supervisor: Supervisor | None = None,
 ) -> Finished:
     """Run a command until its shell ends. A timeout or a cancellation ends its children too."""
     capture = Capture(spill, secrets, whole=whole)
@@ -51,18 +54,29 @@ async def run(
         capture.add(data)
         relay.add(data)
 
-    shell = Shell(command, cwd, env, wrap, sink)
-    ended = False
+    shell = Shell(command, cwd, env, wrap, sink, supervisor)
     try:
         try:
             ended = await shell.wait(timeout)
-        finally:
-            if not ended:
-                await shell.stop()
+        except BaseException:
+            await shell.stop()
+            raise
+        if not ended:
+            await shell.stop(_PATIENCE_AT_TIMEOUT)
     finally:
         head, omitted, tail = capture.take(last=True)
         relay.close()
-    return Finished(shell.status if ended else None, not ended, shell.cwd if ended else cwd, head, tail, omitted)
+    if not ended:
+        return Finished(status=None, timed_out=True, cwd=cwd, head=head, tail=tail, omitted=omitted)
+    return Finished(
+        status=shell.status,
+        timed_out=False,
+        cwd=shell.cwd,
+        head=head,
+        tail=tail,
+        omitted=omitted,
+        lost_cwd=shell.lost_cwd,
+    )
 
 
 class _Relay:
@@ -98,14 +112,26 @@ class _Relay:
 class _Job(Struct):
     command: str
     shell: Shell
-    capture: Capture
+    capture: Capture | None  # None for what a foreground command left running, whose output is not kept
     stopped: bool = False
     announced: bool = False
 
+    @property
+    def is_running(self) -> bool:
+        if self.capture is None:
+            return not self.shell.gone.is_set()
+        return self.shell.status is None
+
+    @property
+    def state(self) -> str:
+        if self.stopped:
+            return "stopped"
+        if self.is_running:
+            return "running"
+        return "ended" if self.capture is None else f"exited with status {self.shell.status}"
+
     def line(self, number: int) -> str:
-        status = self.shell.status
-        state = "stopped" if self.stopped else "running" if status is None else f"exited with status {status}"
-        return f"Job {number} ({clip(' '.join(self.command.split()), 80)}): {state}"
+        return f"Job {number} ({clip(' '.join(self.command.split()), 80)}): {self.state}"
 
 
 class Jobs:
@@ -123,20 +149,29 @@ class Jobs:
         spill: Path,
         wrap: Sequence[str] = (),
         secrets: Sequence[str] = (),
+        supervisor: Supervisor | None = None,
     ) -> int:
         """Start a command and return its number. All of its output goes to `spill`."""
-        if sum(job.shell.status is None for job in self._jobs.values()) >= MAX_JOBS:
+        if sum(job.is_running for job in self._jobs.values()) >= MAX_JOBS:
             raise ToolError(f"{MAX_JOBS} background jobs are running, which is the limit. Stop one first.")
         capture = Capture(spill, secrets, always=True, whole=_JOB_CHARS)
         number = len(self._jobs) + 1
-        self._jobs[number] = _Job(command, Shell(command, cwd, env, wrap, capture.add), capture)
+        self._jobs[number] = _Job(command, Shell(command, cwd, env, wrap, capture.add, supervisor), capture)
+        return number
+
+    def adopt(self, command: str, shell: Shell) -> int:
+        """Make a job of what a finished command left running, so that it can be stopped."""
+        number = len(self._jobs) + 1
+        self._jobs[number] = _Job(command, shell, None, announced=True)
         return number
 
     def output(self, id: int) -> str:
         """A job's state, and what it has written since the last call."""
         job = self._find(id)
-        job.announced = job.announced or job.shell.status is not None
+        job.announced = job.announced or not job.is_running
         line = job.line(id)  # Taken first: a job that is said to have ended has no output still to come.
+        if job.capture is None:
+            return f"{line}. Its output is not kept, since it was not started with background."
         head, omitted, tail = job.capture.take(last=False)
         gap = f"\n[{omitted:,} bytes left out; the full output is in {job.capture.spill}]\n" if omitted else ""
         return f"{line}\n{head}{gap}{tail}" if head else f"{line}. No new output."
@@ -144,7 +179,8 @@ class Jobs:
     async def stop(self, id: int) -> None:
         """End a job and its children. Its output can still be read."""
         job = self._find(id)
-        job.stopped, job.announced = job.stopped or job.shell.status is None, True
+        job.stopped = job.stopped or job.is_running
+        job.announced = True
         await job.shell.stop()
 
     def describe(self) -> str:
@@ -153,9 +189,7 @@ class Jobs:
 
     def ended(self) -> list[str]:
         """One line for each job whose end has not been reported yet, here or by `output` or `stop`."""
-        fresh = {
-            number: job for number, job in self._jobs.items() if job.shell.status is not None and not job.announced
-        }
+        fresh = {number: job for number, job in self._jobs.items() if not job.is_running and not job.announced}
         for job in fresh.values():
             job.announced = True
         return [job.line(number) for number, job in fresh.items()]

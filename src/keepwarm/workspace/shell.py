@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
 from keepwarm import posix
 from keepwarm.errors import ToolError
@@ -42,7 +43,9 @@ def _arguments(env: Mapping[str, str], size: int) -> list[str]:
     """
     bash = shutil.which("bash", path=env.get("PATH")) or shutil.which("bash", path=os.defpath)
     # `read` saves a process but takes a byte at a time. Plain sh has no descriptor above 9.
-    take = "IFS= read -r -d '' _kw_command" if bash and size < 4096 else "_kw_command=$(command -p cat)"
+    take = "_kw_command=$(command -p cat)"
+    if bash and size < 4096:
+        take = "IFS= read -r -d '' _kw_command"
     channel = 199 if bash else 9
     report = f'{{ _kw_status=$?; set +x; printf "\\0%s\\0" "${{PWD-}}" >&{channel} || :; }} 2>/dev/null'
     # The report is made twice, because a command may either exit or set a trap of its own.
@@ -53,18 +56,35 @@ def _arguments(env: Mapping[str, str], size: int) -> list[str]:
     return [bash, "--norc", "-c", script, "bash"] if bash else ["/bin/sh", "-c", script, "sh"]
 
 
+class Supervisor(Protocol):
+    """Looks after a command that runs in a sandbox."""
+
+    def watch(self, shell: "Shell") -> None: ...
+
+    def outside(self, path: str) -> str:
+        """Where a path is that the command has reported."""
+
+
 class Shell:
     """A running command. `sink` gets its output, on another thread, for as long as any of its children writes."""
 
     def __init__(
-        self, command: str, cwd: Path, env: Mapping[str, str], wrap: Sequence[str], sink: Callable[[bytes], None]
+        self,
+        command: str,
+        cwd: Path,
+        env: Mapping[str, str],
+        wrap: Sequence[str],
+        sink: Callable[[bytes], None],
+        supervisor: Supervisor | None = None,
     ) -> None:
         if "\0" in command or SURROGATE.search(command):
             raise ToolError("The command holds a NUL or half of a surrogate pair. Spell it as an escape for printf.")
         self.cwd = cwd
         self.status: int | None = None
+        self.lost_cwd: Path | None = None  # the folder that it ended in, if that is not there
+        self.gone = threading.Event()  # set once none of its processes is left
         self._sink = sink
-        self._empty = False
+        self._supervisor = supervisor
         self._exited: Future[None] = Future()
         self._exited.set_running_or_notify_cancel()  # So that a waiter who gives up cannot cancel it.
         try:
@@ -79,7 +99,11 @@ class Shell:
             )
         except OSError as error:
             raise ToolError(f"The command was not run: {reason(error)} ({error.filename or 'shell'}).") from error
-        watchdog.watch(self._process.pid)  # Before the shell gets its command: nothing ever runs unwatched.
+        # Before the shell gets its command: nothing ever runs unwatched.
+        self.session = self._process.pid
+        watchdog.watch(self.session)
+        if supervisor:
+            supervisor.watch(self)
         threading.Thread(target=self._tend, args=(command.encode(),), daemon=True).start()
 
     async def wait(self, timeout: float) -> bool:
@@ -91,11 +115,14 @@ class Shell:
             return self._exited.done()
         return True
 
-    async def stop(self) -> None:
-        """End the shell and all its children: first by asking, so that they can drop their locks, then by force."""
-        if self._empty:
+    async def stop(self, patience: float = 1) -> None:
+        """End the shell and all its children: first by asking, so that they can drop their locks, then by force.
+
+        `patience` stretches the time that they get, for when no person is waiting.
+        """
+        if self.gone.is_set():
             return
-        session, deadline = self._process.pid, time.monotonic() + GRACE_SECONDS
+        session, deadline = self.session, time.monotonic() + GRACE_SECONDS * patience
         try:
             posix.end_session(session, force=False)
             while posix.session_groups(session) and time.monotonic() < deadline:
@@ -131,7 +158,7 @@ class Shell:
                         reported = (reported + data)[-_READ_BYTES:]
                 if exiting or (self.status is None and not selector.get_map()):
                     self._finish(reported)
-                elif self.status is not None and not self._empty:
+                elif self.status is not None and not self.gone.is_set():
                     self._release_if_empty()
         os.close(exit_reader)
         self._release_if_empty()
@@ -140,13 +167,17 @@ class Shell:
         complaint, *folders = reported.split(b"\0")
         if complaint:  # From the sandbox or the shell, before the command began.
             self._sink(complaint)
-        last = [Path(os.fsdecode(folder)) for folder in folders if folder.startswith(b"/")][-1:]
-        self.cwd = next(filter(os.path.isdir, [*last, self.cwd, *self.cwd.parents]), self.cwd)
+        paths = [os.fsdecode(folder) for folder in folders if folder.startswith(b"/")]
+        last = self.cwd
+        if paths:
+            last = Path(self._supervisor.outside(paths[-1]) if self._supervisor else paths[-1])
+        self.lost_cwd = None if os.path.isdir(last) else last
+        self.cwd = next(filter(os.path.isdir, [last, self.cwd, *self.cwd.parents]), self.cwd)
         code = self._process.returncode
         self.status = code if code >= 0 else 128 - code
         self._exited.set_result(None)
 
     def _release_if_empty(self) -> None:
-        if not self._empty and not posix.session_groups(self._process.pid):
-            self._empty = True
+        if not self.gone.is_set() and not posix.session_groups(self._process.pid):
+            self.gone.set()
             watchdog.forget(self._process.pid)

@@ -1,0 +1,116 @@
+"""Watching over one sandboxed command for as long as any of its processes lives."""
+
+import json
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from keepwarm import posix
+from keepwarm.workspace.sandbox.leftovers import Baseline
+from keepwarm.workspace.sandbox.scratch import Scratch
+from keepwarm.workspace.sandbox.survey import Survey
+from keepwarm.workspace.shell import Shell
+
+_LEAST_PAUSE = 0.25
+_PAUSE_PER_SECOND_OF_WORK = 50  # so that watching a large project takes about 2 % of one processor
+_MOST_REPEATS = 3
+# It waits as a shell, which costs next to no memory. If its input ends before a last line, Keepwarm has died.
+_STANDBY = 'read -r baseline && { read -r session; read -r over || exec "$@" $session <<END\n$baseline\nEND\n}'
+_SWEEPER = (
+    f"import sys; sys.path.append({str(Path(__file__).parents[3])!r}); "
+    "from keepwarm.workspace.sandbox.leftovers import sweep_after_keepwarm; sweep_after_keepwarm()"
+)
+
+
+class Confinement:
+    """`wrap` goes before the command, and `watch` is to be called as soon as it has started."""
+
+    def __init__(
+        self, wrap: list[str], baseline: Baseline, survey: Survey, scratch: Scratch, tell: Callable[[str], None]
+    ) -> None:
+        self.wrap = wrap
+        self._scratch = scratch
+        self.is_over = False
+        self.shell: Shell | None = None
+        self._baseline, self._survey, self._tell = baseline, survey, tell
+        self._repeats: Counter[str] = Counter()
+        self._lock = threading.Lock()
+        self._standby = subprocess.Popen(
+            ["/bin/sh", "-c", _STANDBY, "keepwarm-sweeper", sys.executable, "-I", "-c", _SWEEPER],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={},
+            start_new_session=True,
+        )
+        self._tell_standby(json.dumps(asdict(baseline)))
+
+    def watch(self, shell: Shell) -> None:
+        self.shell = shell
+        self._tell_standby(str(shell.session))
+        threading.Thread(target=self._keep_sweeping, args=(shell,), daemon=True).start()
+
+    def outside(self, path: str) -> str:
+        return self._scratch.outside(path)
+
+    def has_survivors(self) -> bool:
+        """Once the shell has ended, whether anything lives on besides the sandbox's own first process."""
+        return self.shell is not None and not self.is_over and posix.has_offspring(self.shell.session)
+
+    def drop_if_unused(self) -> None:
+        if self.shell is None:
+            self._tell_standby("")
+            self._end()
+
+    def sweep(self) -> None:
+        with self._lock:
+            if self.is_over or self.shell is None:
+                return
+            was_gone = self.shell.gone.is_set() or not posix.session_groups(self.shell.session)
+            said = self._baseline.sweep(self._survey)
+            for sentence in said.values():
+                self._tell(sentence)
+            if was_gone:
+                self._end()
+                return
+            self._repeats.update(said.keys())
+            for path in self._baseline.exposed():
+                self._kill(f"{path} was replaced or removed from outside, and so was no longer protected from it")
+            for path in said:
+                if self._repeats[path] >= _MOST_REPEATS:
+                    self._kill(f"{path} kept coming back")
+
+    async def stop(self) -> None:
+        if self.shell and not self.is_over:
+            await self.shell.stop()
+            self.sweep()
+
+    def _keep_sweeping(self, shell: Shell) -> None:
+        pause = _LEAST_PAUSE
+        while not self.is_over:
+            shell.gone.wait(pause)
+            began = time.thread_time()
+            self.sweep()
+            pause = max(_LEAST_PAUSE, (time.thread_time() - began) * _PAUSE_PER_SECOND_OF_WORK)
+
+    def _kill(self, why: str) -> None:
+        assert self.shell
+        posix.end_session(self.shell.session, force=True)
+        self._tell(f"A sandboxed command was stopped: {why}. It can be started again.")
+
+    def _tell_standby(self, line: str) -> None:
+        assert self._standby.stdin
+        with suppress(BrokenPipeError):  # someone killed it; the sweeps here go on
+            self._standby.stdin.write(line.encode() + b"\n")
+            self._standby.stdin.flush()
+
+    def _end(self) -> None:
+        self.is_over = True
+        self._standby.communicate(b"over\n")

@@ -1,0 +1,187 @@
+"""What a sandboxed command can see and change, as arguments for bubblewrap."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from itertools import islice
+
+from msgspec import Struct
+
+from keepwarm.errors import ToolError
+from keepwarm.workspace.grants import within_any
+from keepwarm.workspace.sandbox import bubblewrap
+from keepwarm.workspace.sandbox.leftovers import Baseline
+from keepwarm.workspace.sandbox.scratch import TMP, Scratch
+from keepwarm.workspace.sandbox.survey import Survey
+from keepwarm.workspace.secrets import CREDENTIALS
+
+MOST_MOUNTS = 2_000
+MOST_FOLDERS_ELSEWHERE = 5_000
+# A read-only mount does not stop a connection to a socket.
+_SOCKETS = ("/run", "/var/run", "/nix/var/nix/daemon-socket", "/var/snap/lxd/common/lxd")
+_HIDDEN_IN_HOME = (*CREDENTIALS, ".claude.json", ".codex/config.toml", ".docker", ".colima", ".lima", ".1password")
+# Builds read and write these. What they write must not last, since builds outside the sandbox would trust it.
+_CACHES = (
+    *(".cache", ".npm", ".yarn", ".bun/install/cache", ".local/share/pnpm/store", ".cargo/registry", ".cargo/git"),
+    *("go/pkg", ".m2", ".gradle", ".ivy2", ".nuget", ".ccache"),
+)
+_NIXOS_PROGRAMS = "/run/current-system"
+
+
+class Bounds(Struct, frozen=True):
+    """What the policy has to say about one command. All paths are real ones."""
+
+    folders: list[str]  # the project and any further working folders
+    cwd: str
+    home: str
+    env: Mapping[str, str]
+    private: list[str]  # Keepwarm's own folders
+    is_secret: Callable[[str], bool]
+    is_unreadable: Callable[[str], bool]  # by a rule
+    is_unchangeable: Callable[[str], bool]  # by a rule
+    ruled: list[str]  # the folders under which all lies that such rules match
+
+
+class _Mount(Struct, frozen=True):
+    target: str
+    arguments: list[str]
+
+
+class _Restrictions:
+    """The paths to hide or to make read-only."""
+
+    def __init__(self, bounds: Bounds, survey: Survey) -> None:
+        self.secret: set[str] = set()
+        self.unreadable: set[str] = set()
+        self.unchangeable: set[str] = set()
+        self._bounds, self._survey = bounds, survey
+        self._entered: set[str] = set()
+        for folder in bounds.folders:
+            self._search(folder, None)
+        for path in bounds.ruled:
+            if path not in self._entered and os.path.exists(path):
+                self._note(path, is_folder=os.path.isdir(path))
+                if self._enters(path):
+                    self._search(path, MOST_FOLDERS_ELSEWHERE)
+
+    def _search(self, top: str, most_folders: int | None) -> None:
+        for listing in islice(self._survey.walk(top, self._enters), most_folders):
+            self._entered.add(listing.path)
+            for name in listing.folders:
+                self._note(os.path.join(listing.path, name), is_folder=True)
+            for name in listing.files:
+                self._note(os.path.join(listing.path, name), is_folder=False)
+
+    def _enters(self, folder: str) -> bool:
+        is_hidden = folder in self.secret or folder in self.unreadable
+        return not is_hidden and folder not in self._entered and folder not in ("/proc", "/sys", "/dev")
+
+    def _note(self, path: str, *, is_folder: bool) -> None:
+        bounds = self._bounds
+        if bounds.ruled and bounds.is_unreadable(path):
+            self.unreadable.add(path)
+        # A folder is judged by what it would hold: one named .env is usually a Python environment.
+        elif bounds.is_secret(f"{path}/file" if is_folder else path):
+            self.secret.add(path)
+        elif bounds.ruled and bounds.is_unchangeable(path):
+            self.unchangeable.add(path)
+
+
+def arguments(bounds: Bounds, baseline: Baseline, survey: Survey, scratch: Scratch, entrance: list[str]) -> list[str]:
+    """All that goes before the command."""
+    programs = bounds.env.get("PATH", "").split(os.pathsep)
+    needed = [*bounds.folders, bounds.cwd, bounds.home, *programs, *baseline.places]
+    mounts = [_bind(top, "--ro-bind") for top in scratch.prepare(needed)]
+    mounts += [_Mount(TMP, ["--bind", scratch.folder, TMP]), _bind(scratch.folder, "--bind")]
+    caches = _caches(bounds)
+    mounts += [_Mount(folder, bubblewrap.overlay(folder)) for folder in caches]
+    mounts += [_bind(folder, "--ro-bind" if bounds.is_unchangeable(folder) else "--bind") for folder in bounds.folders]
+
+    found = _Restrictions(bounds, survey)
+    always_hidden = [*bounds.private, *_SOCKETS, *(os.path.join(bounds.home, name) for name in _HIDDEN_IN_HOME)]
+    hidden = _real([*always_hidden, *found.secret, *found.unreadable])
+    hidden = _outermost({path for path in hidden if scratch.is_visible(path)}, bounds.folders)
+    read_only = {path for path in _real([*baseline.inodes, *found.unchangeable]) if within_any(path, bounds.folders)}
+    read_only = _outermost(read_only | hidden, bounds.folders) - hidden
+    pinned = _folders_above(read_only | (hidden & found.unreadable), bounds.folders)
+    pinned = {folder for folder in pinned if _is_writable(folder, read_only, bounds)}
+    if len(hidden) + len(read_only) + len(pinned) > MOST_MOUNTS:
+        raise ToolError(
+            f"Not run: the sandbox would have to hide or protect more than {MOST_MOUNTS:,} separate files. Call again "
+            "with unsandboxed=true, or ask the user for rules that name whole folders."
+        )
+    hidden_folders = sorted(filter(os.path.isdir, hidden))
+    mounts += [_bind(folder, "--bind-try") for folder in sorted(pinned)]
+    mounts += [_bind(path, "--ro-bind-try") for path in sorted(read_only)]
+    mounts += [_Mount(folder, ["--tmpfs", folder]) for folder in hidden_folders]
+    # Opening one of these fails. An empty file in its place would be copied or committed as the real one.
+    mounts += [_Mount(path, ["--ro-bind", "/dev/null", path]) for path in sorted(hidden.difference(hidden_folders))]
+    mounts.append(_bind(_NIXOS_PROGRAMS, "--ro-bind-try"))
+    mounts.sort(key=lambda mount: mount.target.rstrip("/").count("/"))  # an inner mount must follow the one around it
+
+    line = bubblewrap.isolating(entrance)
+    for mount in mounts:
+        line += mount.arguments
+    for folder in hidden_folders:
+        line += ["--remount-ro", folder]
+    for name, value in _environment(bounds, scratch, caches).items():
+        line += ["--setenv", name, value]
+    return [*line, "--chdir", bounds.cwd, "--"]
+
+
+def _bind(path: str, option: str) -> _Mount:
+    return _Mount(path, [option, path, path])
+
+
+def _real(paths: Iterable[str]) -> set[str]:
+    return {os.path.realpath(path) for path in paths if os.path.exists(path)}
+
+
+def _above(path: str, working: list[str]) -> list[str]:
+    """The folders that hold a path, from the nearest up to a working folder, which is not among them."""
+    folders = []
+    while (path := os.path.dirname(path)) not in working and path != "/":
+        folders.append(path)
+    return folders
+
+
+def _outermost(paths: set[str], working: list[str]) -> set[str]:
+    """Without those that another of them covers already, and without the working folders themselves."""
+    return {path for path in paths if path not in working and paths.isdisjoint(_above(path, working))}
+
+
+def _folders_above(paths: set[str], working: list[str]) -> set[str]:
+    """Renaming one of these would take what it holds out from under its rule. A mount point cannot be renamed."""
+    return {folder for path in paths if within_any(path, working) for folder in _above(path, working)}
+
+
+def _is_writable(folder: str, read_only: set[str], bounds: Bounds) -> bool:
+    covered = not read_only.isdisjoint([folder, *_above(folder, bounds.folders)])
+    return not covered and not bounds.is_unchangeable(folder)
+
+
+def _caches(bounds: Bounds) -> tuple[str, ...]:
+    """The cache folders that get a layer for the command's writes."""
+    usual = [os.path.join(bounds.home, name) for name in _CACHES]
+    with suppress(OSError):
+        os.mkdir(usual[0], 0o700)  # as the first program to use it would
+    present = sorted(path for path in _real(usual) if os.path.isdir(path) and not within_any(path, bounds.folders))
+    return tuple(present) if present and bubblewrap.can_overlay(tuple(present)) else ()
+
+
+def _environment(bounds: Bounds, scratch: Scratch, caches: tuple[str, ...]) -> dict[str, str]:
+    """A cache that has no layer is moved to the scratch folder."""
+    spare = f"{scratch.folder}/.cache"
+    variables = {"TMPDIR": scratch.folder, "GOCACHE": f"{spare}/go-build"}
+    movable = {
+        "XDG_CACHE_HOME": f"{bounds.home}/.cache",
+        "npm_config_cache": f"{bounds.home}/.npm",
+        **{name: "" for name in ("PIP_CACHE_DIR", "UV_CACHE_DIR", "CCACHE_DIR") if name in bounds.env},
+    }
+    if not os.path.isdir(bounds.env.get("CARGO_HOME") or f"{bounds.home}/.cargo"):
+        variables["CARGO_HOME"] = f"{spare}/cargo"
+    for name, default in movable.items():
+        if not within_any(os.path.realpath(bounds.env.get(name) or default), [*caches, *bounds.folders]):
+            variables[name] = f"{spare}/{name.lower()}"
+    # No proxy can be reached, and a request to a server in the sandbox must not be sent to one.
+    return variables | dict.fromkeys(("no_proxy", "NO_PROXY"), "localhost,127.0.0.1,::1,0.0.0.0")

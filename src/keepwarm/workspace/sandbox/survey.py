@@ -1,0 +1,49 @@
+"""Walking the working folders again and again, at the cost of one stat for each folder that has not changed."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+# Other people's code, in bulk. It holds certificates that programs need, and nothing that Keepwarm loads.
+_NOT_ENTERED = frozenset({".git", "node_modules", "site-packages", "dist-packages", "__pycache__"})
+_COARSEST_CLOCK_NS = 2_000_000_000
+
+
+@dataclass(frozen=True)
+class Listing:
+    path: str
+    files: frozenset[str] = frozenset()  # links too
+    folders: frozenset[str] = frozenset()
+    changed_ns: int | None = None  # None if it may change again without that showing
+
+
+class Survey:
+    def __init__(self) -> None:
+        self._known: dict[str, Listing] = {}
+
+    def walk(self, top: str, enters: Callable[[str], bool]) -> Iterator[Listing]:
+        """Shallow folders first. `enters` is asked about a folder only after the one above it has been yielded."""
+        waiting = deque([top])
+        while waiting:
+            listing = self._list(waiting.popleft())
+            yield listing
+            inner = (os.path.join(listing.path, name) for name in sorted(listing.folders - _NOT_ENTERED))
+            waiting += filter(enters, inner)
+
+    def _list(self, path: str) -> Listing:
+        try:
+            changed = os.lstat(path).st_ctime_ns
+            known = self._known.get(path)
+            if known and known.changed_ns == changed:
+                return known
+            is_settled = changed < time.time_ns() - _COARSEST_CLOCK_NS
+            with os.scandir(path) as found:
+                entries = list(found)
+        except OSError:
+            return Listing(path)
+        folders = frozenset(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
+        files = frozenset(entry.name for entry in entries) - folders
+        listing = self._known[path] = Listing(path, files, folders, changed if is_settled else None)
+        return listing
