@@ -60,3 +60,25 @@ def test_the_long_lifetime_pays_when_the_misses_that_it_prevents_outweigh_its_de
     # One rescue saves 100,000 x 3.45. Three turns' writes cost 2.25 more each: even at 51,111 tokens a turn.
     past = [Pause(600, 100_000, added), Pause(10, 100_000, added), Pause(10, 100_000, added)]
     assert cost.long_pays(past, MARKED, short=300, long=3600) is pays
+
+
+def test_a_request_splits_into_parts_that_add_up_to_its_cost():
+    usage = Usage(prompt=100_000, read=70_000, written=20_000, output=1_000)
+    parts = cost.split(MARKED, usage, again=25_000)
+    assert parts.again == approx(0.075 + 0.015 - 0.0075)  # 20,000 written and 5,000 fresh, less reading them
+    assert (parts.intake, parts.rent, parts.output) == approx((0.015, 0.0285, 0.015))
+    assert parts.total == approx(MARKED.cost(usage))
+    assert cost.split(MARKED, usage, long=0.5).total == approx(0.03 + 0.021 + 0.0975 + 0.015)
+    assert cost.split(MARKED, Usage(prompt=100, output=1)) is None
+
+
+def test_a_discount_applies_to_every_rate():
+    large = Usage(prompt=300_000, read=100_000, written=0, output=1_000)
+    assert TIERED.scaled(0.5).cost(large) == approx((0.8 + 0.02 + 0.015) / 2)
+    assert MARKED.scaled(0.5).writing(long=True) == 3
+
+
+def test_tokens_move_between_written_and_read():
+    usage = Usage(prompt=100, read=10, written=60, output=5)
+    assert cost.with_reads(usage, 70) == Usage(prompt=100, read=80, written=0, output=5)
+    assert cost.with_reads(usage, -10) == Usage(prompt=100, read=0, written=70, output=5)

@@ -85,6 +85,54 @@ class Pause(Struct, frozen=True):
     added: int  # tokens written to the cache in the turn before it
 
 
+class Parts(Struct, frozen=True, gc=False):
+    """What one request paid for. The parts add up to its cost."""
+
+    again: float  # for tokens that had been sent before, beyond the price of reading them
+    intake: float
+    rent: float
+    output: float
+
+    @property
+    def total(self) -> float:
+        return self.again + self.intake + self.rent + self.output
+
+
+def split(price: Price, usage: Usage, again: int = 0, long: float = 0) -> Parts | None:
+    """The parts of a request that paid for `again` tokens again. None where its cost is unknown.
+
+    `long` is the share of its writes that asked for the long lifetime.
+    """
+    if usage.prompt is None or usage.output is None:
+        return None
+    if usage.read is None and price.reading != price.input:
+        return None
+    rate = price.at(usage.prompt)
+    reading = rate.reading
+    writing = rate.writing()
+    if long:
+        writing += (rate.writing(long=True) - writing) * long
+    read = usage.read or 0
+    written = usage.written or 0
+    fresh = max(usage.prompt - read - written, 0)
+    unread = written * writing + fresh * rate.input
+    # What is written follows straight on what is read, so the tokens that were sent before come out of it first.
+    written_again = min(again, written)
+    repaid = written_again * writing + (again - written_again) * rate.input
+    return Parts(
+        again=(repaid - again * reading) / _MILLION,
+        intake=max(unread - repaid, 0) / _MILLION,
+        rent=(read + again) * reading / _MILLION,
+        output=usage.output * rate.output / _MILLION,
+    )
+
+
+def with_reads(usage: Usage, change: int) -> Usage:
+    """The counts, had this many more tokens been read and not written. A negative change is the reverse."""
+    written = None if usage.written is None else max(usage.written - change, 0)
+    return Usage(prompt=usage.prompt, read=(usage.read or 0) + change, written=written, output=usage.output)
+
+
 def rent(price: Price, tokens: float) -> float:
     """Reading these tokens from the cache once. That is also the price of a renewal."""
     return tokens * price.reading / _MILLION

@@ -46,7 +46,7 @@ def cost(profile: Profile, model: str, usage: Usage, *, long: bool, at: float) -
     price = price_of(profile, model)
     if price is None:
         return None
-    if profile.off_peak and not _is_peak(profile.off_peak, at):
+    if profile.off_peak and not is_peak(profile.off_peak, at):
         price = price.scaled(profile.off_peak.share)
     return price.cost(usage, long)
 
@@ -87,7 +87,7 @@ def _plus(first: float | None, second: float | None) -> float | None:
     return None if first is None or second is None else first + second
 
 
-def _is_peak(hours: OffPeak, at: float) -> bool:
+def is_peak(hours: OffPeak, at: float) -> bool:
     when = time.gmtime(at)
     return when.tm_wday in hours.peak_days and when.tm_hour in hours.peak_hours
 
