@@ -7,12 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from keepwarm.doctor.case import Case
+from keepwarm.doctor.diagnosis import Diagnosis
 from keepwarm.doctor.difference import carried, differences
 from keepwarm.doctor.examine import Examiner
 from keepwarm.doctor.findings import Miss
 from keepwarm.doctor.logged import Logged
-from keepwarm.doctor.summary import of_misses
+from keepwarm.doctor.summary import of_group
 from keepwarm.wire.blocks import MalformedRequest
 
 __all__ = ["assert_append_only"]
@@ -29,11 +29,11 @@ def assert_append_only(bodies: Iterable[Body], *, interleaved: bool = False) -> 
     requests = [_read(body, index) for index, body in enumerate(bodies)]
     if len(requests) < 2:
         raise AssertionError(f"Two request bodies are needed for a comparison, and there are {len(requests)}.")
-    case = Case()
-    case.misses.extend(_in_chains(requests) if interleaved else _in_a_row(requests, case))
-    if case.misses:
-        diagnosis = "\n\n".join(of_misses(group.misses) for group in case.groups())
-        raise AssertionError(f"The requests do not only append.\n\n{diagnosis}")
+    diagnosis = Diagnosis()
+    diagnosis.misses.extend(_in_chains(requests) if interleaved else _in_a_row(requests, diagnosis))
+    if diagnosis.misses:
+        findings = "\n\n".join(map(of_group, diagnosis.groups()))
+        raise AssertionError(f"The requests do not only append.\n\n{findings}")
 
 
 def _read(body: Body, index: int) -> Logged:
@@ -45,13 +45,13 @@ def _read(body: Body, index: int) -> Logged:
 
 
 def _in_chains(requests: list[Logged]) -> Iterator[Miss]:
-    misses = map(Examiner(Case()).examine, requests)
+    misses = map(Examiner(Diagnosis()).examine, requests)
     return (miss for miss in misses if miss and miss.cause != "lookback")
 
 
-def _in_a_row(requests: list[Logged], case: Case) -> Iterator[Miss]:
+def _in_a_row(requests: list[Logged], diagnosis: Diagnosis) -> Iterator[Miss]:
     for index, (old, new) in enumerate(pairwise(requests), 1):
         if change := next(differences(old.prompt, new.prompt), None):
             tokens = max(carried(old.prompt, new.prompt) - change.kept, 0)
             miss = replace(change.miss(), request=index, tokens=tokens, measured=False)
-            yield replace(miss, cost_usd=new.premium(miss, case.tariff(new.prompt.model)))
+            yield replace(miss, cost_usd=new.premium(miss, diagnosis.tariff(new.prompt.model)))

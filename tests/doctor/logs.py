@@ -4,10 +4,10 @@ import copy
 import json
 
 from keepwarm.bench.caches import simulator
-from keepwarm.bench.caches.base import Prompt
+from keepwarm.bench.caches.base import ReceivedPrompt
 from keepwarm.bench.replies import RENDERINGS
 from keepwarm.doctor import summary
-from keepwarm.doctor.case import Case
+from keepwarm.doctor.diagnosis import Diagnosis
 from keepwarm.doctor.examine import Examiner
 from keepwarm.doctor.logged import Logged
 from keepwarm.wire.blocks import blocks
@@ -83,7 +83,7 @@ def said(made, *texts):
 def metered(dialect, bodies, times=None, cache="natural"):
     provider, lines = simulator(cache), []
     for made, time in zip(bodies, times or range(0, 10 * len(bodies), 10), strict=True):
-        prompt = Prompt(dialect, made, blocks(made, dialect), time)
+        prompt = ReceivedPrompt(dialect, made, blocks(made, dialect), time)
         lines.append({"time": NOON + time, "request": made, "usage": RENDERINGS[dialect].counts(provider.read(prompt))})
         provider.store(prompt, [])
     return lines
@@ -91,11 +91,11 @@ def metered(dialect, bodies, times=None, cache="natural"):
 
 def diagnosis(lines, **options):
     """What `doctor --json` prints for these lines."""
-    case = Case()
-    examiner = Examiner(case, **options)
+    found = Diagnosis()
+    examiner = Examiner(found, **options)
     for line in lines:
         examiner.examine(Logged.of(line))
-    return json.loads(summary.as_json(case))
+    return json.loads(summary.as_json(found))
 
 
 def found(lines, *keys):

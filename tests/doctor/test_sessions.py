@@ -11,13 +11,13 @@ from keepwarm.bench.caches import simulator
 from keepwarm.bench.replies import RENDERINGS
 from keepwarm.bench.server import Call
 from keepwarm.doctor import summary
-from keepwarm.doctor.case import Case
+from keepwarm.doctor.diagnosis import Diagnosis
 from keepwarm.doctor.files import examine_file
 
 
 def examined(path):
-    examine_file(path, case := Case())
-    return json.loads(summary.as_json(case))
+    examine_file(path, found := Diagnosis())
+    return json.loads(summary.as_json(found))
 
 
 async def reading(project, server, files=2, **options):

@@ -10,7 +10,7 @@ import pytest
 from doctor.logs import saved
 
 from keepwarm.doctor import summary
-from keepwarm.doctor.case import Case
+from keepwarm.doctor.diagnosis import Diagnosis
 from keepwarm.doctor.files import examine_file
 
 # What the server metered in those runs: prompt, read, written, output.
@@ -22,8 +22,8 @@ def sample(agent):
 
 
 def examined(tmp_path, lines):
-    examine_file(saved(tmp_path / "transcript", lines), case := Case())
-    return json.loads(summary.as_json(case)) | {"turns": case.bill.totals.turns}
+    examine_file(saved(tmp_path / "transcript", lines), diagnosis := Diagnosis())
+    return json.loads(summary.as_json(diagnosis)) | {"turns": diagnosis.spending.total().turns}
 
 
 @pytest.mark.parametrize("agent", METERED)

@@ -19,7 +19,7 @@ from harness import COMMAND, KEY, wait_for
 from keepwarm.bench.loopback import Loopback, Response
 from keepwarm.bench.server import Call, Fail, Say
 from keepwarm.config.settings import Settings
-from keepwarm.doctor.case import Case
+from keepwarm.doctor.diagnosis import Diagnosis
 from keepwarm.doctor.proxy import Passed
 from keepwarm.doctor.recorder import Recorder
 from keepwarm.prompt.usage import Usage
@@ -222,16 +222,16 @@ def test_the_tokens_paid_again_are_those_that_llama_cpp_computed_again(project):
 def test_compressed_bodies_are_recorded_as_what_they_hold(tmp_path):
     zipped, usage = httpx2.Headers({"content-encoding": "gzip"}), {"prompt_tokens": 9, "completion_tokens": 1}
     request, reply = (gzip.compress(json.dumps(value).encode()) for value in (HELLO, {"usage": usage}))
-    with closing(Recorder(tmp_path / "log", Case(), None, pytest.fail)) as recorder:
+    with closing(Recorder(tmp_path / "log", Diagnosis(), None, pytest.fail)) as recorder:
         recorder.record(Passed(0, httpx2.URL(PATHS["chat"]), zipped, request, 200, zipped, [reply[:9], reply[9:]]))
     line = json.loads((tmp_path / "log").read_text())
     assert (line["request"], line["usage"]) == (HELLO, usage)
 
 
 def test_a_mistake_in_the_users_prices_is_named_and_the_request_is_still_recorded(tmp_path):
-    case, told = Case(settings=Settings(providers={"house": {"price": "low"}})), []
+    diagnosis, told = Diagnosis(settings=Settings(providers={"house": {"price": "low"}})), []
     url = httpx2.URL("http://127.0.0.1/v1/chat/completions")
-    with closing(Recorder(tmp_path / "log", case, None, told.append)) as recorder:
+    with closing(Recorder(tmp_path / "log", diagnosis, None, told.append)) as recorder:
         recorder.record(Passed(0, url, httpx2.Headers(), json.dumps(HELLO).encode(), 200))
     assert "[providers.house]" in told[0]
     assert json.loads((tmp_path / "log").read_text())["request"] == HELLO

@@ -15,7 +15,7 @@ from keepwarm.bench.loopback import Loopback, Response
 from keepwarm.config.settings import Settings
 from keepwarm.dialects import DIALECTS
 from keepwarm.doctor import summary
-from keepwarm.doctor.case import Case
+from keepwarm.doctor.diagnosis import Diagnosis
 from keepwarm.doctor.files import examine_file
 from keepwarm.errors import KeepwarmError
 from keepwarm.permissions.policy import Access, Policy
@@ -139,12 +139,12 @@ def request(data):
 
 def doctor(data):
     """Request logs, other agents' transcripts and sessions alike."""
-    path, case = SCRATCH / "log.jsonl", Case()
+    path, diagnosis = SCRATCH / "log.jsonl", Diagnosis()
     path.write_bytes(data)
     with suppress(KeepwarmError):
-        examine_file(path, case)
-        summary.as_text(case).encode()
-        return bool(json.loads(summary.as_json(case)))
+        examine_file(path, diagnosis)
+        summary.as_text(diagnosis).encode()
+        return bool(json.loads(summary.as_json(diagnosis)))
     return False
 
 

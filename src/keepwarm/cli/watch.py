@@ -14,7 +14,7 @@ from keepwarm.cli.doctor import add_lifetime, settings
 from keepwarm.config.folders import Folders
 from keepwarm.display import safe
 from keepwarm.doctor import summary
-from keepwarm.doctor.case import Case
+from keepwarm.doctor.diagnosis import Diagnosis
 from keepwarm.doctor.proxy import Passed, Proxy
 from keepwarm.doctor.recorder import Recorder
 from keepwarm.errors import ConfigError
@@ -38,8 +38,9 @@ def run(args: argparse.Namespace) -> int:
     # A line from us would tear the picture of an agent that draws on the terminal.
     quiet = bool(args.command) and sys.stderr.isatty() and not args.live
     held: list[str] = []
-    case, proxy = Case(settings=settings()), Proxy(args.upstream, args.port)
-    recorder = Recorder(log, case, args.lifetime, held.append if quiet else _say)
+    diagnosis = Diagnosis(settings=settings())
+    proxy = Proxy(args.upstream, args.port)
+    recorder = Recorder(log, diagnosis, args.lifetime, held.append if quiet else _say)
     worker = ThreadPoolExecutor(1)  # keeps the order, and keeps comparing out of the way of the streams
 
     def record(passed: Passed) -> None:
@@ -50,8 +51,8 @@ def run(args: argparse.Namespace) -> int:
         status = _wrap(args.command, proxy, announcement) if args.command else _wait(announcement)
     for line in dict.fromkeys(text for text in held if "\n" not in text):  # the misses are in the summary
         _say(line)
-    if case.bill.totals.requests or case.failed:
-        _say(f"\n{summary.as_text(case)}\n\nRecorded in {log}")
+    if diagnosis.spending.total().requests or diagnosis.failed:
+        _say(f"\n{summary.as_text(diagnosis)}\n\nRecorded in {log}")
     else:
         _say("No request came. If the agent takes its address from a file, put the proxy's there, with --port fixed.")
     return status
@@ -67,11 +68,10 @@ def _wait(announcement: str) -> int:
 
 
 def _wrap(command: list[str], proxy: Proxy, announcement: str) -> int:
-    direct = ",".join(filter(None, (os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1")))
     signal.signal(signal.SIGINT, lambda *_: None)  # the terminal sends it to the command too, which decides
     _say(announcement)
     try:
-        child = subprocess.Popen(command, env=os.environ | proxy.variables | {"NO_PROXY": direct, "no_proxy": direct})
+        child = subprocess.Popen(proxy.command(command), env=os.environ | proxy.variables(os.environ))
     except OSError as error:
         raise ConfigError(f"Cannot run {command[0]}: {error.strerror}. Check the command after --.") from None
     signal.signal(signal.SIGTERM, lambda *_: child.terminate())

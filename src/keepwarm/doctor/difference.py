@@ -2,34 +2,39 @@
 
 from collections.abc import Iterator
 from itertools import zip_longest
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from keepwarm.doctor import culprits
-from keepwarm.doctor.findings import Cause, Miss
-from keepwarm.doctor.locate import Place, in_blocks, in_values
-from keepwarm.doctor.prompts import SETTINGS, Prompt, size
-from keepwarm.doctor.rates import rates
+from keepwarm.doctor.cache_rules import cache_rules
+from keepwarm.doctor.credentials import masked_text
+from keepwarm.doctor.findings import Miss, MissCause
+from keepwarm.doctor.locate import Location, in_blocks, in_values
+from keepwarm.doctor.prompts import SETTINGS, LoggedPrompt, size
 from keepwarm.wire.blocks import Block
 from keepwarm.wire.tokens import estimate
 
-_LEAD, _SHOWN = 32, 48  # characters before a difference, and from it on
-_CAUSES: dict[str, Cause] = {"tools": "tools", "system": "system", "messages": "history"}
+_LEAD = 32  # characters that are shown before a difference
+_SHOWN = 48  # and from it on
+_CAUSES: dict[str, MissCause] = {"tools": "tools", "system": "system", "messages": "history"}
 
 
-class Difference(NamedTuple):
-    cause: Cause
-    place: Place
+class Difference(Struct, frozen=True):
+    cause: MissCause
+    place: Location
     culprit: str
     ahead: int = 0  # estimated tokens before it
     kept: int = 0  # those of them that the cache is sure to have
 
     def miss(self) -> Miss:
-        path, old, new, _ = self.place
-        at = self.place.position
+        place = self.place
+        at = place.position
+        old = masked_text(place.old, place.path)
+        new = masked_text(place.new, place.path)
         return Miss(
             cause=self.cause,
-            path=path,
-            offset=self.place.offset,
+            path=place.path,
+            offset=place.offset,
             culprit=self.culprit,
             lead=old[max(at - _LEAD, 0) : at],
             before=old[at : at + _SHOWN],
@@ -37,24 +42,38 @@ class Difference(NamedTuple):
         )
 
 
-def differences(old: Prompt, new: Prompt, length: int | None = None) -> Iterator[Difference]:
+def differences(old: LoggedPrompt, new: LoggedPrompt, length: int | None = None) -> Iterator[Difference]:
     """All that keeps `new` from extending `old`, or only its first `length` blocks of talk."""
     if old.model != new.model:
-        yield Difference("model", Place("model", old.model, new.model), "model")
+        yield Difference("model", Location("model", old.model, new.model), "model")
     yield from _settings(old, new, "", [])
-    head = [("tools", old.tools, new.tools), ("system", old.system, new.system)]
     talk = old.talk[:length]
+    pairs = {
+        "tools": zip_longest(old.tools, new.tools),
+        "system": zip_longest(old.system, new.system),
+        "messages": zip_longest(talk, new.talk[: len(talk)]),
+    }
+    head = ("system", "tools") if cache_rules(new.model).system_first else ("tools", "system")
     passed: list[Block] = []
-    for section, olds, news in (*head[:: -1 if rates(new.model).system_first else 1], ("messages", talk, new.talk)):
+    for section in (*head, "messages"):
         yield from _settings(old, new, section, passed)
-        for was, now in zip_longest(olds, news[: len(olds)] if section == "messages" else news):
+        for was, now in pairs[section]:
             if not _same(was, now, old.dialect == new.dialect):
                 place = in_blocks(old.body, was, new.body, now)
-                within = estimate(place.old[: place.position])
                 culprit = culprits.of_blocks(place, old, was, new, now)
-                yield Difference(_CAUSES[section], place, culprit, *_kept(old, passed, within))
+                ahead = size(passed) + estimate(place.old[: place.position])
+                yield Difference(_CAUSES[section], place, culprit, ahead, _kept(old, passed, ahead))
             if was:
                 passed.append(was)
+
+
+def carried(old: LoggedPrompt, new: LoggedPrompt) -> int:
+    """Estimated tokens of `new` that stand for something in `old`, as opposed to what it adds. A summary does."""
+    length = len(old.talk)
+    if new.replies:
+        known = [index + 1 for index in range(new.stem, len(new.talk)) if new.talk[index].text in old.texts]
+        length = max(known, default=new.stem)
+    return min(new.tokens_to(length), old.tokens)
 
 
 def _same(old: Block | None, new: Block | None, one_dialect: bool) -> bool:
@@ -64,20 +83,16 @@ def _same(old: Block | None, new: Block | None, one_dialect: bool) -> bool:
     return old.digest == new.digest or (not one_dialect and (old.role, old.text) == (new.role, new.text))
 
 
-def _settings(old: Prompt, new: Prompt, section: str, passed: list[Block]) -> Iterator[Difference]:
+def _settings(old: LoggedPrompt, new: LoggedPrompt, section: str, passed: list[Block]) -> Iterator[Difference]:
     for path in SETTINGS.get(section, ()):
         if place := in_values(old.settings[path], new.settings[path], path):
-            yield Difference("settings", place, "settings", *_kept(old, passed, 0))
+            ahead = size(passed)
+            yield Difference("settings", place, "settings", ahead, _kept(old, passed, ahead))
 
 
-def _kept(old: Prompt, passed: list[Block], within: int) -> tuple[int, int]:
+def _kept(old: LoggedPrompt, passed: list[Block], ahead: int) -> int:
     """An automatic cache serves up to the difference; one with markers, only up to the marker before it."""
-    ahead = size(passed) + within
-    marked = max((index + 1 for index, block in enumerate(passed) if block.marker), default=0)
-    return ahead, size(passed[:marked]) if old.markers else ahead
-
-
-def carried(old: Prompt, new: Prompt) -> int:
-    """Estimated tokens of `new` that stand for something in `old`, as opposed to what it adds. A summary does."""
-    known = (index + 1 for index in reversed(range(new.stem, len(new.talk))) if new.talk[index].text in old.texts)
-    return min(new.tokens_to(next(known, new.stem) if new.replies else len(old.talk)), old.tokens)
+    if not old.markers:
+        return ahead
+    marked = [index + 1 for index, block in enumerate(passed) if block.marker]
+    return size(passed[: max(marked, default=0)])

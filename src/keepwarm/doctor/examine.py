@@ -2,20 +2,24 @@
 
 from itertools import islice
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from keepwarm.doctor import unchanged
-from keepwarm.doctor.case import Case
-from keepwarm.doctor.chains import Chains, Kin, Sent
+from keepwarm.doctor.cache_rules import cache_rules
+from keepwarm.doctor.chains import Ancestry, Chains, PastRequest
+from keepwarm.doctor.diagnosis import Diagnosis
 from keepwarm.doctor.difference import Difference, carried, differences
 from keepwarm.doctor.findings import Miss, Row
 from keepwarm.doctor.logged import Logged
-from keepwarm.doctor.prompts import Prompt, size
-from keepwarm.doctor.rates import rates
+from keepwarm.doctor.prompts import LoggedPrompt, size
+from keepwarm.doctor.tool_use import CHARACTERS_A_TOKEN, ToolUse
+from keepwarm.prompt import cost
 
 _SIDE_SOURCES = ("compaction", "keepalive", "aside", "suggestion")
 _ROUNDING = 256  # tokens; no cache that matches exactly reads in larger steps
 _SLIGHT = 16  # tokens; an estimate cannot tell that so few were left out
+_MOST_CHANGES = 8  # that are looked at in one request
 # What is sent, yet left out of the provider's key.
 _UNKEYED = {"openai": ("tool_choice", "parallel_tool_calls")}
 
@@ -23,118 +27,161 @@ _UNKEYED = {"openai": ("tool_choice", "parallel_tool_calls")}
 class Examiner:
     """`lifetime` is how long the short entry lives, where the user knows better than the profiles."""
 
-    def __init__(self, case: Case, lifetime: float | None = None) -> None:
-        self._case, self._lifetime = case, lifetime
+    def __init__(self, diagnosis: Diagnosis, lifetime: float | None = None) -> None:
+        self.agent = ""  # where the log's form shows it
+        self._diagnosis = diagnosis
+        self._lifetime = lifetime
         self._chains = Chains()
         self._harmless: set[tuple[str, str]] = set()  # model and path, where a change was seen to cost nothing
         self._count = 0
 
     def examine(self, logged: Logged) -> Miss | None:
-        """Add the next request to the case."""
-        request, self._count = self._count, self._count + 1
+        """Add the next request to the diagnosis."""
+        diagnosis = self._diagnosis
+        request = self._count
+        self._count += 1
         if logged.failed:  # it was not billed, and stored nothing
-            self._case.failed += 1
+            diagnosis.failed += 1
             return None
-        prompt, usage, time = logged.prompt, logged.usage, logged.time
-        tariff = self._case.tariff(prompt.model)
-        kin = self._chains.find(prompt, logged.declared, gaps=bool(self._case.skipped or self._case.failed))
-        parent = kin.parent if kin else None
-        idle = max(time - parent.used, 0) if parent and parent.used is not None and time is not None else None
-        miss = self._miss(logged, kin, idle) if kin else None
+        ancestry = self._chains.find(logged.prompt, logged.declared, gaps=bool(diagnosis.skipped or diagnosis.failed))
+        row = self._row(request, logged, ancestry)
+        past = self._remembered(request, logged, ancestry)
+        if ancestry and ancestry.only_appends and logged.time is not None:
+            ancestry.parent.used = max(logged.time, ancestry.parent.used or 0)  # a read renews the entry
+        self._chains.add(past, logged.prompt, ancestry.parent if ancestry else None)
+        if diagnosis.covers(logged.time):
+            self._count_contents(logged.prompt, past.chain, ancestry)
+        self._remark(logged)
+        diagnosis.add(row)
+        return row.miss
+
+    def _row(self, request: int, logged: Logged, ancestry: Ancestry | None) -> Row:
+        prompt = logged.prompt
+        tariff = self._diagnosis.tariff(prompt.model)
+        price = tariff.price(logged.time)
+        parent = ancestry.parent if ancestry else None
+        idle = None
+        if parent and parent.used is not None and logged.time is not None:
+            idle = max(logged.time - parent.used, 0)
+        miss = self._miss(logged, ancestry, idle) if ancestry else None
         if miss and parent:
             miss = replace(miss, request=request, parent=parent.request, cost_usd=logged.premium(miss, tariff))
-        sent = self._sent(request, logged, kin)
-        if kin and not kin.prompt and time is not None:
-            kin.parent.used = max(time, kin.parent.used or 0)  # a read renews the entry
-        self._chains.add(sent, prompt, parent)
-        grew = parent is None or len(prompt.talk) != parent.length
-        if self._case.covers(time):
-            self._case.context.add(prompt, sent.chain, new_from=_new_from(prompt, kin))
-        self._remark(logged)
-        self._case.add(
-            Row(
-                request=request,
-                cold=kin is None,
-                time=time,
-                model=prompt.model,
-                tariff=tariff,
-                usage=usage,
-                cost=None if usage.prompt is None else tariff.cost(usage, logged.long, time),
-                long=logged.long,
-                idle=idle,
-                miss=miss,
-                opens_turn=logged.source == "turn" and grew and prompt.opens_turn,
-                source=logged.source,
-            )
+        parts = cost.split(price, logged.usage, miss.tokens if miss else 0, logged.long) if price else None
+        is_retry = parent is not None and len(prompt.talk) == parent.length
+        scale = _scale(logged)
+        row = Row(
+            request=request,
+            cold=parent is None,
+            time=logged.time,
+            model=prompt.model,
+            tariff=tariff,
+            price=price,
+            usage=logged.usage,
+            parts=parts,
+            cost=parts.total if parts else None,
+            long=logged.long,
+            idle=idle,
+            miss=miss,
+            opens_turn=logged.source == "turn" and not is_retry and prompt.opens_turn,
+            source=logged.source,
+            agent=self.agent,
+            head=round(scale * prompt.tokens_to(0)),
+            unused_tools=round(scale * _unused_tools(prompt)),
         )
-        return miss
+        if parent and len(prompt.talk) > parent.length and not logged.declared and logged.source not in _SIDE_SOURCES:
+            row.extends = parent.request
+            row.results = _last_results(prompt, scale)
+        return row
 
-    def _miss(self, logged: Logged, kin: Kin, idle: float | None) -> Miss | None:
-        parent, old, new, usage = kin.parent, kin.prompt, logged.prompt, logged.usage
-        changes = list(islice(differences(old, new, kin.shared), 8)) if old else []
-        if not changes and kin.shared is not None:
+    def _miss(self, logged: Logged, ancestry: Ancestry, idle: float | None) -> Miss | None:
+        parent = ancestry.parent
+        new = logged.prompt
+        usage = logged.usage
+        changes: list[Difference] = []
+        due = parent.tokens
+        if ancestry.prompt:
+            changes = list(islice(differences(ancestry.prompt, new, ancestry.shared), _MOST_CHANGES))
+            due = carried(ancestry.prompt, new)
+        if not changes and ancestry.shared is not None:
             return None
-        due = carried(old, new) if old else parent.tokens
         if usage.read is None or usage.prompt is None:
-            miss = self._predicted(logged, kin, changes, due, idle)
+            miss = self._predicted(logged, ancestry, changes, due, idle)
         else:
             owed = owed_tokens(parent.counted, parent.tokens, due, usage.prompt)
             if owed is None and changes:  # the parent has no counts
-                owed = round(usage.prompt * due / max(new.tokens, 1))
-            miss = self._measured(logged, kin, changes, owed or 0, idle)
+                owed = round(due * _scale(logged))
+            miss = self._measured(logged, ancestry, changes, owed or 0, idle)
         if miss and logged.declared:
             return replace(miss, cause="declared", culprit="declared", detail=logged.declared)
         return miss
 
     def _predicted(
-        self, logged: Logged, kin: Kin, changes: list[Difference], due: int, idle: float | None
+        self, logged: Logged, ancestry: Ancestry, changes: list[Difference], due: int, idle: float | None
     ) -> Miss | None:
         new = logged.prompt
-        scale = logged.usage.prompt / max(new.tokens, 1) if logged.usage.prompt else 1
-        if change := next((c for c in changes if self._counts(new.model, c)), None):
-            miss, kept = change.miss(), max(change.kept, kin.ancestor.tokens if kin.ancestor else 0)
-        elif found := unchanged.predicted(kin.parent, new, idle):
-            reached = max((index + 1 for index in new.markers if index < (kin.parent.marker or 0)), default=0)
-            miss, kept = found, size(new.blocks[:reached]) if found.cause == "lookback" else 0
-        else:
+        change = self._first_that_counts(new.model, changes)
+        miss = change.miss() if change else unchanged.predicted(ancestry.parent, new, idle)
+        if miss is None:
             return None
-        return replace(miss, tokens=max(round((due - kept) * scale), 0), measured=False)
+        kept = 0
+        if change:
+            kept = max(change.kept, ancestry.extended_tokens)
+        elif miss.cause == "lookback":
+            reached = [index + 1 for index in new.markers if index < (ancestry.parent.marker or 0)]
+            kept = size(new.blocks[: max(reached, default=0)])
+        return replace(miss, tokens=max(round((due - kept) * _scale(logged)), 0), measured=False)
 
     def _measured(
-        self, logged: Logged, kin: Kin, changes: list[Difference], owed: int, idle: float | None
+        self, logged: Logged, ancestry: Ancestry, changes: list[Difference], owed: int, idle: float | None
     ) -> Miss | None:
-        parent, new, read = kin.parent, logged.prompt, logged.usage.read or 0
-        lost, stale = owed - read, unchanged.expired(idle, parent.lifetime)
-        if changes and (lost <= 0 or (lost < _ROUNDING and _at_stake(kin, changes[0], owed) > 4 * _ROUNDING)):
-            # The provider read past the change. Unless an older request explains that, it is no part of the key.
-            if not kin.ancestor:
-                brief = (c for c in changes if c.cause == "settings" or c.culprit == "billing")
-                self._harmless.update((new.model, change.place.path) for change in brief)
+        parent = ancestry.parent
+        new = logged.prompt
+        read = logged.usage.read or 0
+        lost = owed - read
+        if changes and _was_read_past(changes[0], ancestry, owed, lost):
+            if not ancestry.ancestor:  # unless an older request explains that, it is no part of the key
+                self._learn_harmless(new.model, changes)
             return None
-        if change := next((c for c in changes if self._counts(new.model, c)), None):
-            return replace(change.miss(), tokens=lost, detail="the cache had expired as well" if stale else "")
+        if change := self._first_that_counts(new.model, changes):
+            detail = "the cache had expired as well" if unchanged.expired(idle, parent.lifetime) else ""
+            return replace(change.miss(), tokens=lost, detail=detail)
         miss = unchanged.explained(parent, new, read, idle)
         # A cache with markers does not round, so there a small loss counts too, if it has an explanation.
-        evident = parent.marker is not None and parent.cached and lost > _ROUNDING and miss.cause != "provider"
-        if not (evident or unchanged.fell_short(owed, read, parent.cached, rates(new.model))):
+        is_exact = parent.marker is not None and parent.cached
+        is_evident = is_exact and lost > _ROUNDING and miss.cause != "provider"
+        if not (is_evident or unchanged.fell_short(owed, read, parent.cached, cache_rules(new.model))):
             return None
-        return replace(changes[0].miss() if changes and miss.cause == "provider" else miss, tokens=lost)
+        if changes and miss.cause == "provider":
+            miss = changes[0].miss()
+        return replace(miss, tokens=lost)
 
-    def _counts(self, model: str, change: Difference) -> bool:
-        path = change.place.path
-        return (model, path) not in self._harmless and not path.startswith(_UNKEYED.get(rates(model).provider, ()))
+    def _learn_harmless(self, model: str, changes: list[Difference]) -> None:
+        for change in changes:
+            if change.cause == "settings" or change.culprit == "billing":
+                self._harmless.add((model, change.place.path))
 
-    def _sent(self, request: int, logged: Logged, kin: Kin | None) -> Sent:
-        prompt, usage = logged.prompt, logged.usage
+    def _first_that_counts(self, model: str, changes: list[Difference]) -> Difference | None:
+        unkeyed = _UNKEYED.get(cache_rules(model).provider, ())
+        for change in changes:
+            path = change.place.path
+            if (model, path) not in self._harmless and not path.startswith(unkeyed):
+                return change
+        return None
+
+    def _remembered(self, request: int, logged: Logged, ancestry: Ancestry | None) -> PastRequest:
+        prompt = logged.prompt
+        usage = logged.usage
         marker = prompt.markers[-1] if prompt.markers else None
-        # A request without counts may have failed, so only what it extends is sure to be stored.
-        inherited = kin.parent.counted if kin and not kin.prompt else None
-        return Sent(
+        counted = usage.prompt
+        if counted is None and ancestry and ancestry.only_appends:
+            # A request without counts may have failed, so only what it extends is sure to be stored.
+            counted = ancestry.parent.counted
+        return PastRequest(
             request=request,
-            chain=kin.parent.chain if kin else request,
+            chain=ancestry.parent.chain if ancestry else request,
             length=len(prompt.talk),
             tokens=prompt.tokens,
-            counted=inherited if usage.prompt is None else usage.prompt,
+            counted=counted,
             cached=bool(usage.read or usage.written),
             used=logged.time,
             lifetime=self._lifetime if self._lifetime and not logged.long else unchanged.lifetime(prompt),
@@ -142,14 +189,26 @@ class Examiner:
             marked_tokens=0 if marker is None else size(prompt.blocks[: marker + 1]),
             images=any(block.kind == "image" for block in prompt.blocks),
             side=logged.source in _SIDE_SOURCES,
-            parent=kin.parent.request if kin else None,
+            parent=ancestry.parent.request if ancestry else None,
         )
 
+    def _count_contents(self, prompt: LoggedPrompt, chain: int, ancestry: Ancestry | None) -> None:
+        context = self._diagnosis.context
+        context.hold(prompt.blocks)
+        new_from = 0  # the first block of talk that this chain has not been sent
+        if ancestry:
+            new_from = ancestry.parent.length if ancestry.only_appends else prompt.stem
+        present = {block.digest for block in prompt.talk[:new_from]}
+        for block in prompt.talk[new_from:]:
+            context.enter(block, prompt.talk, chain, present)
+            present.add(block.digest)
+
     def _remark(self, logged: Logged) -> None:
-        prompt, note = logged.prompt, self._case.note
+        prompt = logged.prompt
+        note = self._diagnosis.note
         if logged.usage.read is None:
             note("Some requests have no cache counts. Their misses are predicted from the bodies alone.")
-            if not prompt.markers and rates(prompt.model).needs_markers:
+            if not prompt.markers and cache_rules(prompt.model).needs_markers:
                 note("Some requests have no cache markers, though their model caches only at one.")
         if prompt.body.get("previous_response_id"):
             note("Some requests leave their history with the provider, so only their new part can be seen.")
@@ -157,15 +216,37 @@ class Examiner:
 
 def owed_tokens(counted: int | None, estimated: int, due: int, prompt: int) -> int | None:
     """What a request should have read: its parent's prompt, less what it left out. `due` is carried, by estimate."""
+    if counted is None:
+        return None
     share = due / estimated if estimated - due > _SLIGHT else 1
-    return None if counted is None else min(round(counted * share), prompt)
+    return min(round(counted * share), prompt)
 
 
-def _at_stake(kin: Kin, change: Difference, owed: int) -> float:
-    """The tokens that a change would cost if the provider counted it."""
-    return owed * (1 - max(change.ahead, kin.ancestor.tokens if kin.ancestor else 0) / max(kin.parent.tokens, 1))
+def _scale(logged: Logged) -> float:
+    """The provider's tokens for each one that we estimate."""
+    return logged.usage.prompt / max(logged.prompt.tokens, 1) if logged.usage.prompt else 1
 
 
-def _new_from(prompt: Prompt, kin: Kin | None) -> int:
-    """The first block of talk that this chain has not been sent."""
-    return 0 if kin is None else prompt.stem if kin.prompt else kin.parent.length
+def _was_read_past(change: Difference, ancestry: Ancestry, owed: int, lost: int) -> bool:
+    """Whether the provider's counts show that a change cost nothing."""
+    safe = max(change.ahead, ancestry.extended_tokens)
+    at_stake = owed * (1 - safe / max(ancestry.parent.tokens, 1))
+    return lost <= 0 or (lost < _ROUNDING and at_stake > 4 * _ROUNDING)
+
+
+def _last_results(prompt: LoggedPrompt, scale: float) -> list[ToolUse]:
+    """The calls of the last reply, each with the size of its result."""
+    uses: dict[str, ToolUse] = {}
+    for block in prompt.talk[prompt.stem :]:
+        if block.kind == "call":
+            uses[block.call_id] = ToolUse(block.name, Raw(block.text.encode(errors="replace")))
+        elif block.call_id in uses:
+            uses[block.call_id].size += round(block.tokens * scale * CHARACTERS_A_TOKEN)
+    return list(uses.values())
+
+
+def _unused_tools(prompt: LoggedPrompt) -> int:
+    """Estimated tokens. A tool that waits for a search is not in the prompt."""
+    declared = [tool for tool in prompt.tools if tool.name.startswith("mcp__") and '"defer_loading":true' not in tool.text]
+    called = {block.name for block in prompt.talk if block.kind == "call"} if declared else set()
+    return size([tool for tool in declared if tool.name not in called])

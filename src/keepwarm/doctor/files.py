@@ -1,30 +1,37 @@
 """Opening whatever the doctor is given: a session, a request log or another agent's transcript."""
 
+import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from keepwarm.config.folders import Folders, project_key
-from keepwarm.doctor.case import Case
+from keepwarm.doctor import traces
+from keepwarm.doctor.diagnosis import Diagnosis, LeftOut
 from keepwarm.doctor.examine import Examiner
 from keepwarm.doctor.logged import Logged
 from keepwarm.doctor.sessions import examine_session
-from keepwarm.doctor.transcripts import examine_transcript, reader_for
-from keepwarm.doctor.values import values
+from keepwarm.doctor.transcripts import claude, codex, gemini, opencode, pi
+from keepwarm.doctor.transcripts.examine import examine_transcript
+from keepwarm.doctor.transcripts.lines import OpenFile
+from keepwarm.doctor.transcripts.steps import Transcript
+from keepwarm.doctor.values import TORN, Numbered, UnreadableLog, values
 from keepwarm.errors import ConfigError
 from keepwarm.store import catalogue
 from keepwarm.store.session import Session
 from keepwarm.wire.blocks import MalformedRequest
 
+_AGENTS = (codex, pi, gemini, opencode, claude)  # each module has `recognises` and `read`
 _PATIENCE = 10_000  # foreign lines before the first request
+_LONGEST_HELD = 16 << 10  # bytes in one of those
 _EXPECTED = (
-    'Expected a Keepwarm session, a transcript of Claude Code, Codex or pi, or a request log: one {"time": ..., '
-    '"request": BODY, "usage": ...} or one bare request body a line. `keepwarm watch` records one.'
+    "Expected a Keepwarm session, a transcript of Claude Code, Codex, pi, Gemini CLI or OpenCode, a log of "
+    'claude-trace, or a request log: one {"time": ..., "request": BODY, "usage": ...} or one bare request body a '
+    "line. `keepwarm watch` records one."
 )
-
-Progress = Callable[[int, int], None]  # bytes read, and the file's size
 
 
 def find(target: str | None, env: Mapping[str, str]) -> Path:
@@ -36,56 +43,125 @@ def find(target: str | None, env: Mapping[str, str]) -> Path:
         return catalogue.named(sessions, target)
     if found := catalogue.newest_first(sessions / project_key(Path.cwd().resolve())):
         return found[0]
-    raise ConfigError("This project has no session yet. Name a session or a log; `keepwarm watch` records any agent's.")
-
-
-def examine_file(
-    path: Path, case: Case, lifetime: float | None = None, progress: Progress = lambda done, size: None
-) -> Examiner:
-    """Add a file to the case. The examiner that comes back can go on with a log's next request."""
-    examiner, skipped = Examiner(case, lifetime), case.skipped
-    started = False
-
-    def skip(number: int, fault: str) -> None:
-        case.skip(number, fault)
-        if not started and case.skipped - skipped >= _PATIENCE:
-            raise _no_log(path, case, skipped)
-
-    lines = _read(path, skip, progress)
-    for number, line in lines:
-        if not started and isinstance(line, dict) and line.get("type") == "session" and "head" in line:
-            examine_session(Session.read(path), case)
-            return examiner
-        if not started and (reader := reader_for(line)):
-            started = True
-            examine_transcript(reader, chain([(number, line)], lines), case, lifetime)
-            break
-        try:
-            logged = Logged.of(line)
-        except (MalformedRequest, RecursionError) as error:
-            skip(number, str(error))
-        else:
-            started = True
-            examiner.examine(logged)
-    if not started:
-        raise _no_log(path, case, skipped)
-    return examiner
-
-
-def _read(path: Path, skip: Callable[[int, str], None], progress: Progress) -> Iterator[tuple[int, Any]]:
-    try:
-        with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            for numbered in values(file, skip):
-                yield numbered
-                if size:  # a pipe has none
-                    progress(file.tell(), size)
-    except OSError as error:
-        raise ConfigError(f"Cannot read {path}: {error.strerror}. {_EXPECTED}") from None
-
-
-def _no_log(path: Path, case: Case, skipped: int) -> ConfigError:
-    faults = case.skipped_lines[skipped:]
-    return ConfigError(
-        f"{path} holds no request{f' (line {faults[0][0]}: {faults[0][1]})' if faults else ''}. {_EXPECTED}"
+    raise ConfigError(
+        "This project has no session yet. Name a session or a log, or read every agent's sessions with --all."
     )
+
+
+def examine_file(path: Path, diagnosis: Diagnosis, lifetime: float | None = None) -> Examiner:
+    """Add a file to the diagnosis. The examiner that comes back can go on with a log's next request."""
+    return FileExaminer(diagnosis, lifetime).examine(path)
+
+
+class FileExaminer:
+    """`on_read` is told of the bytes as they are read."""
+
+    def __init__(
+        self, diagnosis: Diagnosis, lifetime: float | None, on_read: Callable[[int], None] = lambda count: None
+    ) -> None:
+        self.opened: set[Path] = set()  # with the files that belong to the sessions
+        self._diagnosis = diagnosis
+        self._lifetime = lifetime
+        self._on_read = on_read
+
+    def examine(self, path: Path) -> Examiner:
+        examiner = Examiner(self._diagnosis, self._lifetime)
+        try:
+            if opencode.is_database(path):
+                self._add(opencode.read_database(path, partial(self._damaged, path)))
+                self._on_read(path.stat().st_size)
+            elif path.is_dir() and path.parent.name == "message":
+                self._add([opencode.read_folder(path, partial(self._damaged, path))])
+            else:
+                self._examine_values(path, examiner)
+        except OSError as error:
+            raise UnreadableLog(path, f"cannot be read: {error.strerror}", _EXPECTED) from None
+        return examiner
+
+    def _examine_values(self, path: Path, examiner: Examiner) -> None:
+        """The first value that is understood says what the file is. Those before it are then read again."""
+        self.opened.add(path)
+        skip = partial(self._diagnosis.skip, str(path) if self._diagnosis.many else "")
+        first_fault = ""
+        rest = values(path, skip, self._on_read)
+        passed: list[Numbered] = []
+        for number, text in rest:
+            passed.append((number, text))
+            file = OpenFile(path, chain(passed, rest), skip)
+            fault = self._examine_as(text, file, examiner)
+            if fault is None:
+                return
+            first_fault = first_fault or f" (line {number}: {fault})"
+            if len(passed) >= _PATIENCE:
+                break
+            if len(text) > _LONGEST_HELD:  # it is held only to be skipped by its number
+                passed[-1] = number, b"{" if fault == TORN else b"{}"
+        raise UnreadableLog(path, f"holds no request{first_fault}", _EXPECTED)
+
+    def _examine_as(self, text: bytes, file: OpenFile, examiner: Examiner) -> str | None:
+        """Examine the whole file as what this line of it shows it to be. Otherwise, say what is wrong with the line."""
+        try:
+            line = json.loads(text.decode(errors="replace"))
+        except (ValueError, RecursionError):
+            return TORN
+        if not isinstance(line, dict):
+            return "not a request"
+        if line.get("type") == "session" and "head" in line:
+            examine_session(Session.read(file.path), self._diagnosis)
+            return None
+        if traces.recognises(line):
+            examiner.agent = claude.AGENT
+            self._diagnosis.note("claude-trace leaves out short conversations unless it is told to keep them.")
+            records = traces.in_order(_parsed(file))
+            self._examine_log(((each.line, each.record) for each in records), file, examiner)
+            return None
+        for agent in () if "request" in line else _AGENTS:
+            if agent.recognises(line):
+                self._add(agent.read(file, self._open_companion))
+                return None
+        try:
+            Logged.of(line)
+        except (MalformedRequest, RecursionError) as error:
+            return str(error)
+        self._examine_log(_parsed(file), file, examiner)
+        return None
+
+    def _examine_log(self, lines: Iterable[tuple[int, Any]], file: OpenFile, examiner: Examiner) -> None:
+        for number, line in lines:
+            try:
+                logged = Logged.of(line)
+            except (MalformedRequest, RecursionError) as error:
+                file.skip(number, str(error))
+            else:
+                examiner.examine(logged)
+
+    def _add(self, transcripts: Iterable[Transcript]) -> None:
+        for transcript in transcripts:
+            examine_transcript(transcript, self._diagnosis, self._lifetime)
+
+    def _open_companion(self, path: Path) -> OpenFile:
+        self.opened.add(path)
+        skip = partial(self._diagnosis.skip, str(path))
+
+        def readable() -> Iterator[Numbered]:
+            try:
+                yield from values(path, skip, self._on_read)
+            except OSError as error:
+                self._diagnosis.left_out.append(LeftOut(str(path), f"cannot be read: {error.strerror}"))
+
+        return OpenFile(path, readable(), skip)
+
+    def _damaged(self, path: Path, record: str) -> None:
+        self._diagnosis.left_out.append(LeftOut(f"{record} in {path}", "is damaged"))
+
+
+def _parsed(file: OpenFile) -> Iterator[tuple[int, Any]]:
+    for number, text in file.values:
+        try:
+            value = json.loads(text.decode())
+        except UnicodeDecodeError:  # guessing would move the offsets
+            file.skip(number, "not UTF-8" if text.rstrip().endswith(b"}") else TORN)
+        except (ValueError, RecursionError):
+            file.skip(number, TORN)
+        else:
+            yield number, value

@@ -1,13 +1,16 @@
 """What the doctor finds: a row for each request, and a miss on some of them."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from keepwarm.doctor.tariffs import Tariff
+from keepwarm.doctor.tool_use import ToolUse
+from keepwarm.prompt.cost import Parts, Price
 from keepwarm.prompt.usage import Usage
 
-Cause = Literal[
+MissCause = Literal[
     "model",
     "settings",
     "tools",
@@ -20,32 +23,40 @@ Cause = Literal[
     "provider",
     "unknown",
 ]
-_UNAVOIDABLE = ("expiry", "declared", "provider", "unknown")
+_UNEXPLAINED = ("provider", "unknown")
 
 
 class Miss(Struct, frozen=True, kw_only=True):
     """A prefix that was paid for again."""
 
-    request: int = 0
-    cause: Cause
+    request: int = 0  # its index within its session or log
+    cause: MissCause
     path: str | None = None
     offset: int | None = None  # UTF-8 bytes within the value at `path`
     tokens: int = 0
     cost_usd: float | None = None  # over what reading them would have cost
     measured: bool = True  # by the provider's counts; otherwise predicted from the bodies
     parent: int | None = None
-    culprit: str  # a key of culprits.ADVICE
+    time: float | None = None
+    agent: str = ""
+    session: str = ""
+    culprit: str  # a key of culprits.EXPLANATIONS
     detail: str = ""  # never any logged text
     lead: str = ""  # the unchanged text just before the difference
     before: str = ""
     after: str = ""
 
     @property
+    def explained(self) -> bool:
+        return self.cause not in _UNEXPLAINED
+
+    @property
     def avoidable(self) -> bool:
-        return self.cause not in _UNAVOIDABLE
+        """Whether it is known to be a fault of the client's."""
+        return self.explained and self.cause not in ("expiry", "declared")
 
 
-class Row(Struct, frozen=True, kw_only=True):
+class Row(Struct, kw_only=True, gc=False):
     """One request that was answered."""
 
     request: int
@@ -53,12 +64,22 @@ class Row(Struct, frozen=True, kw_only=True):
     time: float | None
     model: str
     tariff: Tariff
+    price: Price | None  # as charged at that time
     usage: Usage
+    parts: Parts | None
     cost: float | None
     long: float = 0  # the share of its writes that asked for the long lifetime
     idle: float | None = None  # seconds since its prefix was last used
     miss: Miss | None = None
     opens_turn: bool = False
     source: str = "turn"
+    agent: str = ""
     project: str = ""
+    session: str = ""
     front_end: str = ""
+
+    # What advice is worked out from.
+    extends: int | None = None  # the request whose whole context this one holds
+    results: Sequence[ToolUse] = ()  # the calls whose results it adds to that context
+    head: int = 0  # tokens before the conversation; 0 if they are not known
+    unused_tools: int = 0  # tokens of those that declare MCP tools which the session never called

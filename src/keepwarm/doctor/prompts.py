@@ -1,8 +1,10 @@
 """A request body, prepared for comparison with others."""
 
 from functools import cached_property
-from itertools import accumulate
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from keepwarm.wire.blocks import Block, Dialect, Json, blocks, dialect_of, setting
 
@@ -20,23 +22,40 @@ SETTINGS = {
 _DEFAULTS = {"tool_choice": ("auto", {"type": "auto"}), "parallel_tool_calls": (True,)}
 
 
-class Prompt:
+class HeadKey(Struct, frozen=True, gc=False, cache_hash=True):
+    """Stands for all that comes before the talk."""
+
+    model: str
+    tools: int
+    system: int
+    settings: int
+
+    def differences(self, other: "HeadKey") -> int:
+        return sum(1 for ours, theirs in zip(astuple(self), astuple(other), strict=True) if ours != theirs)
+
+
+class LoggedPrompt:
     """Raises MalformedRequest. The `talk` is what follows the tools and the system text."""
 
     def __init__(self, body: Json, dialect: Dialect | None = None) -> None:
-        self.body, self.dialect = body, dialect or dialect_of(body)
+        self.body = body
+        self.dialect = dialect or dialect_of(body)
         self.model = str(body.get("model") or "")
         self.blocks = blocks(body, self.dialect)
-        self.tools, self.system, self.talk = (
-            [block for block in self.blocks if block.section == section] for section in ("tools", "system", "messages")
-        )
+        self.tools = [block for block in self.blocks if block.section == "tools"]
+        self.system = [block for block in self.blocks if block.section == "system"]
+        self.talk = [block for block in self.blocks if block.section == "messages"]
         self.settings = {path: self.setting(path) for paths in SETTINGS.values() for path in paths}
-        self.head = (self.model, _fingerprint(self.tools), _fingerprint(self.system), hash(repr(self.settings)))
-        # prefixes[n] stands for the first n blocks of the talk.
-        self.prefixes = list(accumulate((b.digest for b in self.talk), lambda *both: hash(both), initial=0))
+        self.head = HeadKey(self.model, _fingerprint(self.tools), _fingerprint(self.system), hash(repr(self.settings)))
         self.tokens = size(self.blocks)
-        spoken = [block.role == "assistant" for block in self.talk]
-        self.replies = [index for index, said in enumerate(spoken) if said and not (index and spoken[index - 1])]
+        self.prefixes = [0]  # prefixes[n] stands for the first n blocks of the talk
+        self.replies: list[int] = []  # the block with which each reply begins
+        role = ""
+        for index, block in enumerate(self.talk):
+            self.prefixes.append(hash((self.prefixes[-1], block.digest)))
+            if block.role == "assistant" and role != "assistant":
+                self.replies.append(index)
+            role = block.role
 
     @property
     def stem(self) -> int:

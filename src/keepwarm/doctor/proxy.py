@@ -5,13 +5,15 @@ import json
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx2
 import uvicorn
 from msgspec import Struct, field
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
 from keepwarm.errors import ConfigError
@@ -21,6 +23,9 @@ _HOP = {b"connection", b"keep-alive", b"transfer-encoding", b"te", b"trailer", b
 _HOP |= {b"proxy-authorization", b"proxy-authenticate", b"proxy-connection"}
 _LEGIBLE = ("gzip", "deflate", "identity")  # a reply in any other encoding would hide its usage
 _LOCAL = ("localhost", "127.0.0.1", "::1")
+_ANTHROPIC = "api.anthropic.com"
+# Claude Code turns these off behind any other address, as a gateway may not support them.
+_AS_IF_DIRECT = {"ENABLE_TOOL_SEARCH": "true", "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1"}
 
 
 class Passed(Struct):
@@ -54,11 +59,20 @@ class Proxy:
         self._root = path.removesuffix(b"/v1")
         self.versioned_url = self.url + ("/v1" if path.endswith(b"/v1") or not path else "")
 
-    @property
-    def variables(self) -> dict[str, str]:
-        """What points the usual agents and SDKs at the proxy."""
-        versioned = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE", "KEEPWARM_BASE_URL"), self.versioned_url)
-        return {"ANTHROPIC_BASE_URL": self.url} | versioned
+    def variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        """What points the usual agents and SDKs at the proxy, for a command that would otherwise get `env`."""
+        variables = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE", "KEEPWARM_BASE_URL"), self.versioned_url)
+        variables["ANTHROPIC_BASE_URL"] = self.url
+        if self._upstream.host == _ANTHROPIC:
+            variables |= {name: value for name, value in _AS_IF_DIRECT.items() if name not in env}
+        direct = ",".join(filter(None, (env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1")))
+        return variables | {"NO_PROXY": direct, "no_proxy": direct}
+
+    def command(self, command: list[str]) -> list[str]:
+        """Codex takes its address from a setting, which a flag overrides, and not from a variable."""
+        if Path(command[0]).name != "codex" or any("openai_base_url" in word for word in command):
+            return command
+        return [command[0], "-c", f'openai_base_url="{self.versioned_url}"', *command[1:]]
 
     @contextmanager
     def serving(self, on_passed: Callable[[Passed], None]) -> Iterator[None]:
@@ -91,11 +105,17 @@ class Proxy:
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = time.time()
+        if b"websocket" in dict(scope["headers"]).get(b"upgrade", b"").lower():
+            # On this status Codex goes on over HTTP at once. On any other it first uses up its retries.
+            await PlainTextResponse("keepwarm watch carries no WebSocket.", 426)(scope, receive, send)
+            return
         with suppress(ClientDisconnect):
             body = await Request(scope, receive).body()
             passed = Passed(started, self._url(scope), _request_headers(scope["headers"]), body)
             # A client that hangs up must stop the upstream too, or the reply would still be paid for.
-            tasks = asyncio.create_task(self._pass(scope["method"], passed, send)), asyncio.ensure_future(receive())
+            passing = asyncio.create_task(self._pass(scope["method"], passed, send))
+            hanging_up = asyncio.ensure_future(receive())
+            tasks = passing, hanging_up
             try:
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             finally:

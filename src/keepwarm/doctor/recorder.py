@@ -10,31 +10,30 @@ from stat import S_ISREG
 
 import httpx2
 
-from keepwarm.doctor.case import Case
+from keepwarm.doctor import credentials
+from keepwarm.doctor.diagnosis import Diagnosis, MissGroup
 from keepwarm.doctor.examine import Examiner
 from keepwarm.doctor.files import examine_file
-from keepwarm.doctor.logged import Logged
+from keepwarm.doctor.logged import Logged, usage_in
 from keepwarm.doctor.proxy import Passed
-from keepwarm.doctor.summary import of_misses
+from keepwarm.doctor.summary import of_group
 from keepwarm.errors import ConfigError
 from keepwarm.private import open_for_append
 from keepwarm.wire.blocks import ROUTES, Json, MalformedRequest, compact, dialect_at
 
-_CREDENTIAL = re.compile(r"auth|(?<!routing-)(?<!idempotency-)key|token|secret|cookie|password|^sig", re.IGNORECASE)
-_IN_BODY = re.compile(r'("(?:api[-_]?key|x-api-key|authorization(?:_token)?)":")((?:[^"\\]|\\.)*)', re.IGNORECASE)
-_SHORTEST_SECRET = 12  # characters; anything shorter is a placeholder, and would match ordinary words
 
 
 class Recorder:
     """An existing log is read first, so that its conversations go on. `tell` gets each miss, in words."""
 
-    def __init__(self, path: Path, case: Case, lifetime: float | None, tell: Callable[[str], None]) -> None:
-        self._path, self._tell = path, tell
+    def __init__(self, path: Path, diagnosis: Diagnosis, lifetime: float | None, tell: Callable[[str], None]) -> None:
+        self._path = path
+        self._tell = tell
         self._secrets: set[str] = set()
         begun = path.is_file() and path.stat().st_size > 0
         if begun and not _is_ours(path):
             raise ConfigError(f"{path} exists, and `keepwarm watch` did not write it. Choose another with --log.")
-        self._examiner = examine_file(path, case, lifetime) if begun else Examiner(case, lifetime)
+        self._examiner = examine_file(path, diagnosis, lifetime) if begun else Examiner(diagnosis, lifetime)
         try:
             self._file = open(open_for_append(path), "ab", buffering=0)  # noqa: SIM115  until `close`
             if S_ISREG(os.fstat(self._file.fileno()).st_mode):
@@ -51,7 +50,7 @@ class Recorder:
         dialect = dialect_at(passed.url.path)
         if dialect is None or not passed.body:
             return
-        self._secrets.update(_secrets(passed))
+        self._secrets |= credentials.in_headers([*passed.headers.multi_items(), *passed.url.params.multi_items()])
         try:
             line = self._line(passed, next(route for route, spoken in ROUTES.items() if spoken == dialect))
             logged = Logged.of(json.loads(line))
@@ -59,13 +58,15 @@ class Recorder:
             self._tell("A request was passed on but not recorded: its body cannot be read.")
             return
         try:
-            data = b"\n" * self._torn + line.encode(errors="backslashreplace") + b"\n"
+            data = line.encode(errors="backslashreplace") + b"\n"
+            if self._torn:
+                data = b"\n" + data
             self._torn = self._file.write(data) < len(data)
         except OSError as error:
             self._tell(f"Cannot write to {self._path}: {error.strerror}. Requests are still passed on.")
         try:
             if miss := self._examiner.examine(logged):
-                self._tell(of_misses([miss]))
+                self._tell(of_group(MissGroup([miss])))
         except ConfigError as error:  # a model's own table is read only when that model is first seen
             self._tell(f"A request was recorded but not examined. {error}")
 
@@ -79,11 +80,7 @@ class Recorder:
             "source": passed.headers.get("x-cache-source"),
             "break": passed.headers.get("x-cache-break"),
         }
-        # An agent may have read its own key from a file. The mask keeps the length, and so every offset.
-        line = _IN_BODY.sub(lambda found: found[1] + "*" * len(found[2]), compact(record))
-        for secret in sorted(self._secrets, key=len, reverse=True):
-            line = line.replace(compact(secret)[1:-1], "*" * len(secret))
-        return line
+        return credentials.masked_json(compact(record), self._secrets)
 
 
 def _is_ours(path: Path) -> bool:
@@ -91,25 +88,12 @@ def _is_ours(path: Path) -> bool:
         return file.read(8) == b'{"time":'
 
 
-def _secrets(passed: Passed) -> Iterator[str]:
-    for name, value in (*passed.headers.multi_items(), *passed.url.params.multi_items()):
-        if _CREDENTIAL.search(name):
-            yield from (word for word in re.split(r"[\s;=]+", value) if len(word) >= _SHORTEST_SECRET)
-
-
 def _decoded(headers: httpx2.Headers, data: bytes) -> bytes:
     return httpx2.Response(200, headers={"content-encoding": headers.get("content-encoding", "")}, content=data).content
 
 
 def _usage(passed: Passed) -> Json | None:
-    """As the provider sent it. In a stream, later counts replace earlier ones."""
-    usage: Json = {}
-    with suppress(httpx2.DecodingError):
-        reply = _decoded(passed.reply_headers, b"".join(passed.reply))
-        events = (line[5:] for line in reply.splitlines() if line.startswith(b"data:") and b'"usage"' in line)
-        for event in [reply] if reply.lstrip().startswith(b"{") else events:
-            with suppress(ValueError, AttributeError):
-                found = json.loads(event)
-                counts = (found.get("message") or found.get("response") or found).get("usage") or {}
-                usage |= {key: value for key, value in counts.items() if value is not None or key not in usage}
-    return usage or None
+    try:
+        return usage_in(_decoded(passed.reply_headers, b"".join(passed.reply)))
+    except httpx2.DecodingError:
+        return None

@@ -1,137 +1,169 @@
-"""Our own sessions. The gate has vouched for every step, so only the requests around a break are built again."""
+"""Our own sessions. The gate has vouched for every step, so only the requests around a break are compared."""
 
-import json
-
+from msgspec import Struct
 from msgspec.structs import replace
 
-from keepwarm.dialects import DIALECTS
-from keepwarm.doctor.case import Case
-from keepwarm.doctor.difference import carried, differences
+from keepwarm.doctor.diagnosis import Diagnosis
 from keepwarm.doctor.examine import owed_tokens
 from keepwarm.doctor.findings import Miss, Row
-from keepwarm.doctor.prompts import Prompt
-from keepwarm.doctor.rates import rates
-from keepwarm.doctor.tariffs import Tariff
+from keepwarm.doctor.stretches import SentChange, SentContext
 from keepwarm.doctor.unchanged import span
-from keepwarm.prompt.gate import Gate
-from keepwarm.prompt.history import PrefixError
+from keepwarm.prompt import cost
+from keepwarm.prompt.cost import Price
+from keepwarm.prompt.history import History, PrefixError
 from keepwarm.store.log import StoreError
 from keepwarm.store.records import Exchange
 from keepwarm.store.session import Session
 
+AGENT = "Keepwarm"
 
-def examine_session(session: Session, case: Case) -> None:
+
+def examine_session(session: Session, diagnosis: Diagnosis) -> None:
     try:
-        _Reading(session, case).run()
+        _SessionExaminer(session, diagnosis).run()
     except (PrefixError, LookupError) as error:
         raise StoreError(f"{session.path} records a request that its entries cannot give: {error}.") from None
+    diagnosis.end_session()
 
 
-class _Reading:
-    def __init__(self, session: Session, case: Case) -> None:
-        self._session, self._case = session, case
-        self._last: dict[str, tuple[int | None, Exchange]] = {}  # by subagent: the request that the next extends
-        self._run: list[Exchange] = []  # the session's own requests since its last break
-        self._new_from = 0
+class _Parent(Struct, frozen=True):
+    request: int | None  # None if it was made by the session that this one was forked from
+    exchange: Exchange
+
+
+class _SessionExaminer:
+    def __init__(self, session: Session, diagnosis: Diagnosis) -> None:
+        header = session.header
+        self._session = session
+        self._diagnosis = diagnosis
+        self._history = History(header.head, header.setup)  # as it stood at the request in hand
+        contents = None if diagnosis.many else diagnosis.context
+        self._sent = SentContext(header.head, header.setup, contents, hash(session.id))
+        self._parents: dict[str, _Parent] = {}  # by subagent: the request that the next extends
+        self._prompts: dict[int, int] = {}  # of the session's own requests, by the node that each was built from
+        self._turns: set[int] = set()
 
     def run(self) -> None:
-        exchanges = self._session.exchanges
-        self._last = {exchange.agent: (None, exchange) for exchange in exchanges if exchange.inherited}
-        turns = set()
-        for request, exchange in enumerate(e for e in exchanges if not e.inherited):
-            if exchange.interrupted:
-                self._case.failed += self._case.covers(exchange.time)
-                continue
-            own_step = not (exchange.side or exchange.agent)
-            cold = exchange.agent not in self._last or (exchange.idle is None and not exchange.broke)
-            miss = None if cold else self._miss(exchange, own_step)
-            if miss:
-                parent, _ = self._last[exchange.agent]
-                cost = _premium(exchange, miss, self._case.tariff(exchange.model))
-                miss = replace(miss, request=request, parent=parent, cost_usd=cost)
-            self._case.add(self._row(request, exchange, cold, miss, own_step and exchange.turn not in turns))
-            if not exchange.side:
-                self._last[exchange.agent] = request, exchange
-            if own_step:
-                turns.add(exchange.turn)
-                self._extend_run(exchange)
-        self._end_run()
+        for exchange in self._session.exchanges:
+            if exchange.inherited:
+                self._follow(exchange)
+                self._parents[exchange.agent] = _Parent(None, exchange)
+                self._prompts[exchange.leaf] = _prompt_tokens(exchange)
+        paid = [exchange for exchange in self._session.exchanges if not exchange.inherited]
+        for request, exchange in enumerate(paid):
+            if not exchange.interrupted:
+                self._examine(request, exchange)
+            elif self._diagnosis.covers(exchange.time):
+                self._diagnosis.failed += 1
+        self._sent.close()
 
-    def _row(self, request: int, exchange: Exchange, cold: bool, miss: Miss | None, opens_turn: bool) -> Row:
+    def _examine(self, request: int, exchange: Exchange) -> None:
+        is_own_step = not (exchange.side or exchange.agent)
+        parent = self._parents.get(exchange.agent)
+        if exchange.idle is None and not exchange.broke:
+            parent = None
+        change = self._follow(exchange) if is_own_step else None
+        miss = self._miss(exchange, parent.exchange, change) if parent else None
+        row = self._row(request, exchange, parent, miss)
+        if is_own_step:
+            row.opens_turn = exchange.turn not in self._turns
+            row.head = self._history.head.tokens
+            self._turns.add(exchange.turn)
+            self._prompts[exchange.leaf] = _prompt_tokens(exchange)
+            if self._diagnosis.covers(exchange.time):
+                self._sent.requests += 1
+        self._diagnosis.add(row)
+        if not exchange.side:
+            self._parents[exchange.agent] = _Parent(request, exchange)
+
+    def _follow(self, exchange: Exchange) -> SentChange | None:
+        """Bring the history up to a request of the session's own."""
+        before = self._history.next_id - 1
+        for number in range(before + 1, max(exchange.known, exchange.leaf) + 1):
+            node = self._session.history.node(number)
+            if node is None:
+                raise PrefixError(f"entry {number} is not there")
+            self._history.replay(node)
+        if exchange.broke or self._history.declared_since(before):
+            return self._sent.change(self._history)
+        self._sent.extend(self._history)
+        return None
+
+    def _row(self, request: int, exchange: Exchange, parent: _Parent | None, miss: Miss | None) -> Row:
+        tariff = self._diagnosis.tariff(exchange.model)
+        price = _as_billed(tariff.price(exchange.time), exchange)
+        parts = None
+        if price:
+            parts = cost.split(price, exchange.usage, miss.tokens if miss else 0, exchange.long)
+        if miss and parent:
+            premium = round(parts.again, 9) if parts else None
+            miss = replace(miss, parent=parent.request, cost_usd=premium if miss.measured else exchange.break_cost)
         return Row(
             request=request,
-            cold=cold,
+            cold=parent is None,
             time=exchange.time,
             model=exchange.model,
-            tariff=self._case.tariff(exchange.model),
+            tariff=tariff,
+            price=price,
             usage=exchange.usage,
+            parts=parts,
             cost=exchange.cost,
             long=exchange.long,
             idle=exchange.idle,
             miss=miss,
-            opens_turn=opens_turn,
             source=exchange.source,
+            agent=AGENT,
             project=self._session.header.root,
+            session=self._session.id,
             front_end=exchange.front_end,
         )
 
-    def _miss(self, exchange: Exchange, own_step: bool) -> Miss | None:
+    def _miss(self, exchange: Exchange, parent: Exchange, change: SentChange | None) -> Miss | None:
         if exchange.broke:
-            return self._declared(exchange, exchange.broke.cause, own_step)
-        tokens, idle = (exchange.predicted or 0) - (exchange.usage.read or 0), span(exchange.idle or 0)
-        if exchange.miss == "expiry":
-            return Miss(cause="expiry", culprit="expiry", tokens=tokens, detail=f"idle for {idle}")
+            return self._declared(exchange, exchange.broke.cause, parent, change)
         if not exchange.miss:
             return None
-        if self._session.history.setup.markers == "none" and rates(exchange.model).needs_markers:
+        tokens = (exchange.predicted or 0) - (exchange.usage.read or 0)
+        idle = span(exchange.idle or 0)
+        if exchange.miss == "expiry":
+            return Miss(cause="expiry", culprit="expiry", tokens=tokens, detail=f"idle for {idle}")
+        if self._history.setup.markers == "none" and self._diagnosis.tariff(exchange.model).rules.needs_markers:
             return Miss(cause="markers", culprit="unmarked", tokens=tokens, detail='cache.markers is "none"')
         return Miss(cause="provider", culprit="provider", tokens=tokens, detail=f"{idle} after the last use")
 
-    def _declared(self, exchange: Exchange, cause: str, own_step: bool) -> Miss | None:
-        (_, parent), usage = self._last[exchange.agent], exchange.usage
-        miss = Miss(cause="declared", culprit="declared", detail=cause)
-        counted, prompt = parent.usage.prompt or parent.estimate, usage.prompt or exchange.estimate
+    def _declared(self, exchange: Exchange, cause: str, parent: Exchange, change: SentChange | None) -> Miss | None:
+        """`change` is known only for the session's own steps: a subagent's history is in another log."""
+        counted = _prompt_tokens(parent)
+        prompt = _prompt_tokens(exchange)
         owed = min(counted, prompt)
         if cause == "rewind":  # what follows the point that it went back to is new
-            owed = min(owed, self._sent_before(exchange) if own_step else exchange.predicted or 0)
-        if own_step:
-            old, new = self._rebuilt(parent), self._rebuilt(exchange)
-            owed = min(owed, owed_tokens(counted, old.tokens, carried(old, new), prompt) or 0)
-            if change := next(differences(old, new), None):
-                miss = replace(change.miss(), cause="declared", culprit="declared", detail=cause)
-        read = (exchange.predicted or 0) if usage.read is None else usage.read
-        return replace(miss, tokens=owed - read, measured=usage.read is not None) if owed > read else None
+            owed = min(owed, self._sent_before() if change else (exchange.predicted or 0))
+        miss = Miss(cause="declared", culprit="declared")
+        if change:
+            owed = min(owed, owed_tokens(counted, change.old_tokens, change.carried, prompt) or 0)
+            miss = change.miss or miss
+        is_measured = exchange.usage.read is not None
+        read = exchange.usage.read if is_measured else exchange.predicted
+        tokens = owed - (read or 0)
+        if tokens <= 0:
+            return None
+        return replace(miss, cause="declared", culprit="declared", detail=cause, tokens=tokens, measured=is_measured)
 
-    def _sent_before(self, exchange: Exchange) -> int:
-        """The prompt of the latest request on the way to this one."""
-        branch = {change.id for change in self._session.history.at(exchange.leaf).branch}
-        earlier = [e for e in self._session.exchanges if e.known < exchange.known and not (e.side or e.agent)]
-        return next((e.usage.prompt or e.estimate for e in reversed(earlier) if e.leaf in branch), 0)
-
-    def _extend_run(self, exchange: Exchange) -> None:
-        if exchange.broke:
-            self._end_run()
-            self._new_from = len(self._rebuilt(exchange).talk)
-        if self._case.covers(exchange.time):
-            self._run.append(exchange)
-
-    def _end_run(self) -> None:
-        if self._run:
-            chain = hash(self._session.id)
-            self._case.context.add(self._rebuilt(self._run[-1]), chain, self._new_from, len(self._run))
-        self._run = []
-
-    def _rebuilt(self, exchange: Exchange) -> Prompt:
-        history = self._session.history.at(exchange.leaf)
-        return Prompt(json.loads(Gate({**DIALECTS}).request(history, {}).body), history.setup.dialect)
+    def _sent_before(self) -> int:
+        """The prompt of the latest request on the way to the one in hand."""
+        for node in reversed(self._history.branch):
+            if node.id in self._prompts:
+                return self._prompts[node.id]
+        return 0
 
 
-def _premium(exchange: Exchange, miss: Miss, tariff: Tariff) -> float | None:
-    """At the prices that the session was billed at, which may have changed since."""
-    if not miss.measured:
-        return exchange.break_cost
-    terms = exchange.long, exchange.time
-    if exchange.cost is None:
+def _prompt_tokens(exchange: Exchange) -> int:
+    return exchange.usage.prompt or exchange.estimate
+
+
+def _as_billed(price: Price | None, exchange: Exchange) -> Price | None:
+    """Prices may have changed since. The session's own record of the cost settles their level."""
+    listed = price.cost(exchange.usage, exchange.long) if price else None
+    if price is None or not listed or exchange.cost is None:
         return None
-    listed, premium = tariff.cost(exchange.usage, *terms), tariff.premium(exchange.usage, miss.tokens, *terms)
-    return round(premium * exchange.cost / listed, 9) if listed and premium is not None else None
+    return price if listed == exchange.cost else price.scaled(exchange.cost / listed)

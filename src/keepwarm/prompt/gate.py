@@ -136,7 +136,7 @@ class Gate:
         pieces = [self._opening_piece(history.head, setup)]
         after_reply = True
         for group in _groups(history.entries):
-            filled = setup.style.alternate_roles and not after_reply and isinstance(group[0], User | Note)
+            filled = _needs_filler(group, after_reply, setup)
             key = _key(group, filled)
             if key not in self._pieces:
                 self._pieces[key] = _piece(group, self._items(group, filled, setup, {}), filled)
@@ -153,15 +153,7 @@ class Gate:
         return self._opening.piece
 
     def _items(self, group: Group, filled: bool, setup: Setup, marked: Marked) -> bytes:
-        encoder, first = self._encoders[setup.dialect], group[0]
-        items = encoder.replied(FILLER, setup) if filled else []
-        if isinstance(first, Result):
-            items += encoder.answered([entry for entry in group if isinstance(entry, Result)], setup, marked)
-        elif isinstance(first, Reply):
-            items += encoder.replied(first, setup)
-        else:
-            items += encoder.said(first, setup, marked)
-        return _encode(items)[1:-1]
+        return _encode(_group_items(self._encoders[setup.dialect], group, filled, setup, marked))[1:-1]
 
     def _join(self, history: History, pieces: list[_Piece], marks: Marks, options: Json, long: bool) -> bytes:
         if not history.awaits_reply:
@@ -187,6 +179,32 @@ def merged(lower: Json, upper: Json) -> Json:
         nested = isinstance(value, dict) and isinstance(both.get(key), dict)
         both[key] = merged(both[key], value) if nested else value
     return both
+
+
+def plain_items(encoder: Encoder, entries: Sequence[Entry], setup: Setup) -> bytes:
+    """The JSON list that these entries make in a request, without markers. They open the history, or with a reply."""
+    items: list[Json] = []
+    after_reply = True
+    for group in _groups(entries):
+        items += _group_items(encoder, group, _needs_filler(group, after_reply, setup), setup, {})
+        after_reply = isinstance(group[0], Reply)
+    return _encode(items)
+
+
+def _needs_filler(group: Group, after_reply: bool, setup: Setup) -> bool:
+    return setup.style.alternate_roles and not after_reply and isinstance(group[0], User | Note)
+
+
+def _group_items(encoder: Encoder, group: Group, filled: bool, setup: Setup, marked: Marked) -> list[Json]:
+    first = group[0]
+    items = encoder.replied(FILLER, setup) if filled else []
+    if isinstance(first, Result):
+        items += encoder.answered([entry for entry in group if isinstance(entry, Result)], setup, marked)
+    elif isinstance(first, Reply):
+        items += encoder.replied(first, setup)
+    else:
+        items += encoder.said(first, setup, marked)
+    return items
 
 
 def _groups(entries: Sequence[Entry]) -> Iterator[Group]:

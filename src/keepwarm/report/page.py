@@ -1,169 +1,201 @@
 """One HTML page on where the money went. It has no script, and loads nothing."""
 
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from html import escape
 from pathlib import Path
 
 from keepwarm.agent.bill import count, dollars, percent
-from keepwarm.display import safe
-from keepwarm.doctor.bill import PARTS, Totals
-from keepwarm.doctor.case import Case, Group
-from keepwarm.doctor.culprits import ADVICE
-from keepwarm.doctor.findings import Miss, Row
-from keepwarm.doctor.summary import counted, remarks, where
+from keepwarm.doctor.advice.advice import Advice
+from keepwarm.doctor.diagnosis import MissGroup
+from keepwarm.doctor.spending import PARTS, Subtotal
+from keepwarm.doctor.wording import counted, coverage, money, saving, when
 from keepwarm.report import plots
+from keepwarm.report.content import HEADINGS, PageContent
+from keepwarm.report.markup import Markup, TableRow, legend, quiet, table, text
+from keepwarm.report.requests import RequestSections
 
-_MOST_MISSES, _MOST_ROWS = 20, 2000  # listed in one group, and in the table of requests
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-_BREAKDOWNS = {"project": "Project", "model": "Model", "source": "Source", "front_end": "Front end"}
+_MOST_HEADINGS = 30  # rows in one table of totals
+_REDACTED = "This page is redacted: all logged text, and the names of projects, sessions and files, are left out."
+_TERMS = (
+    "With each request an agent sends its whole conversation again, and the provider reads what it has seen before "
+    "from a cache, at a small part of the price. A miss is a request that paid for such tokens again. If the cache "
+    "had lapsed in a pause, that is expiry. Any other miss is a break."
+)
 
 
-def page(title: str, case: Case, rows: Sequence[Row]) -> str:
-    rows = sorted(rows, key=lambda row: row.time or 0) if all(row.time is not None for row in rows) else rows
-    layers = [name for name, *sizes in zip(plots.LAYERS, *map(plots.layers, rows), strict=True) if any(sizes)]
+def page(content: PageContent) -> str:
+    requests = RequestSections(content)
     sections = {
-        "Where the money went": _bill(case),
-        "Cost over time": plots.cost_over_time(rows),
-        "Tokens of each request": layers and _legend([*layers, "miss"]) + plots.tokens_by_request(rows),
-        "Breaks": "".join(map(_group, case.groups())) or '<p class="quiet">No prefix was paid for again.</p>',
-        "What fills the context": _context(case),
-        "Totals": _breakdowns(rows),
-        "Every request": _requests(rows),
-        "Limits": "".join(f'<p class="quiet">{_text(remark)}</p>' for remark in remarks(case)),
+        "Where the money went": _bill(content),
+        "Cost of each request": requests.costs(),
+        "What to change": _all_advice(content.advice),
+        "Misses": requests.misses(),
+        "Totals": _breakdowns(content),
+        "Cost over time": _cost_over_time(content),
+        "Tokens of each request": _tokens(content),
+        "What fills the context": _context(content),
+        "Every request": requests.listing(),
+        "Limits": "".join(map(quiet, content.remarks)),
     }
-    body = "\n".join(f"<section><h2>{name}</h2>{html}</section>" for name, html in sections.items() if html)
+    body = "\n".join(
+        f'<section id="{name.lower().replace(" ", "-")}"><h2>{name}</h2>{html}</section>'
+        for name, html in sections.items()
+        if html
+    )
+    notice = f'<p class="notice">{_REDACTED}</p>' if content.redacted else ""
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}"><link rel="icon" href="data:,">
-<title>Keepwarm: {_text(title)}</title>
+<title>Keepwarm: {text(content.title)}</title>
 <style>{Path(__file__).with_name("page.css").read_text(encoding="utf-8")}</style></head>
-<body><main><header><p class="brand">Keepwarm report</p><h1>{_text(title)}</h1>
-<p class="quiet">{_period(rows)}</p></header>
-<dl class="tiles">{"".join(_tiles(case))}</dl>
+<body><main><header><p class="brand">Keepwarm report</p><h1>{text(content.title)}</h1>
+{quiet(_period(content))}{notice}</header>
+<dl class="tiles">{_tiles(content)}</dl>
+{_best(content)}
 {body}
 </main></body></html>
 """
 
 
-def _text(value: object) -> str:
-    return escape(safe(str(value)))
+def _period(content: PageContent) -> str:
+    times = [row.time for row in content.rows if row.time is not None]
+    return f"{when(min(times))} to {when(max(times))} {time.strftime('%Z')}" if times else ""
 
 
-def _money(amount: float | None) -> str:
-    return "unknown" if amount is None else dollars(amount)
+def _tiles(content: PageContent) -> str:
+    total = content.total
+    misses = [miss for finding in content.findings for miss in finding.group.misses]
+    scope = counted(total.requests, "request")
+    if 0 < total.priced < total.requests:
+        scope = f"for only {total.priced:,} of {scope}"
+    if content.sessions > 1:
+        scope += f" in {content.sessions:,} sessions"
+    unexplained = MissGroup([miss for miss in misses if not miss.explained])
+    return "".join(
+        [
+            _tile("The bill", money(total.cost), scope),
+            _miss_tile("Paid again", MissGroup(misses), total),
+            _miss_tile("Of that, with no known cause", unexplained, total),
+            _tile("Read from the cache", percent(total.usage.hit_rate), f"of {count(total.usage.prompt)} prompt tokens"),
+        ]
+    )
 
 
-def _when(seconds: float | None) -> str:
-    return "" if seconds is None else time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+def _miss_tile(name: str, group: MissGroup, total: Subtotal) -> str:
+    note = f"in {counted(len(group.misses), 'miss', 'misses')}{coverage(group.priced, len(group.misses))}"
+    if not group.measured:
+        note += ", predicted"
+    elif group.cost and total.cost:
+        note += f", {group.cost / total.cost:.0%} of the bill"
+    return _tile(name, money(group.cost), note)
 
 
-def _period(rows: Sequence[Row]) -> str:
-    times = [row.time for row in rows if row.time is not None]
-    return f"{_when(min(times))} to {_when(max(times))} {time.strftime('%Z')}" if times else ""
+def _tile(name: str, figure: str, note: str) -> str:
+    return f"<div><dt>{name}</dt><dd><b>{text(figure)}</b>{text(note)}</dd></div>"
 
 
-def _tiles(case: Case) -> Iterator[str]:
-    totals, avoidable = case.bill.totals, Group([miss for miss in case.misses if miss.avoidable])
-    misses = counted(len(avoidable.misses), "miss", "misses") + ("" if avoidable.measured else ", predicted")
-    for name, figure, note in (
-        ("Cost", _money(totals.cost), counted(totals.turns, "turn")),
-        ("Avoidable", _money(avoidable.cost), misses),
-        ("Read from the cache", percent(totals.usage.hit_rate), f"of {count(totals.usage.prompt)} prompt tokens"),
-        ("Requests", count(totals.requests), f"in {counted(case.chains, 'chain')}"),
-    ):
-        yield f"<div><dt>{name}</dt><dd><b>{_text(figure)}</b>{note}</dd></div>"
+def _best(content: PageContent) -> str:
+    """The best change within the user's own agent, since most will not change agents."""
+    best = next((advice for advice in content.advice if advice.kind != "policy"), None)
+    if best:
+        body = f"<h3>{text(_title(best))}</h3><p><b>{text(saving(best))}</b> (predicted) {text(best.setting)}</p>"
+    elif content.total.priced:
+        body = "<p>No change of a setting or a habit is predicted to save 2% of this bill.</p>"
+    else:
+        body = "<p>Without counts and prices, no change can be weighed.</p>"
+    return f'<section class="best"><h2>The best thing to change</h2>{body}</section>'
 
 
-def _legend(names: Iterable[str]) -> str:
-    return '<p class="legend">' + "".join(f'<span><i class="{name}"></i>{name}</span>' for name in names) + "</p>"
+def _title(advice: Advice) -> str:
+    return f"{advice.agent}: {advice.title}" if advice.agent and advice.kind != "policy" else advice.title
 
 
-def _table(names: Sequence[str], rows: Iterable[Sequence[object]], words: int) -> str:
-    """The first `words` columns are text, and the rest figures."""
-
-    def cells(tag: str, values: Sequence[object]) -> str:
-        kinds = ["words"] * words + ["figure"] * (len(values) - words)
-        return "".join(f'<{tag} class="{kind}">{_text(v)}</{tag}>' for kind, v in zip(kinds, values, strict=True))
-
-    body = "".join(f"<tr>{cells('td', row)}</tr>" for row in rows)
-    return f'<div class="scroll"><table><tr>{cells("th", names)}</tr>{body}</table></div>' if body else ""
-
-
-def _bill(case: Case) -> str:
-    bill, whole = case.bill, sum(case.bill.costs.values())
-    if not bill.tokens:
+def _all_advice(all_advice: list[Advice]) -> str:
+    if not all_advice:
         return ""
-    bar = "".join(f'<i class="{part}" style="width:{cost / whole:.2%}"></i>' for part, cost in bill.costs.items())
+    intro = quiet("Predicted from these sessions, the largest saving first. The savings overlap, so do not add them up.")
+    return intro + "".join(map(_advice, all_advice))
+
+
+def _advice(advice: Advice) -> str:
+    setting = advice.setting if advice.saving_usd > 0 else ""
+    rows = (TableRow([paid.name, count(paid.calls), money(paid.cost_usd)]) for paid in advice.rent)
+    return (
+        f'<article class="advice"><h3>{text(_title(advice))}</h3><p><b>{text(saving(advice))}</b> {text(setting)}</p>'
+        f"{quiet(advice.basis)}{table(['File or command', 'Calls', 'Rent paid'], rows, words=1)}</article>"
+    )
+
+
+def _bill(content: PageContent) -> str:
+    total = content.total
+    if not total.with_read:
+        return quiet(_TERMS)
+    whole = sum(total.cost_of(part) or 0 for part in PARTS)
+    html = ""
+    if whole:
+        shares = (f'<i class="{part}" style="width:{(total.cost_of(part) or 0) / whole:.2%}"></i>' for part in PARTS)
+        html = f'<div class="split">{"".join(shares)}</div>'
     parts = "".join(
-        f'<div><dt><i class="{part}"></i>{part.capitalize()}</dt><dd><b>{_text(_money(bill.costs.get(part)))}</b>'
-        f"{bill.tokens[part]:,} tokens {meaning}</dd></div>"
+        f'<div><dt><i class="{part}"></i>{part.capitalize()}</dt><dd><b>{text(money(total.cost_of(part)))}</b>'
+        f"{count(total.tokens_of(part))} tokens {meaning}</dd></div>"
         for part, meaning in PARTS.items()
     )
-    others = "".join(
-        f'<p class="quiet">With the {name} cache lifetime throughout: {_text(dollars(cost))} (predicted).</p>'
-        for name, cost in bill.other_lifetime.items()
-    )
-    return (f'<div class="split">{bar}</div>' if bar else "") + f'<dl class="parts">{parts}</dl>{others}'
+    html += f'<dl class="parts">{parts}</dl>'
+    if 0 < total.with_parts < total.requests:
+        html += quiet(f"These dollars cover only {total.with_parts:,} of {total.requests:,} requests.")
+    html += quiet(_TERMS)
+    for name, cost in content.other_lifetimes.items():
+        html += quiet(f"With the {name} cache lifetime throughout, the bill would be {dollars(cost)} (predicted).")
+    return html
 
 
-def _group(group: Group) -> str:
-    first, rest = group.misses[0], group.misses[1:_MOST_MISSES]
-    advice, basis = ADVICE[first.culprit], "" if group.measured else " (predicted)"
-    price = f"{counted(len(group.misses), 'time')}, {group.tokens:,} tokens{basis}"
-    more = f"<details><summary>{len(rest)} more</summary>{''.join(map(_miss, rest))}</details>" if rest else ""
-    return (
-        f'<article class="{"avoidable" if first.avoidable else ""}"><h3><span><em>{first.cause}</em>{advice.finding}'
-        f"</span><span><small>{price}</small>{_text(_money(group.cost))}</span></h3>"
-        f"{_miss(first)}{more}<p><b>Remedy.</b> {_text(advice.remedy)}</p></article>"
-    )
+def _cost_over_time(content: PageContent) -> str:
+    chart = plots.cost_over_time(content.rows)
+    return legend({"miss": "the dearest misses"}) + chart if chart and content.findings else chart
 
 
-def _miss(miss: Miss) -> str:
-    place = f": <code>{_text(where(miss))}</code>" if where(miss) else ""
-    lead, before, after = (_text(text.replace("\n", "↵")) for text in (miss.lead, miss.before, miss.after))
-    change = f"<pre><u>before </u>{lead}<del>{before}</del>\n<u>after  </u>{lead}<ins>{after}</ins></pre>"
-    return f'<p class="quiet">Request {miss.request}{place}</p>{change if before or after else ""}'
+def _tokens(content: PageContent) -> str:
+    used = {layer for row in content.rows for layer, size in plots.layers(row).items() if size}
+    if not used:
+        return ""
+    meanings = {layer: meaning for layer, meaning in plots.LAYERS.items() if layer in used}
+    return legend(meanings | {"miss": "a miss"}) + plots.tokens_by_request(content.rows)
 
 
-def _context(case: Case) -> str:
-    context = case.context
+def _context(content: PageContent) -> str:
+    if not content.largest:
+        return ""
     largest = (
-        (t.kind, t.about, count(t.tokens), count(t.requests), percent(t.weight / context.held))
-        for t in context.largest()
+        TableRow([each.about, each.kind, count(each.tokens), count(each.requests), percent(each.weight / content.held)])
+        for each in content.largest
     )
-    html = _table(("Tenant", "", "Tokens, estimated", "Requests", "Of all prompts"), largest, 2)
-    repeated = ((tenant.kind, tenant.about, count(tenant.weight)) for tenant in context.repeated())
-    return html + _table(("Sent twice", "", "Tokens, estimated"), repeated, 2)
+    repeated = (TableRow([each.about, each.kind, count(each.weight)]) for each in content.repeated)
+    return (
+        quiet("The parts of the prompts with the most tokens times requests. Tokens are estimated.")
+        + table(["Part", "Kind", "Tokens", "Requests", "Of all prompts"], largest, words=2)
+        + table(["Sent twice to one conversation", "Kind", "Tokens"], repeated, words=2)
+    )
 
 
-def _breakdowns(rows: Sequence[Row]) -> str:
+def _breakdowns(content: PageContent) -> str:
     tables = []
-    for key, name in _BREAKDOWNS.items():
-        groups: defaultdict[str, Totals] = defaultdict(Totals)
-        for row in rows:
-            groups[getattr(row, key)].add(row)
-        if any(groups):
-            ranked = sorted(groups.items(), key=lambda item: (-(item[1].cost or 0), -item[1].requests))
-            names = name, "Requests", "Turns", "Calls a turn", "Prompt", "Read", "Output", "Cost"
-            tables.append(_table(names, ((label or "not recorded", *_figures(t)) for label, t in ranked), 1))
-    return f'<div class="aligned">{"".join(tables)}</div>'
+    for heading, subtotals in content.breakdowns.items():
+        if not any(subtotals):
+            continue
+        names = list(subtotals)
+        shown = names[-_MOST_HEADINGS:] if heading == "week" else names[:_MOST_HEADINGS]
+        rows = (TableRow([name or "not recorded", *_figures(subtotals[name])]) for name in shown)
+        columns = [HEADINGS[heading], "Requests", "Turns", "Calls a turn", *map(str.capitalize, PARTS), "Cost"]
+        tables.append(table(columns, rows, words=1))
+        if len(names) > len(shown):
+            rest = content.total.dollars - sum(subtotals[name].dollars for name in shown)
+            tables.append(quiet(f"Not shown: {len(names) - len(shown):,} more, which cost {dollars(max(rest, 0))}."))
+    intro = quiet("A turn is a message of yours, with all the calls to the model that it led to.")
+    return f'{intro}<div class="aligned">{"".join(tables)}</div>'
 
 
-def _figures(totals: Totals) -> tuple[str, ...]:
-    usage, calls = totals.usage, f"{totals.requests / totals.turns:.1f}" if totals.turns else ""
-    tokens = count(usage.prompt), percent(usage.hit_rate), count(usage.output)
-    return count(totals.requests), count(totals.turns), calls, *tokens, _money(totals.cost)
-
-
-def _requests(rows: Sequence[Row]) -> str:
-    def cells(row: Row) -> tuple[object, ...]:
-        usage, cause = row.usage, row.miss.cause if row.miss else "cold start" * row.cold
-        fresh = None if usage.read is None or usage.prompt is None else plots.layers(row)[2]
-        tokens = map(count, (usage.read, usage.written, fresh, usage.output))
-        return row.request, _when(row.time), row.source, cause, *tokens, _money(row.cost)
-
-    names = "Request", "Time", "Source", "Miss", "Read", "Written", "Fresh", "Output", "Cost"
-    label = f"The last {_MOST_ROWS:,}" if len(rows) > _MOST_ROWS else counted(len(rows), "request")
-    return f"<details><summary>{label}</summary>{_table(names, map(cells, rows[-_MOST_ROWS:]), 4)}</details>"
+def _figures(subtotal: Subtotal) -> list[str]:
+    calls = f"{subtotal.requests / subtotal.turns:.1f}" if subtotal.turns else ""
+    parts = [money(subtotal.cost_of(part)) for part in PARTS]
+    cost = Markup(f"{text(money(subtotal.cost))}<small>{coverage(subtotal.priced, subtotal.requests)}</small>")
+    return [count(subtotal.requests), count(subtotal.turns), calls, *parts, cost]

@@ -11,9 +11,11 @@ _IMPLICIT_TOO = ("qwen",)  # these take markers, but also cache a request that h
 _UNREAD_TAIL = {"gemini": 2050}  # tokens at the end of a prompt that are always computed
 
 
-class Rates:
+class CacheRules:
     def __init__(self, provider: str, model: str, rules: Profile) -> None:
-        self.provider, self.model, self.profile = provider, model, rules
+        self.provider = provider
+        self.model = model
+        self.profile = rules
         self.system_first = provider in _SYSTEM_FIRST
         self.least_read = rules.least_cached + _UNREAD_TAIL.get(provider, 0)
         self.takes_markers = rules.markers in ("two", "four")
@@ -21,17 +23,20 @@ class Rates:
 
 
 @lru_cache(maxsize=256)
-def rates(model: str) -> Rates:
+def cache_rules(model: str) -> CacheRules:
     name = model.rpartition("/")[2].lower()  # gateways put the vendor first
     provider = _maker(name)
-    return Rates(provider, name, profile(provider, name, {}) if provider else Profile())
+    return CacheRules(provider, name, profile(provider, name, {}) if provider else Profile())
 
 
 def _maker(name: str) -> str:
     """The provider whose default model is of the same family, or else the first with a pattern for the name."""
     tables = {provider: table for provider, table in built_in().items() if not table.get("self_hosted")}
     for provider, table in tables.items():
-        if re.match(re.split("[^a-z]", table["model"])[0] + "(?![a-z])", name):
+        family = re.split("[^a-z]", table.get("model", ""))[0]
+        if family and re.match(f"{family}(?![a-z])", name):
             return provider
-    matching = (p for p, table in tables.items() if any(fnmatchcase(name, form) for form in table.get("models", ())))
-    return next(matching, "")
+    for provider, table in tables.items():
+        if any(fnmatchcase(name, pattern) for pattern in table.get("models", ())):
+            return provider
+    return ""

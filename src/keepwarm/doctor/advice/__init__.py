@@ -1,0 +1,1 @@
+"""What to change, with a price. Each module predicts the saving of one kind of change; `advisor` ranks them."""

@@ -1,0 +1,207 @@
+"""Codex: `rollout-*.jsonl`, one file for each session, fork and subagent.
+
+- A `token_count` event has the last request's counts and a running total. If the total stands still, it is a repeat.
+- Newer versions also write a `token_usage_record` for each request, ahead of its event.
+- A fork may begin with a copy of its parent's lines, all stamped anew within moments of its own first line.
+"""
+
+import re
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from msgspec import Raw, Struct
+
+from keepwarm.doctor.tool_use import ToolUse
+from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, OpenFile, Opener
+from keepwarm.doctor.transcripts.steps import START, Count, Position, Step, Transcript, moment
+from keepwarm.prompt.usage import Usage
+
+AGENT = "Codex"
+_BURST = 0.5  # seconds; copied lines follow each other more closely than a provider answers
+_TIMED_ID = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7")  # a UUID of version 7 begins with its time
+
+
+class _Counts(Struct, frozen=True, gc=False):
+    input_tokens: Count = 0  # with the cached ones
+    cached_input_tokens: Count | None = None
+    cache_write_input_tokens: Count | None = None
+    output_tokens: Count = 0  # with the reasoning
+
+
+class _Info(Struct, gc=False):
+    last_token_usage: _Counts | None = None
+    total_token_usage: _Counts | None = None
+
+
+class _Payload(Struct, gc=False):
+    type: str = ""
+    id: str | None = None
+    forked_from_id: str | None = None
+    thread_source: Any = None
+    source: Any = None
+    cwd: Any = None
+    model: str | None = None
+    turn_id: str | None = None
+    num_turns: int = 0
+    info: _Info | None = None
+    response_id: str | None = None
+    usage: _Counts | None = None
+    name: str | None = None
+    call_id: str | None = None
+    arguments: Raw = NOTHING
+    input: Raw = NOTHING
+    output: Raw = NOTHING
+    message: Raw = NOTHING
+
+
+class _Line(Struct, gc=False):
+    type: str
+    payload: _Payload
+    timestamp: Any = None
+
+
+def _matters(line: dict[str, Any]) -> bool:
+    payload = line.get("payload")
+    is_count = isinstance(payload, dict) and payload.get("type") == "token_count"
+    return is_count or line.get("type") in ("session_meta", "turn_context", "token_usage_record")
+
+
+_LINES = LineDecoder(AGENT, _Line, _matters)
+
+
+def recognises(line: dict[str, Any]) -> bool:
+    return "payload" in line and line.get("type") in ("session_meta", "turn_context", "event_msg", "response_item")
+
+
+def read(file: OpenFile, opener: Opener) -> Iterator[Transcript]:
+    reader = _RolloutReader(file.path.stem)
+    for line in _LINES.lines(file):
+        reader.take(line)
+    yield reader.transcript
+
+
+class _RolloutReader:
+    def __init__(self, name: str) -> None:
+        self.transcript = Transcript(agent=AGENT, session=name)
+        self._id = ""
+        self._source = "turn"
+        self._model = ""
+        self._position = START
+        self._turns: list[Position] = []  # where each began
+        self._started = False  # a turn has begun, and the user's message in it is still to come
+        self._copying = False
+        self._copied_at = 0.0
+        self._counted: set[Hashable] = set()
+        self._recorded: Usage | None = None  # of a record whose event has not come yet
+        self._calls: dict[str | None, ToolUse] = {}
+        self._new_calls: list[ToolUse] = []
+
+    def take(self, line: _Line) -> None:
+        payload = line.payload
+        if self._copying:
+            self._copying = self._still_copied(line)
+        if line.type == "response_item":
+            self._item(payload)
+        elif line.type == "event_msg":
+            self._event(line, payload)
+        elif line.type == "turn_context":
+            self._model = payload.model or self._model
+        elif line.type == "token_usage_record" and payload.usage:
+            step = self._add(line, payload.usage, (payload.response_id, payload.usage))
+            self._recorded = step.usage if step else self._recorded
+        elif line.type == "compacted":
+            self._position = self._position.with_summary()
+        elif line.type == "session_meta" and not self._id:  # a second one is the parent's
+            self._begin(line, payload)
+
+    def _begin(self, line: _Line, payload: _Payload) -> None:
+        self._id = payload.id or self.transcript.session
+        self.transcript.project = str(payload.cwd or "")
+        if payload.thread_source == "subagent" or (isinstance(payload.source, dict) and "subagent" in payload.source):
+            self._source = "subagent"
+        if payload.forked_from_id:
+            self.transcript.opening = None
+            self._copying = True
+            self._copied_at = moment(line.timestamp) or 0
+
+    def _still_copied(self, line: _Line) -> bool:
+        """The copy ends at the first turn that is younger than the fork, or else where the lines slow down."""
+        turn = _made_at(line.payload.turn_id)
+        fork = _made_at(self._id)
+        if turn and fork and turn >= fork:
+            return False
+        time = moment(line.timestamp) or self._copied_at
+        gap = time - self._copied_at
+        self._copied_at = max(time, self._copied_at)
+        is_parents_turn = bool(turn and fork)
+        return gap <= _BURST or is_parents_turn
+
+    def _item(self, payload: _Payload) -> None:
+        if payload.output:
+            if call := self._calls.pop(payload.call_id, None):
+                call.size = len(payload.output)
+        elif payload.name and payload.call_id:
+            call = ToolUse(payload.name, (payload.arguments or payload.input).copy())
+            self._calls[payload.call_id] = call
+            self._new_calls.append(call)
+
+    def _event(self, line: _Line, payload: _Payload) -> None:
+        if payload.type == "token_count":
+            if payload.info and payload.info.last_token_usage:
+                self._count(line, payload.info.last_token_usage, payload.info.total_token_usage)
+        elif payload.type == "task_started":
+            self._begin_turn()
+            self._started = True
+        elif payload.type == "user_message":
+            if not self._started:
+                self._begin_turn()
+            self._started = False
+            if not self.transcript.steps and self.transcript.opening is not None:
+                self.transcript.opening += len(payload.message)
+        elif payload.type == "thread_rolled_back" and payload.num_turns > 0 and self._turns:
+            kept = max(len(self._turns) - payload.num_turns, 0)
+            self._position = self._turns[kept]
+            del self._turns[kept:]
+
+    def _begin_turn(self) -> None:
+        self._turns.append(self._position)
+        if self._source == "turn":
+            self._position = self._position.with_question()
+
+    def _count(self, line: _Line, last: _Counts, total: _Counts | None) -> None:
+        recorded = self._recorded
+        if recorded and (recorded.prompt, recorded.output) == (last.input_tokens, last.output_tokens):
+            self._counted.add(total or last)
+            self._recorded = None
+        else:
+            self._add(line, last, total or last)
+
+    def _add(self, line: _Line, counts: _Counts, name: Hashable) -> Step | None:
+        is_repeat = name in self._counted
+        self._counted.add(name)
+        if is_repeat or not counts.input_tokens:  # with no input, it is a new estimate of the context
+            return None
+        step = Step(
+            key=(self._id, name),
+            origin=self._position,
+            time=moment(line.timestamp),
+            model=line.payload.model or self._model,
+            usage=Usage(
+                prompt=counts.input_tokens,
+                read=counts.cached_input_tokens,
+                written=counts.cache_write_input_tokens,
+                output=counts.output_tokens,
+            ),
+            source=self._source,
+            copied=self._copying,
+            calls=self._new_calls,
+        )
+        self.transcript.steps.append(step)
+        self._new_calls = []
+        self._position = Position(step)
+        return step
+
+
+def _made_at(uuid: str | None) -> int | None:
+    found = _TIMED_ID.match(uuid or "")
+    return int(found[1] + found[2], 16) if found else None
