@@ -16,10 +16,16 @@ class Explanation(Struct, frozen=True):
 
 _APPEND = "Leave what was sent as it is, and say what changed in a new message at the end."
 EXPLANATIONS = {
-    "model": Explanation("The model changed", "Each model has its own cache. Switch between conversations, not within one."),
+    "model": Explanation(
+        "The model changed", "Each model has its own cache. Switch between conversations, not within one."
+    ),
     "settings": Explanation("A setting in the cache key changed", "Keep it the same for the whole conversation."),
-    "first_image": Explanation("The first image arrived", "This provider then reads the messages anew. Send images early."),
-    "clock": Explanation("A date or time in the prefix changed", "Freeze it at the start, or send it in the last message."),
+    "first_image": Explanation(
+        "The first image arrived", "This provider then reads the messages anew. Send images early."
+    ),
+    "clock": Explanation(
+        "A date or time in the prefix changed", "Freeze it at the start, or send it in the last message."
+    ),
     "id": Explanation("An id or hash in the prefix changed", "Keep it constant, or send it in a header."),
     "billing": Explanation(
         "A billing hash in the prompt changes with each request",
@@ -29,14 +35,18 @@ EXPLANATIONS = {
     "tool_set": Explanation(
         "Tools were added or removed", "Declare them all at the start, and refuse a call when it runs instead."
     ),
-    "key_order": Explanation("The same keys came in another order", "Keep the JSON as it was first sent, or sort its keys."),
+    "key_order": Explanation(
+        "The same keys came in another order", "Keep the JSON as it was first sent, or sort its keys."
+    ),
     "reasoning": Explanation("Earlier reasoning was dropped", "Send reasoning back exactly as it was received."),
     "cut": Explanation("Earlier text was cut or replaced by less", "Cut a text once, when it enters, and never again."),
     "dropped": Explanation(
         "Earlier messages were dropped", "Drop seldom and much at once. A window that slides misses at every step."
     ),
     "spacing": Explanation("Only white space changed", "Keep the text as it was first sent; do not format it again."),
-    "tools": Explanation("A tool's definition changed", "Build the definitions once, and keep what varies out of them."),
+    "tools": Explanation(
+        "A tool's definition changed", "Build the definitions once, and keep what varies out of them."
+    ),
     "system": Explanation("The system text changed", _APPEND),
     "history": Explanation("An earlier message changed", _APPEND),
     "unmarked": Explanation(
@@ -47,7 +57,9 @@ EXPLANATIONS = {
     "lookback": Explanation(
         "No marker is within 20 blocks of the stored prefix", "Also mark the block that ended the previous request."
     ),
-    "expiry": Explanation("The cache expired", "That depends on all your pauses: `keepwarm doctor` prices the choices."),
+    "expiry": Explanation(
+        "The cache expired", "That depends on all your pauses: `keepwarm doctor` prices the choices."
+    ),
     "declared": Explanation("The client declared this break", "None needed, if it saves more than it cost."),
     "provider": Explanation(
         "The client changed nothing, and the log does not show why the provider missed",

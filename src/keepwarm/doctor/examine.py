@@ -247,6 +247,8 @@ def _last_results(prompt: LoggedPrompt, scale: float) -> list[ToolUse]:
 
 def _unused_tools(prompt: LoggedPrompt) -> int:
     """Estimated tokens. A tool that waits for a search is not in the prompt."""
-    declared = [tool for tool in prompt.tools if tool.name.startswith("mcp__") and '"defer_loading":true' not in tool.text]
+    declared = [
+        tool for tool in prompt.tools if tool.name.startswith("mcp__") and '"defer_loading":true' not in tool.text
+    ]
     called = {block.name for block in prompt.talk if block.kind == "call"} if declared else set()
     return size([tool for tool in declared if tool.name not in called])

@@ -2,9 +2,7 @@
 
 import json
 import os
-import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 from stat import S_ISREG
 
@@ -20,7 +18,6 @@ from keepwarm.doctor.summary import of_group
 from keepwarm.errors import ConfigError
 from keepwarm.private import open_for_append
 from keepwarm.wire.blocks import ROUTES, Json, MalformedRequest, compact, dialect_at
-
 
 
 class Recorder:

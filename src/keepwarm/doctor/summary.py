@@ -152,7 +152,8 @@ def _totals(diagnosis: Diagnosis) -> Iterator[str]:
     total = diagnosis.spending.total()
     usage = total.usage
     within = counted(diagnosis.sessions, "session") if diagnosis.many else counted(diagnosis.chains, "chain")
-    yield f"{counted(total.requests, 'request')} in {within}: {dollars(total.cost)}{coverage(total.priced, total.requests)}"
+    price = dollars(total.cost) + coverage(total.priced, total.requests)
+    yield f"{counted(total.requests, 'request')} in {within}: {price}"
     if total.counted:
         read = f"read {count(usage.read)} ({percent(usage.hit_rate)})"
         yield f"prompt {count(usage.prompt)}, {read}, written {count(usage.written)}, output {count(usage.output)}"

@@ -2,10 +2,10 @@
 
 from itertools import pairwise
 
+from keepwarm.doctor.cache_rules import CacheRules, cache_rules
 from keepwarm.doctor.chains import PastRequest
 from keepwarm.doctor.findings import Miss
 from keepwarm.doctor.prompts import LoggedPrompt
-from keepwarm.doctor.cache_rules import CacheRules, cache_rules
 from keepwarm.prompt.markers import LOOK_BACK
 from keepwarm.wire.blocks import Block
 

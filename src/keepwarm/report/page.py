@@ -76,7 +76,9 @@ def _tiles(content: PageContent) -> str:
             _tile("The bill", money(total.cost), scope),
             _miss_tile("Paid again", MissGroup(misses), total),
             _miss_tile("Of that, with no known cause", unexplained, total),
-            _tile("Read from the cache", percent(total.usage.hit_rate), f"of {count(total.usage.prompt)} prompt tokens"),
+            _tile(
+                "Read from the cache", percent(total.usage.hit_rate), f"of {count(total.usage.prompt)} prompt tokens"
+            ),
         ]
     )
 
@@ -113,7 +115,9 @@ def _title(advice: Advice) -> str:
 def _all_advice(all_advice: list[Advice]) -> str:
     if not all_advice:
         return ""
-    intro = quiet("Predicted from these sessions, the largest saving first. The savings overlap, so do not add them up.")
+    intro = quiet(
+        "Predicted from these sessions, the largest saving first. The savings overlap, so do not add them up."
+    )
     return intro + "".join(map(_advice, all_advice))
 
 

@@ -198,7 +198,8 @@ def _stretched(shapes: str) -> str:
 
 def _chart(name: str, body: str, top: float, label: Callable[[float], str], ticks: list[_Tick]) -> str:
     axes = "".join(_axes(top, label, ticks))
-    return f'<div class="chart"><svg width="100%" height="{_HEIGHT}" role="group" aria-label="{name}">{axes}{body}</svg></div>'
+    svg = f'<svg width="100%" height="{_HEIGHT}" role="group" aria-label="{name}">{axes}{body}</svg>'
+    return f'<div class="chart">{svg}</div>'
 
 
 def _axes(top: float, label: Callable[[float], str], ticks: list[_Tick]) -> Iterator[str]:

@@ -63,7 +63,7 @@ _SETTINGS = {
         new_session="Type /new",
         stock_head=1_500,
         head="Shorten AGENTS.md, and remove the skills and extensions that you do not use.",
-        results="pi has no setting for it. Ask in AGENTS.md for files to be read in ranges, and output to be cut short.",
+        results="pi has no setting for it. Ask in AGENTS.md for reads in ranges, and for short output.",
         watch="keepwarm watch --upstream URL --port 8787, with that port as the baseUrl in ~/.pi/agent/models.json",
     ),
     "Gemini CLI": AgentSettings(

@@ -18,7 +18,7 @@ from msgspec import UNSET, Raw, Struct, UnsetType
 from msgspec.structs import replace
 
 from keepwarm.doctor.tool_use import ToolUse
-from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, OpenFile, Opener
+from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, Opener, OpenFile
 from keepwarm.doctor.transcripts.steps import START, Count, Position, Step, Transcript, Tree, in_order_of_time, moment
 from keepwarm.prompt.usage import Usage
 

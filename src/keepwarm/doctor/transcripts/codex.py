@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from keepwarm.doctor.tool_use import ToolUse
-from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, OpenFile, Opener
+from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, Opener, OpenFile
 from keepwarm.doctor.transcripts.steps import START, Count, Position, Step, Transcript, moment
 from keepwarm.prompt.usage import Usage
 

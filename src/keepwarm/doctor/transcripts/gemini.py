@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import Raw, Struct, field
 
 from keepwarm.doctor.tool_use import ToolUse
-from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, OpenFile, Opener
+from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, Opener, OpenFile
 from keepwarm.doctor.transcripts.steps import START, Count, Position, Step, Transcript, in_order_of_time, moment
 from keepwarm.prompt.usage import Usage
 

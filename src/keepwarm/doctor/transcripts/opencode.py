@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 from keepwarm.doctor.tool_use import ToolUse
-from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, OpenFile, Opener
+from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, Opener, OpenFile
 from keepwarm.doctor.transcripts.steps import START, Count, Position, Step, Transcript, moment
 from keepwarm.doctor.values import UnreadableLog
 from keepwarm.prompt.usage import Usage

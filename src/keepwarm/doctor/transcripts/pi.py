@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import UNSET, Raw, Struct, UnsetType, field
 
 from keepwarm.doctor.tool_use import ToolUse
-from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, OpenFile, Opener
+from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, Opener, OpenFile
 from keepwarm.doctor.transcripts.steps import START, Count, Position, Step, Transcript, Tree, moment
 from keepwarm.prompt.usage import Usage
 
@@ -82,14 +82,15 @@ class _EntryReader:
     def __init__(self, name: str) -> None:
         self.transcript = Transcript(agent=AGENT, session=name)
         self.tree = Tree()
-        self._latest = START
+        self.tree.positions["start"] = START
+        self._latest = "start"  # the id of the last line that had one
         self._id = name
         self._model = ""
         self._forked_at: float | None = None
         self._calls: dict[str | None, ToolUse] = {}
 
     def take(self, line: _Line) -> None:
-        position = self._latest if line.parent_id is UNSET else self.tree.after(line.parent_id)
+        position = self.tree.after(self._latest if line.parent_id is UNSET else line.parent_id)
         if line.message and line.type == "message":
             position = self._message(line, line.message, position)
         elif line.type == "usage":
@@ -102,9 +103,8 @@ class _EntryReader:
             self.transcript.project = line.cwd or ""
             if line.branched_from or line.parent_session:
                 self._forked_at = moment(line.timestamp)
-        self._latest = position
-        if line.id:
-            self.tree.positions[line.id] = position
+        self._latest = line.id or self._latest
+        self.tree.positions[self._latest] = position
 
     def _message(self, line: _Line, message: _Message, position: Position) -> Position:
         if message.role == "assistant":
