@@ -149,7 +149,11 @@ def _match(held: _HeldRequest, new: LoggedPrompt, ancestor: PastRequest | None) 
     whole = same == len(old.talk)
     if ancestor and (past.chain != ancestor.chain or (whole and same <= ancestor.length)):
         return None
-    if old.replies or new.replies:
+    if whole and not old.replies and new.replies:
+        # A side request, such as one for a title, may hold the user's first words too.
+        drew_the_reply = len(new.replies) == 1 and old.model == new.model
+        related = drew_the_reply or _same_agent(old, new)
+    elif old.replies or new.replies:
         related = whole or _edited(old, new, same)
     else:
         related = not past.continued and _reopened(old, new, whole)
@@ -176,7 +180,7 @@ def _reopened(old: LoggedPrompt, new: LoggedPrompt, whole: bool) -> bool:
     if not old.talk or not new.talk:
         return False
     if whole:
-        return old.head.differences(new.head) <= 1 or _likeness(_system_text(old), _system_text(new)) > 0.5
+        return _same_agent(old, new)
     old_last = old.talk[-1]
     new_last = new.talk[-1]
     goes_on = new_last.message > old_last.message and old_last.text != new_last.text
@@ -202,6 +206,10 @@ def _edited(old: LoggedPrompt, new: LoggedPrompt, same: int) -> bool:
     spoke_alike = same >= old.replies[0] or any(block.role == "assistant" for block in again)
     shares_half = 2 * (same + len(again)) >= min(len(old.talk), len(new.talk)) - 2
     return bool(again) and spoke_alike and shares_half
+
+
+def _same_agent(old: LoggedPrompt, new: LoggedPrompt) -> bool:
+    return old.head.differences(new.head) <= 1 or _likeness(_system_text(old), _system_text(new)) > 0.5
 
 
 def _system_text(prompt: LoggedPrompt) -> str:

@@ -100,12 +100,12 @@ def _best(content: PageContent) -> str:
     """The best change within the user's own agent, since most will not change agents."""
     best = next((advice for advice in content.advice if advice.kind != "policy"), None)
     if best:
-        body = f"<h3>{text(_title(best))}</h3><p><b>{text(saving(best))}</b> (predicted) {text(best.setting)}</p>"
+        body = f"<h3>{text(_title(best))}</h3><p><b>{text(saving(best))}</b> {text(best.setting)}</p>"
     elif content.total.priced:
         body = "<p>No change of a setting or a habit is predicted to save 2% of this bill.</p>"
     else:
         body = "<p>Without counts and prices, no change can be weighed.</p>"
-    return f'<section class="best"><h2>The best thing to change</h2>{body}</section>'
+    return f'<section class="best"><h2>The best thing to change (predicted)</h2>{body}</section>'
 
 
 def _title(advice: Advice) -> str:

@@ -7,6 +7,7 @@ from keepwarm.doctor.advice.advice import Advice, AdviceKind
 from keepwarm.doctor.advice.agents import settings_of
 from keepwarm.doctor.culprits import EXPLANATIONS
 from keepwarm.doctor.findings import Miss, Row
+from keepwarm.doctor.wording import counted
 from keepwarm.prompt import cost
 from keepwarm.prompt.cost import Price
 from keepwarm.prompt.usage import Usage
@@ -85,7 +86,7 @@ class HabitCosts:
         )
 
     def _for_misses(self, culprit: str, prices: list[float]) -> Iterator[Advice]:
-        basis = f"What these misses cost. There were {len(prices):,}."
+        basis = f"The price of {counted(len(prices), 'miss', 'misses')}."
         if culprit == "model":
             setting = f"{self._settings.new_session} before you change the model. Each model has its own cache."
             yield self._advice("model", "Do not change the model in mid-session", sum(prices), setting, basis)
