@@ -1,7 +1,7 @@
 """What Keepwarm's context policy would have made of other agents' conversations.
 
-Each conversation is built again as a Keepwarm history, from filler of the recorded sizes, and `policy.decide` is asked
-before each request. The recorded counts are then lessened by what has been folded. So the head, the pauses, the
+Each conversation is built again as a Keepwarm history, from filler of the recorded sizes, and `policy.decide` says
+when to fold. The recorded counts are then lessened by what has been folded. So the head, the pauses, the
 misses and the steps stay the other agent's own, and only the folding is ours.
 
 A step that edits a file whose latest text has been folded is a miss. It costs one more request, to read that text
@@ -28,9 +28,11 @@ from keepwarm.prompt.history import History
 from keepwarm.prompt.tokens import estimate
 from keepwarm.prompt.usage import Usage
 
-# A decision looks at the whole history, so only so much is replayed.
+# A decision looks at the whole history. So only so much is replayed, and a long history is not put to the policy at
+# every step. A fold may then come a few steps late.
 MOST_REQUESTS = 2_500
 LONGEST_CONVERSATION = 800
+_ENTRIES_A_SKIP = 20
 _RECALL = 50  # tokens that the model writes to ask for folded text
 _WORD = "word "
 _TOKENS_A_WORD = estimate(_WORD * 1000) / 1000
@@ -117,6 +119,7 @@ class _Replay:
         self._history = History(Head(_filler(self._head)), Setup("messages", "", self._profile.markers))
         self._history.user(_filler((rows[0].usage.prompt or 0) - self._head))
         self._texts: list[_HeldText] = []
+        self._unasked = 0  # requests since the policy was last asked
         self._removed = 0  # tokens that the recorded context has, and ours has not
         for before, row in pairwise(rows):
             if row.price:
@@ -171,32 +174,44 @@ class _Replay:
         entry = next((entry for entry in self._history.entries if entry.id == text.result), None)
         return entry is None or entry.tokens < text.tokens
 
-    def _request(self, row: Row, price: Price) -> None:
-        recorded = row.usage
-        prompt = recorded.prompt or 0
+    def _fold(self, row: Row, price: Price) -> int:
+        """Fold if the policy says so. Returns the tokens that must then be written again."""
+        is_cold = row.miss is not None and row.miss.cause in ("expiry", "model")
+        self._unasked += 1
+        patience = len(self._history.entries) // _ENTRIES_A_SKIP
+        if not is_cold and self._unasked <= (patience // 4 if row.opens_turn else patience):
+            return 0
+        self._unasked = 0
         conditions = policy.Conditions(
-            in_use=prompt - self._removed,
+            in_use=(row.usage.prompt or 0) - self._removed,
             window=self._window,
             limit=2 * self._window,  # the recorded agent found room, so nothing is forced
             price=lambda: price,
-            cold=row.miss is not None and row.miss.cause in ("expiry", "model"),
+            cold=is_cold,
             long=row.long > 0.5,
             bound=self._profile.bound_reasoning,
         )
         decision = policy.decide(self._history, conditions)
-        rewritten = 0
-        if isinstance(decision, policy.FoldNow):
-            self._history.rewrite(decision.plan.rewrite)
-            self._removed += decision.plan.saved
-            rewritten = decision.plan.rewritten
+        if not isinstance(decision, policy.FoldNow):
+            return 0
+        self._history.rewrite(decision.plan.rewrite)
+        self._removed += decision.plan.saved
+        return decision.plan.rewritten
+
+    def _request(self, row: Row, price: Price) -> None:
+        recorded = row.usage
+        prompt = recorded.prompt or 0
+        rewritten = self._fold(row, price)
         if not self._removed and not rewritten:
             return
         ours = max(prompt - self._removed, self._head, 1)
         # Where the recorded request missed, ours misses too. Both keep what they had of the head.
         kept_head = min(recorded.read or 0, self._head)
         read = max(min((recorded.read or 0) - self._removed, ours - rewritten), kept_head)
-        uncached = prompt - (recorded.read or 0) - (recorded.written or 0) if recorded.written else 0
-        written = None if recorded.written is None else max(ours - read - uncached, 0)
+        written = recorded.written
+        if written:
+            never_cached = prompt - (recorded.read or 0) - written
+            written = max(ours - read - never_cached, 0)
         usage = Usage(prompt=ours, read=read, written=written, output=recorded.output)
         self.saving += (row.cost or 0) - _cost(price, usage, row.long)
 
