@@ -166,3 +166,14 @@ def test_without_the_extra_or_an_editor_the_command_says_what_to_do(project):
     for command, remedy in ([sys.executable, "-c", code], 'pip install ".[acp]"'), (COMMAND, "for an editor to start"):
         done = subprocess.run([*command, "acp"], env=project.env, stdin=subprocess.DEVNULL, capture_output=True)
         assert done.returncode == 2 and remedy in done.stderr.decode()
+
+
+async def test_the_editor_is_told_why_a_turn_stopped(project, server):
+    project.set(max_output=500)
+    server.will(Say("Sure, I", stop="content_filter"), Say(reasoning="Hm.", stop="length"), "Fine.")
+    editor = Editor()
+    async with editor.running(project) as agent:
+        session = (await agent.new_session(cwd=str(project.root), mcp_servers=[])).session_id
+        reasons = [await editor.say(session, words) for words in ("one", "two", "three")]
+    assert reasons == ["refusal", "max_tokens", "end_turn"]
+    assert "Raise max_output" in editor.text()

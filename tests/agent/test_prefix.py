@@ -12,7 +12,7 @@ from keepwarm.agent import system
 from keepwarm.agent.events import BreakDeclared, Notice
 from keepwarm.agent.views import Message
 from keepwarm.bench.server import Call, Say
-from keepwarm.dialects.chat import Chat
+from keepwarm.dialects.chat import ChatDialect
 from keepwarm.tools.read import Read
 from keepwarm.workspace import images
 
@@ -87,7 +87,7 @@ async def test_the_stored_head_wins_under_a_newer_release(project, server, diale
 
 async def test_a_changed_encoder_is_declared_as_a_rebuild(project, server, monkeypatch):
     await project.agent().turn("one")
-    monkeypatch.setattr(Chat, "said", lambda self, entry, *_: [{"role": "user", "content": entry.text + "!"}])
+    monkeypatch.setattr(ChatDialect, "said", lambda self, entry, *_: [{"role": "user", "content": entry.text + "!"}])
     agent = await project.resumed()
     await agent.turn("two")
     await agent.turn("three")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from keepwarm.dialects.chat import Chat, ChatDecoder
+from keepwarm.dialects.chat import ChatDecoder, ChatDialect
 from keepwarm.prompt.entries import Call, Text, Thought
 from keepwarm.prompt.head import Head, Setup
 from keepwarm.prompt.history import History
@@ -66,7 +66,7 @@ def heard(*contents, **event):
 def sent_back(completion):
     history = History(Head("Be brief."), Setup("chat", "m"))
     history.user("Hello.")
-    return Chat().replied(history.reply(completion.parts, "tool"), history.setup)[0]["content"]
+    return ChatDialect().replied(history.reply(completion.parts, "tool"), history.setup)[0]["content"]
 
 
 def test_content_may_be_a_list_of_parts():

@@ -16,6 +16,13 @@ from keepwarm.agent.questions import Approve
 from keepwarm.errors import KeepwarmError
 from keepwarm.tools.question import DISMISSED, Answer, Option, Question
 
+# The failures that the protocol has a word for. Any other is an error.
+_STOP_REASONS: dict[str, schema.StopReason] = {
+    "max_steps": "max_turn_requests",
+    "max_tokens": "max_tokens",
+    "refusal": "refusal",
+}
+
 
 class EditorSession:
     def __init__(self, client: Client, open_agent: Callable[[Approve], Agent]) -> None:
@@ -55,8 +62,13 @@ class EditorSession:
         await self._outbox.join()
         if turn.cancelled():
             return "cancelled"
-        if error := turn.result().error:
-            raise KeepwarmError(error)
+        ended = turn.result()
+        if ended.stop_reason in _STOP_REASONS:
+            self._outbox.put_nowait(said(f"\n\nKeepwarm: {ended.error}\n"))
+            await self._outbox.join()
+            return _STOP_REASONS[ended.stop_reason]
+        if ended.error:
+            raise KeepwarmError(ended.error)
         return "end_turn"
 
     def cancel(self) -> None:

@@ -133,6 +133,7 @@ class Agent:
         parts.reconfiguration.resume()
         parts.runner.close_open_calls()
         parts.reconfiguration.settle()
+        parts.reconfiguration.explain_search()
         host = AgentHost(parts, construct=Agent)
         for extension in parts.extensions:
             await extension.start(host)
@@ -159,7 +160,7 @@ class Agent:
         finally:
             self._busy = False
             parts.messages.steering.clear()
-        return self._end(turn, "done", "stopped" if turn.stop.is_set() else turn.stop_reason)
+        return self._end(turn, "done", "stopped" if turn.stop.is_set() else "finished")
 
     async def vet(self, text: str) -> None:
         """Raises KeepwarmError if an extension turns a message away. `turn` does this itself."""

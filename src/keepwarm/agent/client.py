@@ -12,10 +12,10 @@ from keepwarm.agent.views import CacheState
 from keepwarm.config.settings import Network
 from keepwarm.dialects import DIALECTS
 from keepwarm.dialects.base import Completion
-from keepwarm.prompt import cost, markers
+from keepwarm.prompt import cost, markers, retract
 from keepwarm.prompt.cost import Price
-from keepwarm.prompt.entries import Json, Reply, Result
-from keepwarm.prompt.gate import Gate, Request
+from keepwarm.prompt.entries import Note, Reply, Result
+from keepwarm.prompt.gate import Break, Gate, Request
 from keepwarm.prompt.history import History, Rewrite
 from keepwarm.prompt.usage import Usage
 from keepwarm.providers import prices
@@ -26,6 +26,10 @@ from keepwarm.store.session import Session
 
 _MARKED_LONG = 3600  # seconds that a long marker asks for
 _NOT_WORTH_A_RETRY = ("keepalive", "suggestion")
+_DROPPED_REASONING = (
+    "The provider dropped some of the model's earlier reasoning, which no longer fits the conversation. "
+    "The messages and results are all still there."
+)
 
 
 class ModelClient:
@@ -42,6 +46,8 @@ class ModelClient:
         own = [exchange for exchange in session.exchanges if not (exchange.agent or exchange.interrupted)]
         # The parent of the next request.
         self.last = next((exchange for exchange in reversed(own) if not exchange.side), None)
+        # The newest request whose count is that of one prompt. A reply with web searches adds up several.
+        self._measured = next((one for one in reversed(own) if not (one.side or one.searches)), None)
         self.warmed = own[-1].time if own else None  # a cache's lifetime runs from the start of a request
         self.long = bool(self.last and self.last.long)  # whether requests ask for the long lifetime
 
@@ -67,16 +73,21 @@ class ModelClient:
     @property
     def scale(self) -> float:
         """The provider's tokens for each one that we estimate."""
-        last = self.last
+        last = self._measured
         if last is None or not last.usage.prompt or not last.estimate:
             return 1
         return min(max(last.usage.prompt / last.estimate, 0.5), 2)
 
     @property
+    def last_prompt(self) -> float:
+        """Tokens in the last request's prompt."""
+        return self.last.estimate * self.scale if self.last else 0
+
+    @property
     def in_use(self) -> int:
         """Tokens in the context: the last prompt and output as the provider counted them, and the rest estimated."""
         history, last = self.session.history, self.last
-        if last is None or not last.usage.prompt or history.declared_since(last.known):
+        if last is None or not last.usage.prompt or last.searches or history.declared_since(last.known):
             return round(history.tokens * self.scale)
         uncounted = [entry for entry in history.entries[-200:] if entry.id > last.known]
         if last.usage.output is not None:
@@ -112,15 +123,29 @@ class ModelClient:
         price = self.price
         return cost.premium(price, tokens, self.long) if price else None
 
-    async def step(self) -> Completion:
+    def price_of_change(self, rewrite: Rewrite) -> float | None:
+        """What a rewrite that has just been made loses of the cache. Entries that were never sent lose nothing."""
+        history = self.session.history
+        if self._extends_last(history):
+            return self.premium(0)
+        changed = {entry.id for entry in rewrite.replaced}
+        index = next((i for i, entry in enumerate(history.entries) if entry.id in changed), 0)
+        return self.premium((history.tokens - self._surviving(history, index)) * self.scale)
+
+    async def step(self, max_output: int | None = None) -> Completion:
         """Ask for the next reply."""
         history = self.session.history
-        request = self._gate.request(history, self._fields(self.max_output, self._network.stream), long=self.long)
+        options = self.endpoint.options(max_output or self.max_output, stream=self._network.stream, long=self.long)
+        request = self._gate.request(history, options, long=self.long)
         earlier = [one for one in self.session.exchanges[-8:] if not (one.side or one.agent or one.interrupted)]
         planned = self._planned(request, history, self._options.source, side=False)
         completion, exchange = await self._send(request, planned)
         self._gate.answered()
         self.last = exchange
+        if not exchange.searches:
+            self._measured = exchange
+        if exchange.dropped_reasoning and sum(1 for one in self.session.exchanges if one.dropped_reasoning) == 1:
+            self._emit(Notice(_DROPPED_REASONING))
         for message in drift.explain(exchange, earlier, self.endpoint.profile):
             self._emit(Notice(message))
         return completion
@@ -130,10 +155,10 @@ class ModelClient:
         sent, forked = self._forked()
         forked.note(message)
         if source == "keepalive":
-            fields = self._fields(self.endpoint.profile.least_output, stream=False)
+            options = self.endpoint.options(self.endpoint.profile.least_output, stream=False, long=self.long)
         else:
-            fields = self._fields(self.max_output, self._network.stream)
-        request = self._gate.fork(sent, forked, fields, long=self.long)
+            options = self.endpoint.options(self.max_output, stream=self._network.stream, long=self.long)
+        request = self._gate.fork(sent, forked, options, long=self.long)
         completion, _ = await self._send(request, self._planned(request, forked, source, side=True))
         return completion
 
@@ -150,22 +175,17 @@ class ModelClient:
             forked.result(Result(call.id, "[Not shown in this side request.]"))
         return sent, forked
 
-    def _fields(self, limit: int, stream: bool) -> Json:
-        profile = self.endpoint.profile
-        thinking = self.endpoint.setup.fields.get("thinking")
-        # A provider refuses an output limit that is within the thinking budget.
-        budget = thinking.get("budget_tokens", 0) if isinstance(thinking, dict) else 0
-        fields: Json = {profile.output_field: limit if limit > budget else budget + limit}
-        if stream:
-            fields |= DIALECTS[profile.dialect].streaming
-        if self.long:
-            fields |= profile.long_body
-        return fields
-
-    async def _send(self, request: Request, planned: Exchange) -> tuple[Completion, Exchange]:
-        headers: dict[str, str] = {"x-cache-source": planned.source}
+    def _headers(self, request: Request, source: Source) -> dict[str, str]:
+        headers: dict[str, str] = {"x-cache-source": source}
         if request.broke:
             headers["x-cache-break"] = request.broke.cause
+        for_effort = self.endpoint.profile.effort_headers
+        if for_effort and any(isinstance(entry, Note) and entry.native for entry in self.session.history.entries):
+            headers |= {name.lower(): value for name, value in for_effort.items()}
+        return headers
+
+    async def _send(self, request: Request, planned: Exchange) -> tuple[Completion, Exchange]:
+        headers = self._headers(request, planned.source)
         expired = self.cache.expired
         retries = 0 if planned.source in _NOT_WORTH_A_RETRY else self._network.retries
         on_delta = _ignore if planned.side else self._show
@@ -176,7 +196,7 @@ class ModelClient:
         except asyncio.CancelledError:
             self._record(replace(planned, interrupted=True, latency=self._options.clock() - planned.time))
             raise
-        exchange = self._accounted(planned, completion.usage, expired)
+        exchange = self._accounted(planned, completion, expired)
         self.warmed = exchange.time
         self._record(exchange)
         self._emit(Requested.of(exchange))
@@ -185,10 +205,12 @@ class ModelClient:
     def _planned(self, request: Request, history: History, source: Source, side: bool) -> Exchange:
         """What is known of a request before it is sent."""
         now, setup = self._options.clock(), self.endpoint.setup
-        predicted = self.last.usage.prompt if self.last else None
+        predicted = self.last.usage.prompt if self.last and not self.last.searches else None
         break_cost = None
-        if request.broke:
-            predicted = round(markers.surviving(history, request.broke.index) * self.scale)
+        if request.broke and self._loses_nothing(request.broke, history):
+            break_cost = self.premium(0)
+        elif request.broke:
+            predicted = round(self._surviving(history, request.broke.index) * self.scale)
             break_cost = self.premium(max(history.tokens * self.scale - predicted, 0))
         return Exchange(
             time=now,
@@ -210,16 +232,43 @@ class ModelClient:
             estimate=history.tokens,
         )
 
-    def _accounted(self, planned: Exchange, usage: Usage, expired: bool) -> Exchange:
+    def _loses_nothing(self, broke: Break, history: History) -> bool:
+        """A retraction may only take back what the provider refused, and so never cached."""
+        return broke.cause == "retract" and self._extends_last(history)
+
+    def _extends_last(self, history: History) -> bool:
+        """Whether all of the last answered request is still the start of this history."""
+        if self.last is None:
+            return True
+        sent = history.at(self.last.leaf)
+        same_start = (sent.head, sent.setup) == (history.head, history.setup)
+        same_entries = list(history.entries[: len(sent.entries)]) == list(sent.entries)
+        return same_start and same_entries and not self._images_differ(history)
+
+    def _images_differ(self, history: History) -> bool:
+        """Whether the messages miss the cache for having gained their first image or lost their last."""
+        if self.last is None or not self.endpoint.profile.images_reset_cache:
+            return False
+        return retract.has_images(history.entries) != retract.has_images(history.at(self.last.leaf).entries)
+
+    def _surviving(self, history: History, index: int) -> int:
+        """Estimated tokens that the cache still has when the entry at `index` is the first to differ."""
+        if self._images_differ(history):
+            index = min(index, 0)
+        return markers.surviving(history, index)
+
+    def _accounted(self, planned: Exchange, completion: Completion, expired: bool) -> Exchange:
         profile = self.endpoint.profile
-        uncached = Usage(usage.prompt, 0, 0, usage.output)
+        charge = prices.charge(profile, planned.model, completion, long=planned.long, at=planned.time)
         return replace(
             planned,
-            usage=usage,
-            cost=prices.cost(profile, planned.model, usage, long=self.long, at=planned.time),
-            uncached_cost=prices.cost(profile, planned.model, uncached, long=False, at=planned.time),
+            usage=completion.usage,
+            cost=charge.cost,
+            uncached_cost=charge.uncached,
             latency=round(self._options.clock() - planned.time, 3),
-            miss=drift.miss(planned.predicted, usage, expired, profile),
+            miss=drift.miss(planned.predicted, completion.usage, expired, profile),
+            searches=completion.searches,
+            dropped_reasoning=completion.dropped_reasoning,
         )
 
     def _show(self, kind: Literal["text", "reasoning"], text: str) -> None:

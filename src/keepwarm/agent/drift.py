@@ -45,7 +45,7 @@ def explain(exchange: Exchange, earlier: Sequence[Exchange], profile: Profile) -
 
 def _seems_truncated(exchange: Exchange, previous: Exchange, profile: Profile) -> bool:
     now, before = exchange.usage.prompt, previous.usage.prompt
-    if exchange.broke or not now or not before:
+    if exchange.broke or previous.searches or not now or not before:
         return False
     added = exchange.estimate - previous.estimate
     stalled = profile.self_hosted and added > _TELLING and now - before < added / 8

@@ -31,7 +31,7 @@ class Lifetime:
     def choose(self) -> None:
         """At the start of a turn: remember the pause before it, and pick the lifetime for its requests."""
         client, profile = self._client, self._client.endpoint.profile
-        client.long = self._settings.ttl == "1h"
+        client.long = self._settings.ttl == "1h" and profile.offers_long_lifetime
         if self._pauses_file is None:
             return
         if pause := self._last_pause():

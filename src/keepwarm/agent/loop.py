@@ -13,7 +13,7 @@ from keepwarm.agent.messages import Messages
 from keepwarm.agent.notes import Notes
 from keepwarm.agent.reconfigure import Reconfiguration
 from keepwarm.agent.recovery import Recovery
-from keepwarm.agent.replies import Answered, AskAgain, Replies, RunCalls
+from keepwarm.agent.replies import Answered, AskAgain, Paused, Replies, RunCalls
 from keepwarm.agent.turn import Turn, TurnFailed
 from keepwarm.agent.window import ContextWindow
 from keepwarm.prompt.entries import Call
@@ -37,12 +37,15 @@ class Loop(Struct, frozen=True, kw_only=True):
         for step in count(1):
             self.reconfiguration.settle()
             await self.window.tend()
-            completion = await self.recovery.request()
-            match await self.replies.take(completion, turn):
+            completion = await self.recovery.request(turn.max_output)
+            outcome = await self.replies.take(completion, turn)
+            match outcome:
                 case RunCalls(calls):
                     note = await self._run(calls, turn)
                 case AskAgain(note):
                     pass
+                case Paused():
+                    note = ""
                 case Answered():
                     note = await self._reasons_to_go_on(turn)
                     if not note and not self.messages.steering:
@@ -51,6 +54,8 @@ class Loop(Struct, frozen=True, kw_only=True):
                 return
             if step == self.max_steps:
                 raise TurnFailed("max_steps", f"Stopped at the limit of {step} steps. Continue the session to go on.")
+            if isinstance(outcome, Paused):
+                continue
             self.notes.tell(note)
             self.notes.update()
             for text in self.messages.admit_steering():

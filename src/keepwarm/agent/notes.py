@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from keepwarm.prompt.entries import Note
+from keepwarm.prompt.entries import Note, Result
 from keepwarm.prompt.history import History, Rewrite
 
 
@@ -37,5 +37,10 @@ class Notes:
 
     def restate(self) -> None:
         """Say again what a rewrite has just removed."""
-        if isinstance(self._history.branch[-1], Rewrite):
-            self.update()
+        if not isinstance(self._history.branch[-1], Rewrite):
+            return
+        self.update()
+        match self._history.entries[-2:]:
+            case [Result(), Note(native=dict())]:
+                # An appended change of effort may wait for new input, which a result is not.
+                self._history.note("Go on.")

@@ -11,6 +11,7 @@ from keepwarm.agent.calls import Runner
 from keepwarm.agent.client import ModelClient
 from keepwarm.agent.events import Emit, Event, Notice
 from keepwarm.agent.extension import Extension
+from keepwarm.agent.fallback import Fallback
 from keepwarm.agent.lifetime import Lifetime
 from keepwarm.agent.loop import Loop
 from keepwarm.agent.messages import Messages
@@ -77,11 +78,12 @@ class Parts:
         pauses_file = None if parent else config.folders.data / "pauses.jsonl"
         self.lifetime = Lifetime(self.client, settings.cache, pauses_file, options.clock, self.emit)
         self.runner = Runner(self._surroundings(), self.window)
+        fallback = Fallback(self.reconfiguration, self.client, self.emit)
         self.loop = Loop(
             reconfiguration=self.reconfiguration,
             window=self.window,
-            recovery=Recovery(self.client, self.window, self.notes, self.emit),
-            replies=Replies(self.client, self.window, self.emit),
+            recovery=Recovery(self.client, self.window, fallback, self.notes, self.emit),
+            replies=Replies(self.client, self.window, self.emit, may_raise_limit=settings.max_output is None),
             runner=self.runner,
             lifetime=self.lifetime,
             notes=self.notes,

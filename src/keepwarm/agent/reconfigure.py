@@ -1,6 +1,7 @@
 """Keeping a session in step with its settings. Whatever breaks the prefix is declared, with its price."""
 
 from collections.abc import Callable
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -9,12 +10,12 @@ from keepwarm.agent.bill import dollars
 from keepwarm.agent.client import ModelClient
 from keepwarm.agent.events import BreakDeclared, Emit, ModeChanged, Notice
 from keepwarm.agent.views import Quote
-from keepwarm.config.load import Config, Layer
+from keepwarm.config.load import OF_ONE_PROVIDER, Config, Layer
 from keepwarm.config.settings import Settings
 from keepwarm.permissions.policy import Mode, Policy
 from keepwarm.prompt import cost, fold, retract
 from keepwarm.prompt.entries import Entry, Note
-from keepwarm.prompt.head import Head, Setup
+from keepwarm.prompt.head import Head, Setup, continued, same_model
 from keepwarm.prompt.history import Rewrite
 from keepwarm.providers import prices
 from keepwarm.providers.endpoint import Endpoint, filled
@@ -50,7 +51,7 @@ class Reconfiguration:
     def settle(self) -> None:
         """Make the history agree with the settings. Only possible between steps, so the loop calls it too."""
         session, endpoint = self._client.session, self._client.endpoint
-        setup = endpoint.setup
+        setup = continued(self._history.setup, endpoint.setup)
         choice = Choice(setup.provider, setup.model, setup.effort, self._policy.mode)
         if choice != session.choice:
             session.record(choice)
@@ -61,6 +62,20 @@ class Reconfiguration:
             self._declare(Rewrite("reconfigure", setup=setup), _difference(self._history.setup, setup))
         if self.adds_tools(choice.mode):
             self._declare(Rewrite("reconfigure", head=self._head_with_all_tools()), "The tools that write were added")
+        if self._gains_first_image():
+            self._declare_first_image()
+
+    def explain_search(self) -> None:
+        """Say so if `web.search` is not what this session has."""
+        setup = self._history.setup
+        wanted, declared = self.settings.web.search, bool(setup.style.search_tool)
+        if wanted == declared:
+            return
+        if wanted and not self._client.endpoint.profile.search:
+            self._emit(Notice(f"{setup.provider} has no web search that Keepwarm can use, so web.search does nothing."))
+        else:
+            began = "with" if declared else "without"
+            self._emit(Notice(f"This session began {began} web search, and stays so. web.search is for a new session."))
 
     def adds_tools(self, mode: Mode) -> bool:
         """Whether this mode needs tools that the session began without."""
@@ -87,7 +102,20 @@ class Reconfiguration:
 
     def choose(self, chosen: Layer) -> None:
         """Change `provider`, `model` or `effort`, between steps."""
-        settings = self._settings_with(chosen)
+        self.adopt(self._settings_with(chosen))
+
+    def settings_for(self, provider: str, model: str) -> Settings:
+        """For a model that the user did not just pick. Raises ConfigError if it cannot be used."""
+        settings = self._settings_with({"provider": provider, "model": model})
+        if provider != self._client.endpoint.setup.provider:
+            # What is in use now is the present provider's, even where no file or variable says so.
+            now, unset = self.settings, Settings()
+            carried = [name for name in OF_ONE_PROVIDER if getattr(settings, name) == getattr(now, name)]
+            settings = replace(settings, **{name: getattr(unset, name) for name in carried if name != "model"})
+        self._endpoint(settings)
+        return settings
+
+    def adopt(self, settings: Settings) -> None:
         self._client.endpoint = self._endpoint(settings)
         self._client.learned_window = None
         self.settings = settings
@@ -120,13 +148,33 @@ class Reconfiguration:
 
     def _keeps_cache(self, endpoint: Endpoint) -> bool:
         """Whether the history can go on under this endpoint as it is, with at most an appended change of effort."""
-        old, new = self._history.setup, endpoint.setup
+        old = self._history.setup
+        new = continued(old, endpoint.setup)
         if old == new:
             return True
-        if not (endpoint.profile.effort_item and new.effort and self._client.last):
+        if not (same_model(old, new) and endpoint.profile.effort_item and new.effort and self._client.last):
             return False
         at_old_effort = replace(self.settings, provider=new.provider, model=new.model, effort=old.effort)
-        return self._endpoint(at_old_effort).setup == old
+        return continued(old, self._endpoint(at_old_effort).setup) == old
+
+    def _gains_first_image(self) -> bool:
+        last, entries = self._client.last, self._history.entries
+        if last is None or not self._client.endpoint.profile.images_reset_cache:
+            return False
+        unsent = list(takewhile(lambda entry: entry.id > last.known, reversed(entries)))
+        if not retract.has_images(unsent) or self._client.cache.cold:
+            return False
+        return not retract.has_images(self._history.at(last.leaf).entries)
+
+    def _declare_first_image(self) -> None:
+        """No byte before it changes, yet the provider starts the cache of the messages again."""
+        client = self._client
+        self._history.rewrite(Rewrite("reconfigure"))
+        tokens = round(max(client.last_prompt - self._history.head.tokens * client.scale, 0))
+        price = client.premium(tokens)
+        lost = f"about {tokens:,} tokens ({dollars(price)}, predicted)"
+        message = f"The first image makes this model write the cached messages again: {lost}."
+        self._emit(BreakDeclared("reconfigure", message, price))
 
     def _head_with_all_tools(self) -> Head:
         old, shared = self._history.head, self._full_head()
@@ -149,10 +197,10 @@ class Reconfiguration:
         old = self._history.setup
         new = rewrite.setup or old
         changed: dict[int, Entry] = {} if profile.vision else retract.without_images(entries)
-        another_model = (old.provider, old.model, old.dialect) != (new.provider, new.model, new.dialect)
-        prompt_changes = rewrite.setup is None or old.markers != new.markers
-        if another_model:
-            changed |= retract.for_another_model(entries, profile.foreign_reasoning, profile.foreign_call)
+        loses_items = any(isinstance(entry, Note) and entry.native for entry in entries)
+        prompt_changes = rewrite.setup is None or old.markers != new.markers or loses_items
+        if not same_model(old, new):
+            changed |= retract.for_another_model(entries, profile.stand_ins)
         elif profile.bound_reasoning and prompt_changes:
             changed |= fold.without_reasoning(entries)
         return changed

@@ -1,54 +1,161 @@
-"""Getting a reply in spite of a refused request: making room, or taking out what the provider will not take."""
+"""Getting a reply in spite of a failed request: making room, taking something out, or going to another model.
 
+A provider's words only suggest what it objects to. So whatever is changed because of them is a guess: it stays if a
+reply then comes, and is undone if none does.
+"""
+
+from msgspec import Struct, field
+
+from keepwarm.agent import remedies
+from keepwarm.agent.bill import dollars
 from keepwarm.agent.client import ModelClient
-from keepwarm.agent.events import BreakDeclared, Emit
+from keepwarm.agent.events import BreakDeclared, Emit, Notice, Retrying
+from keepwarm.agent.fallback import Fallback
 from keepwarm.agent.notes import Notes
+from keepwarm.agent.remedies import Remedy
 from keepwarm.agent.window import ContextWindow
 from keepwarm.dialects.base import Completion
 from keepwarm.errors import KeepwarmError
-from keepwarm.prompt import retract
-from keepwarm.providers.failures import ProviderError
+from keepwarm.providers.failures import ProviderError, Suspect
 
-_MOST_RECOVERIES = 5  # of one request
+_MOST_SHRINKS = 5  # of one request
+_MOST_SHEDS = 10  # each halves the bytes of its images
+_LEAST_SUSPECTED = 4_000  # tokens; a smaller prompt is not taken to be too long unless the server hints at it
+
+
+class _Refusal(Struct):
+    """The guesses at one kind of refusal."""
+
+    leaf: int  # of the history, before any of them
+    untried: list[Remedy]
+    tokens: int  # in the prompt that was refused
+    resent: bool = False
+    shrinks: int = 0
+
+
+class _Attempts(Struct):
+    """What has been tried for one reply."""
+
+    undo_to: int | None = None  # the history's leaf before the first guess
+    refusals: dict[Suspect, _Refusal] = field(default_factory=dict)
+    overflows: int = 0
+    image_sheds: int = 0
+    text_sheds: int = 0
 
 
 class Recovery:
-    def __init__(self, client: ModelClient, window: ContextWindow, notes: Notes, emit: Emit) -> None:
+    def __init__(
+        self, client: ModelClient, window: ContextWindow, fallback: Fallback, notes: Notes, emit: Emit
+    ) -> None:
         self._client = client
         self._history = client.session.history
         self._window = window
+        self._fallback = fallback
         self._notes = notes
         self._emit = emit
 
-    async def request(self) -> Completion:
+    async def request(self, max_output: int | None = None) -> Completion:
         """The next reply. Raises KeepwarmError once there is nothing left to try."""
-        attempt = 0
         while True:
-            self._notes.restate()
             try:
-                return await self._client.step()
+                return await self._from_this_model(max_output)
             except ProviderError as error:
-                await self._recover(error, attempt)
-            attempt += 1
+                if not (error.unavailable and self._fallback.move_on(error)):
+                    raise
+            max_output = None  # it was raised for the model before
+            await self._window.tend()
 
-    async def _recover(self, error: ProviderError, attempt: int) -> None:
-        """Returns if the request is worth sending again."""
-        may_retry = attempt < _MOST_RECOVERIES
-        if error.kind == "overflow":
-            if may_retry and await self._window.make_room(error.window, attempt):
-                return
-            raise KeepwarmError(f"{error} Nothing more can go: the model needs a larger window.") from None
-        if may_retry and error.kind == "refused" and self._retract(str(error)):
-            return
-        raise error
+    async def _from_this_model(self, max_output: int | None) -> Completion:
+        attempts = _Attempts()
+        try:
+            while True:
+                self._notes.restate()
+                try:
+                    completion = await self._client.step(max_output)
+                    break
+                except ProviderError as error:
+                    if not await self._recover(error, attempts):
+                        raise
+        except BaseException:
+            if attempts.undo_to is not None:
+                self._undo(attempts.undo_to)
+                self._emit(Notice("No reply came of that change, so the conversation is as it was before."))
+            raise
+        for refusal in attempts.refusals.values():
+            if refusal.shrinks:
+                self._window.learn_from_refusal(refusal.tokens)
+        return completion
 
-    def _retract(self, refusal: str) -> bool:
-        """Take out what the provider refused. True if there is still something to answer."""
-        last, bound = self._client.last, self._client.endpoint.profile.bound_reasoning
-        plan = retract.plan(self._history.entries, last.known if last else 0, refusal, bound=bound)
-        if plan is None:
+    async def _recover(self, error: ProviderError, attempts: _Attempts) -> bool:
+        """True if the request is worth sending again."""
+        match error.kind:
+            case "overflow":
+                tried = attempts.overflows
+                attempts.overflows += 1
+                if tried < _MOST_SHRINKS and await self._window.make_room(error.window, tried):
+                    return True
+                raise KeepwarmError(f"{error} Nothing more can go: the model needs a larger window.") from None
+            case "oversized":
+                return await self._shed_bytes(error, attempts)
+            case "refused":
+                return await self._guess(error, attempts)
+        return False
+
+    async def _shed_bytes(self, error: ProviderError, attempts: _Attempts) -> bool:
+        """Images go before text. A limit on bytes says nothing of the window."""
+        remedy = remedies.for_size(self._history, self._client.endpoint.profile)
+        if remedy and attempts.image_sheds < _MOST_SHEDS:
+            attempts.image_sheds += 1
+            return self._apply(remedy, error, attempts)
+        attempts.text_sheds += 1
+        return await self._shrink(attempts.text_sheds - 1, attempts)
+
+    async def _guess(self, error: ProviderError, attempts: _Attempts) -> bool:
+        client = self._client
+        if error.suspect not in attempts.refusals:
+            accepted = client.last.known if client.last else 0
+            untried = remedies.for_refusal(error.suspect, self._history, accepted, client.endpoint.profile)
+            attempts.refusals[error.suspect] = _Refusal(self._history.leaf, untried, client.in_use)
+        refusal = attempts.refusals[error.suspect]
+        if refusal.untried:
+            self._undo(refusal.leaf)
+            return self._apply(refusal.untried.pop(0), error, attempts)
+
+        # Servers word an overflow in more ways than any list has.
+        unexplained = error.suspect == "unknown" and refusal.tokens >= _LEAST_SUSPECTED
+        if not (error.suspect == "length" or unexplained):
             return False
-        self._history.rewrite(plan.rewrite)
-        message = f"Removed {plan.what} from the conversation. {self._history.clean(refusal)}"
-        self._emit(BreakDeclared("retract", message))
-        return not plan.ends_turn
+        if not refusal.shrinks:
+            self._undo(refusal.leaf)
+        if unexplained and not refusal.resent:
+            # Making room loses much, so first be sure that the refusal is no accident.
+            refusal.resent = True
+            self._emit(Retrying(1, 0, self._history.clean(str(error))))
+            return True
+        if not refusal.shrinks:
+            self._emit(Notice(f"{self._history.clean(str(error))} The prompt may be too long for it."))
+        refusal.shrinks += 1
+        return await self._shrink(refusal.shrinks - 1, attempts)
+
+    async def _shrink(self, tried: int, attempts: _Attempts) -> bool:
+        leaf = self._history.leaf
+        if tried >= _MOST_SHRINKS or not await self._window.shrink(tried):
+            return False
+        if attempts.undo_to is None:
+            attempts.undo_to = leaf
+        return True
+
+    def _apply(self, remedy: Remedy, error: ProviderError, attempts: _Attempts) -> bool:
+        if remedy.ends_turn:
+            attempts.undo_to = None  # if the message stayed, every later turn would be refused for it
+        elif attempts.undo_to is None:
+            attempts.undo_to = self._history.leaf
+        self._history.rewrite(remedy.rewrite)
+        price = self._client.price_of_change(remedy.rewrite)
+        predicted = f" (predicted: {dollars(price)})" if price else ""
+        self._emit(BreakDeclared("retract", f"{remedy.told}{predicted}. {self._history.clean(str(error))}", price))
+        return not remedy.ends_turn
+
+    def _undo(self, leaf: int) -> None:
+        if self._history.leaf != leaf:
+            self._history.rewind(leaf, "retract")

@@ -17,8 +17,9 @@ class Turn(Struct):
     refused: list[Refused] = field(default_factory=list)  # likewise shared
     text: str = ""  # the answer so far
     continuations: int = 0  # replies in a row that the output limit has cut off
+    empty_replies: int = 0  # in a row
+    max_output: int | None = None  # once the limit has been raised for this turn
     repeats: Repeats = field(default_factory=Repeats)
-    stop_reason: StopReason = "finished"
 
 
 class TurnFailed(KeepwarmError):

@@ -118,19 +118,33 @@ class ContextWindow:
     async def make_room(self, stated: int | None, attempt: int) -> bool:
         """The server found the prompt too long, and perhaps `stated` its window. False if nothing more can go."""
         client = self._client
-        window = stated
-        if not window and attempt == 0 and client.in_use >= _SMALLEST_WINDOW:
-            window = client.in_use  # it holds less than this
-        if window and window < client.window:
-            client.learned_window = window
-            self._emit(Notice(f"The server holds at most {window:,} tokens. Set context.window to say so in advance."))
-            if client.in_use <= self.limit:
-                return True  # it was the room asked for the reply that did not fit
+        learned = False
+        if stated:
+            learned = self._learn(stated)
+        elif attempt == 0:
+            learned = self.learn_from_refusal(client.in_use)
+        if learned and client.in_use <= self.limit:
+            return True  # it was the room asked for the reply that did not fit
         plan = self._foldable() if attempt == 0 and stated else None
         if plan and client.in_use - plan.saved < min(self.limit * ROOM_WON, client.in_use / 2):
             self._fold(plan, "window")
             return True
+        return await self.shrink(attempt)
+
+    async def shrink(self, attempt: int) -> bool:
+        """Compact, and keep less at each attempt. False if nothing more can go."""
         return await self.compact(shrink=attempt) or await self.compact(shrink=attempt + 1)
+
+    def learn_from_refusal(self, tokens: int) -> bool:
+        """A prompt of this many tokens was too long, so the window is no larger. True if that is news."""
+        return tokens >= _SMALLEST_WINDOW and self._learn(tokens)
+
+    def _learn(self, window: int) -> bool:
+        if window >= self._client.window:
+            return False
+        self._client.learned_window = window
+        self._emit(Notice(f"The server holds at most {window:,} tokens. Set context.window to say so in advance."))
+        return True
 
     def _conditions(self) -> policy.Conditions:
         client = self._client

@@ -33,7 +33,7 @@ _HARMLESS = (
     "terminal.",
     "network.",
 )
-_OF_ONE_PROVIDER = ("model", "api_key", "base_url", "effort", "pin", "service_tier", "headers", "body")
+OF_ONE_PROVIDER = ("model", "api_key", "base_url", "effort", "pin", "service_tier", "headers", "body")
 
 
 class Config(msgspec.Struct, frozen=True):
@@ -63,7 +63,7 @@ class Config(msgspec.Struct, frozen=True):
             has_vendor_address = "provider" in layer and "base_url" not in layer
             is_foreign = meant_for not in (None, provider) and (is_earlier_choice or has_vendor_address)
             for key, value in layer.items():
-                if is_foreign and key in _OF_ONE_PROVIDER:
+                if is_foreign and key in OF_ONE_PROVIDER:
                     continue
                 flat[key] = _combined(key, flat[key], value) if key in flat else value
         return msgspec.convert(nested(flat), Settings, strict=False)

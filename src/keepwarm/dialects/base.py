@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Literal, Protocol
 
-from keepwarm.prompt.entries import Image, Json, Note, Part, Text, User, Value
+from keepwarm.prompt.entries import Image, Json, Note, Part, Text, Thought, User, Value
 from keepwarm.prompt.gate import Encoder, merged
 from keepwarm.prompt.head import Head, Setup
 from keepwarm.prompt.markers import Marks
@@ -20,6 +20,7 @@ Stop = Literal[
 ]
 OnDelta = Callable[[Literal["text", "reasoning"], str], None]
 
+PARAGRAPH = "\n\n"
 OWN_FIELDS = ("model", "messages", "input", "system", "instructions", "tools", "stream")  # no setting may write these
 
 
@@ -50,7 +51,18 @@ class Completion(Value, frozen=True):
 
     @property
     def text(self) -> str:
-        return "".join(part.text for part in self.parts if isinstance(part, Text)).strip()
+        return self.shown.strip()
+
+    @property
+    def shown(self) -> str:
+        """The text with its spaces. What is said before a search and after it are separate paragraphs."""
+        text = ""
+        for part in self.parts:
+            if isinstance(part, Text):
+                text += part.text
+            elif isinstance(part, Thought) and not part.is_reasoning and text and not text.endswith(PARAGRAPH):
+                text += PARAGRAPH
+        return text
 
 
 class Decoder(Protocol):

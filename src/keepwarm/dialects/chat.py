@@ -11,7 +11,7 @@ from keepwarm.prompt.head import Head, Setup, ToolSpec
 from keepwarm.prompt.markers import Marks
 
 
-class Chat(base.Common):
+class ChatDialect(base.Common):
     path = "/chat/completions"
     list_field = "messages"
     streaming: Json = {"stream": True, "stream_options": {"include_usage": True}}  # noqa: RUF012

@@ -29,7 +29,7 @@ _FIELDS = {
 }
 
 
-class Messages(base.Common):
+class MessagesDialect(base.Common):
     path = "/v1/messages"
     list_field = "messages"
     streaming: Json = {"stream": True}  # noqa: RUF012
@@ -116,6 +116,7 @@ class MessagesDecoder:
         self._usage: Json = {}
         self._stop: Stop = "done"
         self._dropped = 0
+        self._in_paragraph = False
 
     def event(self, event: Json) -> bool:
         match event.get("type"):
@@ -164,12 +165,16 @@ class MessagesDecoder:
         )
 
     def _open(self, index: int, block: Json) -> None:
+        if block["type"] == "server_tool_use" and self._in_paragraph:
+            self._on_delta("text", base.PARAGRAPH)
+            self._in_paragraph = False
         self._blocks[index] = _BlockDraft(block)
         self._show(block)
 
     def _show(self, piece: Json) -> None:
         if piece.get("text"):
             self._on_delta("text", piece["text"])
+            self._in_paragraph = True
         if piece.get("thinking"):
             self._on_delta("reasoning", piece["thinking"])
 

@@ -13,7 +13,7 @@ from keepwarm.prompt.markers import Marks
 _STOPS: dict[str, Stop] = {"max_output_tokens": "length", "content_filter": "refusal"}
 
 
-class Responses(base.Common):
+class ResponsesDialect(base.Common):
     path = "/responses"
     list_field = "input"
     streaming: Json = {"stream": True}  # noqa: RUF012

@@ -37,6 +37,7 @@ class Rewrite(Node, frozen=True, tag="rewrite"):
 
 class Rewind(Node, frozen=True, tag="rewind"):
     to: int  # the node that the conversation goes on from; 0 is the bare head
+    cause: Cause = "rewind"  # "retract" where it takes back a guess at what a provider refused
 
 
 Change = Entry | Rewrite | Rewind
@@ -172,9 +173,9 @@ class History:
             rewrite = replace(rewrite, summary=replace(summary, id=self.next_id, text=text))
         return self._add(rewrite)
 
-    def rewind(self, to: int) -> None:
+    def rewind(self, to: int, cause: Cause = "rewind") -> None:
         """Go on from an earlier node. What followed it stays in the tree."""
-        self._add(Rewind(to))
+        self._add(Rewind(to, cause))
 
     def replay(self, change: Change) -> None:
         """Take up a change from the journal."""
@@ -229,7 +230,7 @@ class History:
         if isinstance(change, Reply):
             self._calls.update((call.id, call) for call in change.calls)
         if isinstance(change, Rewind):
-            self._declared.append((change.id, "rewind"))
+            self._declared.append((change.id, change.cause))
             self._walk(change.to)
             return
         if isinstance(change, Rewrite):

@@ -14,6 +14,7 @@ from keepwarm.prompt.cost import Price
 from keepwarm.prompt.entries import Json
 from keepwarm.prompt.gate import merged
 from keepwarm.prompt.head import Dialect, Markers, Replay
+from keepwarm.prompt.retract import StandIns
 
 Seconds = Annotated[float, Meta(gt=0)]
 Tokens = Annotated[int, Meta(gt=0)]
@@ -93,6 +94,14 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     tiers: dict[str, Tier] = field(default_factory=dict)
     service_tier: str = ""  # the one of `tiers` in use
     catalogue: str = ""  # the provider's id in genai-prices, for models without a price here
+
+    @property
+    def offers_long_lifetime(self) -> bool:
+        return bool(self.long_lifetime or self.long_body) or self.markers in ("two", "four")
+
+    @property
+    def stand_ins(self) -> StandIns:
+        return StandIns(self.foreign_reasoning, self.foreign_call)
 
     def full_name(self, name: str) -> str:
         """The model that a nickname means at this provider. Any other name is given back as it is."""

@@ -57,6 +57,8 @@ class Exchange(Value, frozen=True, tag="request", kw_only=True):
     broke: Break | None = None
     break_cost: float | None = None  # predicted
     miss: str = ""  # why much less was read than predicted: "expiry" or "provider"
+    searches: int = 0  # of the web, by the provider. Their fees are in the cost, and the usage adds up several prompts
+    dropped_reasoning: int = 0  # blocks of earlier reasoning that the provider says it kept from the model
     interrupted: bool = False
     agent: str = ""  # the subagent that made it; its own log has the rest
     side: bool = False  # nothing will extend it

@@ -5,7 +5,7 @@ from keepwarm.bench.caches.base import ReceivedPrompt
 from keepwarm.bench.offline import simulator_for
 from keepwarm.bench.predict.base import Prediction
 from keepwarm.dialects.base import Completion
-from keepwarm.dialects.chat import Chat
+from keepwarm.dialects.chat import ChatDialect
 from keepwarm.prompt.entries import Reply
 from keepwarm.providers.endpoint import Endpoint
 from keepwarm.wire.blocks import Json, blocks
@@ -27,7 +27,7 @@ class Estimated:
 
     def answered(self, completion: Completion) -> None:
         # The caches that keep a reply too are all behind Chat Completions.
-        reply = Chat().replied(Reply(completion.parts), self._setup) if self._setup.dialect == "chat" else []
+        reply = ChatDialect().replied(Reply(completion.parts), self._setup) if self._setup.dialect == "chat" else []
         self._cache.store(self._pending, blocks({"messages": reply}, "chat"))
 
     async def close(self) -> None:
