@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from keepwarm.agent import asides, attachments, start, undo, user_shell
 from keepwarm.agent.bill import Bill
 from keepwarm.agent.events import BreakDeclared, Emit, Notice, Status, StopReason, TurnEnded, TurnStarted
@@ -33,6 +35,7 @@ from keepwarm.permissions.policy import Mode
 from keepwarm.prompt.entries import Call, Image, User
 from keepwarm.prompt.head import Setup
 from keepwarm.providers.profile import Profile
+from keepwarm.store import catalogue
 from keepwarm.store.checkpoints import Restored
 from keepwarm.tools.base import Tool
 from keepwarm.tools.question import Answer, Question
@@ -140,15 +143,20 @@ class Agent:
 
     async def turn(self, text: str, images: Sequence[Image] = ()) -> TurnEnded:
         """Work on one message of the user's. Cancelling the task interrupts it and leaves the session valid."""
+        return await self.send(Message(text, tuple(images)))
+
+    async def send(self, message: Message) -> TurnEnded:
+        """As `turn`, for a message with more parts."""
         if self._busy:
             raise KeepwarmError("A turn is already running in this session. Wait for it, or steer it.")
         parts = self._parts
         turn = parts.new_turn()
         self._busy = True
         try:
-            await self._begin(Message(text, tuple(images)))
+            await self._begin(message)
             await parts.loop.work(turn)
             parts.session.sync()
+            turn.output = self._output(turn.text)
         except asyncio.CancelledError:
             parts.notes.tell("The user interrupted your last turn.")
             self._end(turn, "interrupted", "interrupted")
@@ -279,6 +287,13 @@ class Agent:
             self.tell(f"The user undid your changes to: {', '.join(map(str, undone))}")
         return restored
 
+    def rename(self, name: str) -> None:
+        """Give the session a name by which to find and resume it."""
+        session = self._parts.session
+        if not session.kept:
+            raise KeepwarmError("This session is not kept, so a name would be of no use.")
+        catalogue.rename(session.path, name)
+
     def save_copy(self) -> str:
         """Store a fork of the session, which shares its cache. Gives the id to resume it by."""
         session = self._parts.session
@@ -296,12 +311,12 @@ class Agent:
         parts.runner.close_open_calls()
         for extension in parts.extensions:
             extension.begin_turn()
-        await self.vet(message.text)
+        await self.vet(message.whole)
         text = self._expanded(message.text)
         parts.reconfiguration.settle()
         parts.lifetime.choose()
         parts.notes.update()
-        parts.client.turn_id = parts.messages.admit(Message(text, message.images)).id
+        parts.client.turn_id = parts.messages.admit(replace(message, text=text)).id
 
     def _expanded(self, text: str) -> str:
         """The prompt that a /command stands for, or else the text itself."""
@@ -310,6 +325,10 @@ class Agent:
         if command is None or not command.prompts:
             return text
         return command.run("".join(words[1:]))
+
+    def _output(self, answer: str) -> object:
+        values = (extension.output(answer) for extension in self._parts.extensions)
+        return next((value for value in values if value is not None), None)
 
     def _end(self, turn: Turn, status: Status, reason: StopReason, error: str | None = None) -> TurnEnded:
         parts = self._parts
@@ -327,6 +346,7 @@ class Agent:
             requests=bill.requests,
             stop_reason=reason,
             refused=tuple(turn.refused),
+            output=turn.output,
         )
         parts.emit(ended)
         return ended

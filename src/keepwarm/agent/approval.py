@@ -6,7 +6,7 @@ from keepwarm.agent import questions
 from keepwarm.agent.extension import Doubt
 from keepwarm.agent.questions import Questions
 from keepwarm.agent.views import ShownCall
-from keepwarm.permissions.policy import Access, Policy, Verdict
+from keepwarm.permissions.policy import Access, Mode, Policy, Verdict
 from keepwarm.tools.outcome import Refusal
 from keepwarm.tools.question import Answer, Change
 
@@ -28,13 +28,19 @@ class Declined(Refusal):
 
 class Approval:
     def __init__(
-        self, policy: Policy, asking: Questions, yes: bool, save_rules: Callable[[tuple[str, ...]], None]
+        self,
+        policy: Policy,
+        asking: Questions,
+        yes: bool,
+        save_rules: Callable[[tuple[str, ...]], None],
+        set_mode: Callable[[Mode], None],
     ) -> None:
         """`yes` approves whatever would be asked."""
         self._policy = policy
         self._asking = asking
         self._yes = yes
         self._save_rules = save_rules
+        self._set_mode = set_mode
 
     async def permit(
         self, call_id: str, call: ShownCall, access: Access, preview: Callable[[], Change | None]
@@ -45,8 +51,11 @@ class Approval:
             async with self._asking.alone() as ask:
                 verdict = self._policy.judge(access)  # an answer given meanwhile may have settled it
                 if verdict.action == "ask":
-                    answer = await ask(questions.about_call(call_id, call, verdict.reason, verdict.rules, preview()))
-                    return self._heeded(answer, verdict)
+                    offer_mode = self._policy.accept_edits_would_allow(access)
+                    question = questions.about_call(
+                        call_id, call, verdict.reason, verdict.rules, preview(), offer_mode=offer_mode
+                    )
+                    return self._heeded(await ask(question), verdict)
         if verdict.action == "deny":
             raise Refusal(verdict.cause or "rule", verdict.reason, f"Refused. {verdict.reason} {verdict.advice}")
         if verdict.action == "ask":
@@ -68,4 +77,6 @@ class Approval:
             raise Declined(answer)
         if answer.always and verdict.rules:
             self._save_rules(verdict.rules)
+        if answer.choice == questions.ACCEPT_EDITS:
+            self._set_mode("accept-edits")
         return Verdict("allow")

@@ -1,7 +1,7 @@
 """What an agent reports as it works. Every front end consumes these; `--json` prints them, one a line."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -143,6 +143,7 @@ class TurnEnded(_Event, frozen=True, tag="result"):
     requests: int = 0
     stop_reason: StopReason = "finished"
     refused: tuple[Refused, ...] = ()
+    output: Any = None  # the answer as a value, if it had a schema to fit
 
 
 Event = (

@@ -155,6 +155,10 @@ class Extension:
         """A reason to go on, if the turn may not end yet."""
         return None
 
+    def output(self, text: str) -> object:
+        """The value that a turn's answer stands for, or None. Raise KeepwarmError if the turn has failed without it."""
+        return None
+
     def for_subagent(self) -> Iterable["Extension"]:
         """What takes part in a subagent's session. By default, whatever holds the parent's calls back holds its too."""
         return [_AroundCalls(self)]

@@ -47,6 +47,7 @@ def present(config: Config, settings: Settings, workspace: Workspace, now: float
     history = workspace.session.history
     yield from _surroundings(config.root, settings, now)
     yield _working_folder(workspace)
+    yield _further_folders(workspace.policy)
     yield _mode(workspace.policy.mode)
     yield from _standing(config, history, workspace.policy, warn)
     yield from _nested(workspace, warn)
@@ -56,6 +57,13 @@ def present(config: Config, settings: Settings, workspace: Workspace, now: float
 def _working_folder(workspace: Workspace) -> Note:
     text = f"The shell is now in {workspace.cwd}. Other tools' paths stay relative to the project root."
     return Note(text, "cwd", "" if workspace.cwd == workspace.root else str(workspace.cwd))
+
+
+def _further_folders(policy: Policy) -> Note:
+    folders = "\n".join(policy.paths.folders[1:])
+    if not folders:
+        return Note("You may no longer work outside the project without approval.", "folders", "")
+    return Note(f"You may work in these folders too, as in the project:\n{folders}", "folders", folders)
 
 
 def _mode(mode: Mode) -> Note:

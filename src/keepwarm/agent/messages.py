@@ -21,7 +21,7 @@ class Messages:
     def admit(self, message: Message) -> User:
         """Append a message. One that would crowd out the conversation is cut here, once."""
         session = self._client.session
-        text, images = message.text, message.images
+        text, images = message.whole, message.images
         if not text.strip() and not images:
             raise KeepwarmError("The prompt is empty. Say what to do.")
         if images and not self._window.takes_images:
@@ -39,4 +39,4 @@ class Messages:
         """Append what was typed since the last step, and yield the text of each as it enters."""
         while self.steering:
             self.admit(self.steering[0])
-            yield self._client.session.history.clean(self.steering.pop(0).text)
+            yield self._client.session.history.clean(self.steering.pop(0).whole)

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from keepwarm.agent.extension import Extension
 from keepwarm.agent.questions import CALLS_AND_PLANS, Approve
+from keepwarm.prompt.entries import Json
 from keepwarm.providers.transport import Transport
 from keepwarm.store.records import Exchange, FrontEnd, Source
 from keepwarm.tools.base import Tool
@@ -28,3 +30,6 @@ class Options(Struct, frozen=True):
     transport: Transport | None = None  # whoever passes one closes it
     on_exchange: Callable[[Exchange], None] | None = None  # hears of each request once it is recorded
     clock: Callable[[], float] = time.time
+    folders: tuple[Path, ...] = ()  # to work in as in the project
+    keep: bool = True  # False leaves nothing of the conversation on disk
+    output_schema: Json | None = None  # a JSON Schema that each turn's answer must fit

@@ -62,9 +62,13 @@ class Parts:
         self._warned: set[str] = set()
 
         self.session = plan.session or start.new_session(config, settings, plan.toolbox, plan.extensions, options)
+        if self.session.kept and not options.keep:
+            self.session = self.session.unkept(config.folders.data / "unkept")
         self.history = self.session.history
         self.history.secrets = start.secrets(config, settings)
         self.workspace = start.workspace(config, settings, self.session, options, parent.workspace if parent else None)
+        for folder in options.folders:
+            self.workspace.policy.add_folder(folder)
         self.asking = parent.asking if parent else Questions(options.approve, options.answers)
 
         endpoint = start.endpoint_for(config, settings, self.session.header.affinity)
@@ -113,7 +117,9 @@ class Parts:
             workspace=self.workspace,
             toolbox=self.toolbox,
             extensions=self.extensions,
-            approval=Approval(self.workspace.policy, self.asking, self.options.yes, self._save_rules),
+            approval=Approval(
+                self.workspace.policy, self.asking, self.options.yes, self._save_rules, self.reconfiguration.set_mode
+            ),
             asking=self.asking,
             set_mode=_keep_mode if self._parent else self.reconfiguration.set_mode,
             emit=self.emit,

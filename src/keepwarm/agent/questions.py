@@ -16,6 +16,7 @@ Approve = Callable[[Question], Awaitable[Answer]]
 CALLS_AND_PLANS: frozenset[Kind] = frozenset({"call", "plan"})
 COMPACT_FIRST = "compact"
 NEW_SESSION_FIRST = "new"
+ACCEPT_EDITS = "accept-edits"
 
 _YES = ("y", "yes")
 _NO = ("n", "no")
@@ -63,15 +64,24 @@ class Questions:
 
 
 def about_call(
-    call_id: str, call: ShownCall, reason: str, rules: tuple[str, ...] = (), change: Change | None = None
+    call_id: str,
+    call: ShownCall,
+    reason: str,
+    rules: tuple[str, ...] = (),
+    change: Change | None = None,
+    *,
+    offer_mode: bool = False,
 ) -> Question:
-    """`rules` are those that would allow such a call for good."""
+    """`rules` would allow such a call for good. `offer_mode` says that accept-edits would let it run unasked."""
     options = [Option("Yes", Answer(True), words=_YES)]
     if rules:
         always = Answer(True, always=True)
         options.append(Option("Yes, always in this project", always, ", ".join(rules), ("a", "always")))
     options.append(Option("No, and say what to do instead…", Answer(False), prompt="What should the model do instead?"))
     options.append(_STOP_HERE)
+    if offer_mode:  # It goes last, so that a number which means no in other approvals never means yes in this one.
+        accept = Answer(True, choice=ACCEPT_EDITS)
+        options.append(Option("Yes, and accept edits for this session", accept, words=("e", "edits")))
     title = "Run this command?" if call.name == "shell" else "Allow this call?"
     return Question("call", call_id, call.name, call.arguments, reason, rules, change, title, tuple(options))
 

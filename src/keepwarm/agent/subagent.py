@@ -30,7 +30,9 @@ def fresh_session(parent: Session, setup: Setup, now: float) -> Session:
     """With the parent's head, and its affinity too, which leads to where that head is cached."""
     name = new_id()
     header = replace(parent.header, id=name, time=now, head=parent.history.head, setup=setup, ancestors=())
-    return Session(parent.folder / _FOLDER / f"{name}.jsonl", header)
+    session = Session(parent.folder / _FOLDER / f"{name}.jsonl", header)
+    session.kept = parent.kept
+    return session
 
 
 def forked_session(parent: Session) -> Session:

@@ -16,6 +16,7 @@ class Turn(Struct):
     stop: asyncio.Event = field(default_factory=asyncio.Event)
     refused: list[Refused] = field(default_factory=list)  # likewise shared
     text: str = ""  # the answer so far
+    output: object = None  # the answer as a value, if it had a schema to fit
     continuations: int = 0  # replies in a row that the output limit has cut off
     empty_replies: int = 0  # in a row
     max_output: int | None = None  # once the limit has been raised for this turn

@@ -69,6 +69,12 @@ class SessionView(Protocol):
     def stored(self) -> bool: ...
 
     @property
+    def kept(self) -> bool: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
     def exchanges(self) -> Sequence[Exchange]: ...
 
     def spilled(self, name: str) -> Path: ...
@@ -77,8 +83,13 @@ class SessionView(Protocol):
 class Message(Struct, frozen=True):
     """What the user sends."""
 
-    text: str
+    text: str  # may name a /command
     images: tuple[Image, ...] = ()
+    verbatim: str = ""  # follows the text, and is never read as a command or as its arguments
+
+    @property
+    def whole(self) -> str:
+        return self.text + self.verbatim
 
 
 class Attached(Struct, frozen=True):

@@ -1,66 +1,103 @@
-"""`keepwarm -p`: one turn. The answer goes to stdout, and all else to stderr."""
+"""`keepwarm -p`: turns with nobody to ask. The answer goes to stdout, and all else to stderr."""
 
 import argparse
 import asyncio
-import os
-import stat
+import re
 import sys
-from pathlib import Path
+from collections.abc import AsyncIterator
+from functools import partial
 
 import msgspec
 
 from keepwarm.agent import events
 from keepwarm.agent.agent import Agent
 from keepwarm.agent.bill import count, dollars, percent
-from keepwarm.agent.options import Options
-from keepwarm.assembly import open_agent
+from keepwarm.agent.views import Message
+from keepwarm.cli import flags, piped
 from keepwarm.display import safe
-from keepwarm.errors import ConfigError, ToolError
-from keepwarm.posix import has_input, on_signals
-from keepwarm.workspace import text
+from keepwarm.errors import ConfigError, nearest
+from keepwarm.posix import on_signals
 
-_STATUS = {"done": 0, "failed": 1, "interrupted": 130}
-_WAIT_FOR_PIPE = 3  # seconds, before saying so
+_DONE, _FAILED, _INTERRUPTED = 0, 1, 130
+_NO_PROMPT = 'There is no prompt. Give one, as in keepwarm -p "explain this project", or pipe it in.'
 
 
 def run(args: argparse.Namespace) -> int:
-    prompt = "\n\n".join(filter(str.strip, (args.prompt, _piped(needed=not args.prompt))))
-    if not prompt:
-        raise ConfigError('There is no prompt. Give one, as in keepwarm -p "explain this project", or pipe it in.')
-    options = Options("headless", yes=args.yes, max_steps=args.max_steps)
-    agent = open_agent(Path.cwd(), os.environ, args.flags, options, resume=args.resume, trust=args.trust)
-    agent.listen(_print_json if args.json else _print_answer)
-    agent.listen(_report)
-    return asyncio.run(_turn(agent, prompt))
+    _check_usage(args)
+    by_line = args.input == "jsonl"
+    prompt = args.prompt if args.prompt.strip() else ""
+    added = "" if by_line else piped.whole(needed=not prompt, say=_say)
+    if not (prompt or added.strip() or by_line):
+        raise ConfigError(_NO_PROMPT)
+
+    launch = flags.launch_of(args, "headless")
+    agent = launch.open()
+    if launch.is_worktree:
+        _say(f"Working in the worktree {launch.root}")
+    if args.json:
+        agent.listen(_print_json)
+    else:
+        agent.listen(partial(_print_answer, as_value=args.output_schema is not None))
+    agent.listen(partial(_report, kept=agent.session.kept))
+    return asyncio.run(_until_signal(agent, _messages(agent, prompt, added, by_line)))
 
 
-async def _turn(agent: Agent, prompt: str) -> int:
-    turn = asyncio.create_task(agent.turn(prompt))
-    on_signals(asyncio.get_running_loop(), turn.cancel)
+def _check_usage(args: argparse.Namespace) -> None:
+    if flags.wants_picker(args):
+        raise ConfigError("Under -p, --resume needs an id or a name. `keepwarm sessions` lists them.")
+    if args.input == "jsonl" and not args.json:
+        raise ConfigError("--input jsonl ends each turn in a result event. Add --json.")
+
+
+async def _until_signal(agent: Agent, messages: AsyncIterator[Message]) -> int:
+    work = asyncio.create_task(_turns(agent, messages))
+    loop = asyncio.get_running_loop()
+    on_signals(loop, work.cancel)
+    if not agent.session.kept:
+        on_signals(loop, work.cancel, hang_up=True)  # so that its files are removed then too
     try:
-        return _STATUS[(await turn).status]
+        return await work
     except asyncio.CancelledError:
-        return _STATUS["interrupted"]
+        return _INTERRUPTED
     finally:
         await agent.close()
 
 
-def _piped(needed: bool) -> str:
-    if sys.stdin is None or sys.stdin.isatty():
-        return ""
-    if not needed and not has_input(sys.stdin.fileno(), _WAIT_FOR_PIPE):
-        if stat.S_ISSOCK(os.fstat(sys.stdin.fileno()).st_mode):
-            return ""  # no shell makes one: a parent program has left it open
-        _say("Waiting for piped input. If there is none, add </dev/null.")
-    data = sys.stdin.buffer.read(text.MAX_BYTES + 1)
-    if len(data) > text.MAX_BYTES:
-        raise ConfigError(
-            f"The piped input is over {text.MAX_BYTES >> 20} MB. Save it, and name the file in the prompt."
-        )
-    try:
-        return text.parse(data, "The piped input").text
-    except ToolError as error:
-        raise ConfigError(str(error)) from None
+async def _turns(agent: Agent, messages: AsyncIterator[Message]) -> int:
+    ended = [await agent.send(message) async for message in messages]
+    if not ended:
+        raise ConfigError(_NO_PROMPT)
+    return _DONE if all(turn.status == "done" for turn in ended) else _FAILED
+
+
+async def _messages(agent: Agent, prompt: str, added: str, by_line: bool) -> AsyncIterator[Message]:
+    """Only the argument is the user's own typing, so only it can attach a file or name a command."""
+    if prompt:
+        yield _typed(agent, prompt, added)
+    elif added:
+        yield Message("", verbatim=added)
+    if by_line:
+        async for text in piped.turns(_say):
+            yield Message("", verbatim=text)
+
+
+def _typed(agent: Agent, prompt: str, added: str) -> Message:
+    _warn_of_unknown_command(agent, prompt)
+    attached = agent.attachments(prompt)
+    for report in attached.reports:
+        _say(report)
+    piped_part = f"\n\n{added}" if added.strip() else ""
+    return Message(prompt, attached.images, piped_part + attached.text)
+
+
+def _warn_of_unknown_command(agent: Agent, prompt: str) -> None:
+    named = re.match(r"/([^\s/]+)(\s|$)", prompt)
+    if not named:
+        return
+    known = [name for name, command in agent.commands.items() if command.prompts]
+    if named[1] not in known:
+        name = named[1][:80]
+        _say(f"There is no command /{name} under -p, so the prompt is sent as it is.{nearest(name, known)}")
 
 
 def _print_json(event: events.Event) -> None:
@@ -68,32 +105,45 @@ def _print_json(event: events.Event) -> None:
     sys.stdout.flush()
 
 
-def _print_answer(event: events.Event) -> None:
-    if isinstance(event, events.TurnEnded) and event.text and event.status == "done":
-        sys.stdout.buffer.write((safe(event.text) if sys.stdout.isatty() else event.text).encode() + b"\n")
+def _print_answer(event: events.Event, as_value: bool) -> None:
+    if not isinstance(event, events.TurnEnded) or event.status != "done":
+        return
+    answer = msgspec.json.encode(event.output).decode() if as_value else event.text
+    if answer:
+        shown = safe(answer) if sys.stdout.isatty() else answer
+        sys.stdout.buffer.write(shown.encode() + b"\n")
         sys.stdout.flush()
 
 
-def _report(event: events.Event) -> None:
+def _report(event: events.Event, kept: bool) -> None:
     match event:
         case events.Notice() | events.BreakDeclared():
             _say(event.message)
         case events.Retrying():
             _say(f"{event.message} Retrying in {event.wait:g} s (retry {event.attempt}).")
+        case events.ToolEnded(outcome="refused", refused_by="unattended"):
+            remedy = "--yes or a rule in permissions.allow would let it run."
+            _say(f"{event.name}: Refused. {event.for_user} {remedy}")
         case events.ToolEnded(outcome="refused"):
-            remedy = (
-                " --yes or a rule in permissions.allow would let it run." if event.refused_by == "unattended" else ""
-            )
-            _say(f"{event.name}: Refused. {event.for_user}{remedy}")
+            _say(f"{event.name}: Refused. {event.for_user}")
         case events.TurnEnded():
-            if event.status != "done":
-                _say(event.error or f"Interrupted. Go on with: keepwarm --resume {event.session}")
-            if event.requests:
-                usage = event.usage
-                tokens = f"{count(usage.prompt)} tokens in, {count(usage.output)} out"
-                _say(
-                    f"{tokens} · cache hit rate {percent(usage.hit_rate)} · {dollars(event.cost_usd)} · {event.session}"
-                )
+            _report_end(event, kept)
+
+
+def _report_end(ended: events.TurnEnded, kept: bool) -> None:
+    if ended.error:
+        _say(ended.error)
+    elif ended.status == "interrupted":
+        _say(f"Interrupted. Go on with: keepwarm --resume {ended.session}" if kept else "Interrupted.")
+    if ended.requests:
+        usage = ended.usage
+        figures = [
+            f"{count(usage.prompt)} tokens in, {count(usage.output)} out",
+            f"cache hit rate {percent(usage.hit_rate)}",
+            dollars(ended.cost_usd),
+            ended.session if kept else "not kept",
+        ]
+        _say(" · ".join(figures))
 
 
 def _say(message: str) -> None:

@@ -54,7 +54,9 @@ def parser() -> argparse.ArgumentParser:
     which.add_argument(
         "-c", "--continue", dest="latest", action="store_true", help="resume this project's latest session"
     )
-    which.add_argument("--resume", metavar="ID", help="resume the session with this id")
+    which.add_argument(
+        "--resume", nargs="?", const=True, metavar="ID", help="resume the session with this id or name; alone, pick one"
+    )
     add("--mode", choices=["ask", "accept-edits", "plan", "readonly"], help="what runs without asking")
     add("--yes", action="store_true", help="approve whatever would be asked")
     add("--trust", action="store_true", help="use this project's settings, servers and hooks in this run")
@@ -62,7 +64,16 @@ def parser() -> argparse.ArgumentParser:
     add("--model", help="the model's name at that provider")
     add("--effort", help="reasoning effort, in the provider's own levels")
     add("--max-steps", type=_positive, metavar="N", help="stop a turn after N model calls")
+    add("--allow", action="append", metavar="RULE", help="let these calls run unasked, as in 'shell(git status*)'")
+    add("--deny", action="append", metavar="RULE", help="never let these calls run, as in 'read(data/**)'")
+    add("--add-dir", action="append", default=[], metavar="FOLDER", help="work in this folder too")
+    add("--worktree", nargs="?", const="", metavar="NAME", help="work in this git worktree, made if need be")
+    add("--system-prompt", metavar="TEXT", help="use this in place of Keepwarm's own system prompt")
+    add("--append-system-prompt", default="", metavar="TEXT", help="add this to the system prompt")
+    add("--no-session", action="store_true", help="leave nothing of the conversation on disk")
     add("--json", action="store_true", help="with -p: print events as JSON Lines")
+    add("--input", choices=["text", "jsonl"], default="text", help="with -p --json: jsonl takes a turn from each line")
+    add("--output-schema", metavar="FILE", help="with -p: the answer must be JSON that fits this JSON Schema")
     add("--version", action="version", version=f"keepwarm {__version__}")
     return main
 
@@ -77,14 +88,11 @@ def command_parser(name: str) -> argparse.ArgumentParser:
 def main(argv: list[str]) -> int:
     try:
         if argv and argv[0] in COMMANDS:
-            args, module = command_parser(argv[0]).parse_args(argv[1:]), COMMANDS[argv[0]][0]
+            args = command_parser(argv[0]).parse_args(argv[1:])
+            module, _ = COMMANDS[argv[0]]
         else:
             args = parser().parse_intermixed_args(argv)
             args.prompt = " ".join(args.prompt)
-            args.resume = args.latest if args.resume is None else args.resume
-            args.flags = {
-                key: value for key in ("provider", "model", "effort", "mode") if (value := getattr(args, key))
-            }
             module = "keepwarm.cli.headless" if args.print or args.json else "keepwarm.cli.interactive"
         status: int = import_module(module).run(args)
         sys.stdout.flush()

@@ -7,12 +7,49 @@ import sys
 import time
 from pathlib import Path
 
+from msgspec import Struct
+from msgspec.structs import asdict
+
 from keepwarm.agent.bill import Bill, dollars
 from keepwarm.config.folders import Folders, project_key
 from keepwarm.display import safe
 from keepwarm.store import catalogue
 from keepwarm.store.log import StoreError
 from keepwarm.store.session import Session
+
+
+class _Summary(Struct, frozen=True, kw_only=True):
+    """One session, with the fields that --json prints."""
+
+    id: str
+    project: str
+    updated: float
+    model: str
+    turns: int
+    cost_usd: float | None
+    title: str  # its first message
+    name: str  # from /rename
+
+    @classmethod
+    def of(cls, session: Session) -> "_Summary":
+        return cls(
+            id=session.id,
+            project=session.header.root,
+            updated=session.path.stat().st_mtime,
+            model=session.history.setup.model,
+            turns=len(session.history.turns),
+            cost_usd=Bill.of(session.exchanges).cost,
+            title=session.title,
+            name=session.name,
+        )
+
+    def line(self, with_project: bool) -> str:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(self.updated))
+        length = "1 turn " if self.turns == 1 else f"{self.turns} turns"
+        columns = [self.id, when, length.rjust(9), dollars(self.cost_usd).rjust(12)]
+        if with_project:
+            columns.append(self.project)
+        return "  ".join([*columns, self.name or self.title[:60]])
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,13 +70,6 @@ def run(args: argparse.Namespace) -> int:
         except StoreError as error:
             print(f"keepwarm: {safe(str(error))}", file=sys.stderr)
             continue
-        updated, cost, root = path.stat().st_mtime, Bill.of(session.exchanges).cost, session.header.root
-        turns = len(session.history.turns)
-        if args.json:
-            row = {"id": session.id, "project": root, "updated": updated, "model": session.history.setup.model}
-            print(json.dumps(row | {"turns": turns, "cost_usd": cost, "title": session.title}))
-        else:
-            when, where = time.strftime("%Y-%m-%d %H:%M", time.localtime(updated)), f"{root}  " * args.all
-            length = "1 turn " if turns == 1 else f"{turns} turns"
-            print(safe(f"{session.id}  {when}  {length:>9}  {dollars(cost):>12}  {where}{session.title[:60]}"))
+        summary = _Summary.of(session)
+        print(json.dumps(asdict(summary)) if args.json else safe(summary.line(with_project=args.all)))
     return 0

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Generator, Iterable
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from keepwarm.agent.events import Event, TurnEnded
@@ -26,6 +27,10 @@ class Blocking:
     @property
     def id(self) -> str:
         return self._session.id
+
+    @property
+    def root(self) -> Path:
+        return self._session.root
 
     @property
     def mode(self) -> Mode:

@@ -11,10 +11,10 @@ from typing import Any, Self, get_args
 
 from keepwarm.agent.events import Emit, Event, Notice, TurnEnded
 from keepwarm.agent.options import Options
-from keepwarm.assembly import open_agent
 from keepwarm.errors import ConfigError, KeepwarmError
+from keepwarm.launch import Launch, existing_folder
 from keepwarm.library.functions import Functions, Tool, called
-from keepwarm.library.system import Revisions, SystemPrompt
+from keepwarm.library.system import SystemPrompt, with_system_prompt
 from keepwarm.permissions.policy import Mode
 from keepwarm.prompt.entries import Image
 from keepwarm.tools.question import Answer, Question
@@ -38,28 +38,45 @@ class Session:
         env: Mapping[str, str] | None = None,
         trust: bool = False,
         max_steps: int | None = None,
+        output_schema: Mapping[str, Any] | None = None,
+        add_dirs: Iterable[str | os.PathLike[str]] = (),
+        keep: bool = True,
+        worktree: str | bool = False,
     ) -> None:
         """Start a session in the project at `root`, or resume one: by its id, or with True the project's latest.
 
         A string for `system` is the whole system prompt. Without `approve`, whatever would be asked is refused.
         `settings` has the keys of config.toml and wins over it. `env` takes the place of `os.environ`.
+        With `keep=False` nothing of the conversation stays on disk. `worktree` is a name, or True for a new one.
         """
         if not os.path.isdir(root):
             raise ConfigError(f"{os.fspath(root)} is not a folder. Give the project's root.")
         if max_steps is not None and max_steps < 1:
             raise ConfigError("max_steps is a whole number from 1, or None for no limit.")
+        if isinstance(add_dirs, str | os.PathLike):
+            raise ConfigError("add_dirs takes a list of folders. Put this one in a list.")
         prompt = SystemPrompt(system, "") if isinstance(system, str) else system or SystemPrompt()
         self._functions = Functions(tools)
         options = Options(
             "library",
             max_steps=max_steps,
             approve=partial(_answer, approve) if approve else None,
-            static=prompt.static,
-            session_text=prompt.session,
-            extensions=(self._functions, Revisions(prompt)),
+            extensions=(self._functions,),
+            folders=tuple(existing_folder(os.fspath(folder)) for folder in add_dirs),
+            keep=keep,
+            output_schema=dict(output_schema) if isinstance(output_schema, Mapping) else output_schema,
         )
-        given = dict(os.environ if env is None else env)
-        self._agent = open_agent(Path(root), given, dict(settings or {}), options, resume=resume, trust=trust)
+        launch = Launch(
+            root=Path(root),
+            env=dict(os.environ if env is None else env),
+            flags=dict(settings or {}),
+            options=with_system_prompt(options, prompt),
+            resume=resume,
+            trust=trust,
+        )
+        if worktree:
+            launch = launch.in_worktree("" if worktree is True else worktree)
+        self._agent = launch.open()
         self._agent.listen(self._heard)
         self._listener: Emit | None = None
         self._unheard: list[Event] = []  # from between turns
@@ -71,6 +88,11 @@ class Session:
     def id(self) -> str:
         """What `resume` and `keepwarm --resume` take."""
         return self._agent.session.id
+
+    @property
+    def root(self) -> Path:
+        """The folder that the session works in."""
+        return self._agent.config.root
 
     @property
     def mode(self) -> Mode:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from copy import copy
 from pathlib import Path
 
 from keepwarm.permissions.access import Access, Mode, Use, Verdict
@@ -72,6 +73,12 @@ class Policy:
         """Allow, ask about or deny one call."""
         verdict = self._judge(access)
         return _ALLOW if self._yes and verdict.action == "ask" else verdict
+
+    def accept_edits_would_allow(self, access: Access) -> bool:
+        """Whether this is an edit that needs no question in that mode."""
+        in_that_mode = copy(self)
+        in_that_mode.mode = "accept-edits"
+        return access.kind == "edit" and in_that_mode.judge(access).action == "allow"
 
     def hides(self, path: Path) -> bool:
         """Whether a search must leave this file's content out: a likely secret, or one that a rule withholds."""

@@ -11,8 +11,10 @@ from keepwarm.posix import sync_folder
 from keepwarm.private import replace_file
 from keepwarm.prompt.entries import Reply, User
 from keepwarm.prompt.history import History, PrefixError, Rewrite
+from keepwarm.store import catalogue
 from keepwarm.store.log import Log, StoreError, contents, parse
 from keepwarm.store.records import Choice, Exchange, Header, Record
+from keepwarm.store.unkept import PassingFolder
 
 
 def new_id() -> str:
@@ -28,6 +30,8 @@ class Session:
         self.exchanges: list[Exchange] = []
         self.choice: Choice | None = None
         self.torn = 0  # bytes of an unfinished last record
+        self.kept = True  # False if it is never to have a log
+        self._passing: PassingFolder | None = None
         self._log = log
         self._name_synced = log is not None
         self._records: list[Record] = [header]
@@ -76,6 +80,11 @@ class Session:
         return self._log is not None
 
     @property
+    def name(self) -> str:
+        """What the user has called it, if anything."""
+        return catalogue.name_of(self.path)
+
+    @property
     def title(self) -> str:
         first = next((record.text for record in self._records if isinstance(record, User)), "")
         return " ".join(first[:400].split())
@@ -106,11 +115,23 @@ class Session:
         header = replace(self.header, id=name, ancestors=tuple(os.path.relpath(parent, folder) for parent in parents))
         last = next((e for e in reversed(self.exchanges) if not (e.side or e.agent or e.interrupted)), None)
         records = [r for r in self._records[1:] if not isinstance(r, Exchange)]
-        return Session(folder / f"{name}.jsonl", header, [*records, *([replace(last, inherited=True)] if last else [])])
+        inherited = [replace(last, inherited=True)] if last else []
+        copy = Session(folder / f"{name}.jsonl", header, [*records, *inherited])
+        copy.kept = self.kept
+        return copy
+
+    def unkept(self, parent: Path) -> "Session":
+        """Close this session, and give a fork that leaves nothing on disk. Until it is closed it works in `parent`."""
+        passing = PassingFolder(parent)
+        copy = self.fork(passing.path)
+        copy.kept = False
+        copy._passing = passing
+        self.close()
+        return copy
 
     def save(self) -> None:
         """Make the file now, if there is none yet."""
-        if self._log is None:
+        if self._log is None and self.kept:
             # It appears whole or not at all, so no other process ever finds a session without its header.
             log = Log(self.path.with_suffix(".new"))
             try:
@@ -135,6 +156,8 @@ class Session:
         if self._log:
             self._log.close()
             self._log = None
+        if self._passing:
+            self._passing.remove()
 
     def _write(self, record: Record) -> None:
         if isinstance(record, User | Exchange):

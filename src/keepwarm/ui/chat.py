@@ -63,10 +63,10 @@ class Chat:
         attached = self.agent.attachments(typed)
         for report in attached.reports:
             self.screen.print(*hanging(plain(report, "dim"), self.screen.width, "  "))
-        return Message(self.pastes.expanded(typed) + attached.text, attached.images)
+        return Message(self.pastes.expanded(typed), attached.images, attached.text)
 
     async def turn(self, message: Message) -> None:
-        await self.agent.turn(message.text, message.images)
+        await self.agent.send(message)
         if time.monotonic() - self.since > _LONG_TURN:
             self._ring()
 

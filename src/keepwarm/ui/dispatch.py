@@ -124,7 +124,7 @@ class Dispatcher:
         agent, work = self._chat.agent, self._work
         try:
             async with self._in_order:
-                await agent.vet(message.text)
+                await agent.vet(message.whole)
         except BaseException:
             self._screen.put_back(typed)
             raise

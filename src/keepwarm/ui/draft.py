@@ -1,6 +1,5 @@
 """What the user types, kept: earlier inputs, and pastes too long to show. Only the user can read either."""
 
-import os
 import re
 import time
 from collections.abc import Iterator
@@ -45,11 +44,12 @@ class Inputs(History):
 
 
 class Pastes:
-    """A long text is saved at once and stands in the input as a placeholder, which works in later runs too."""
+    """A long text stands in the input as a placeholder. With a folder it is saved at once, for later runs too."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path | None) -> None:
         self._folder = folder
-        for path in folder.glob("*"):
+        self._unsaved: dict[str, str] = {}
+        for path in folder.glob("*") if folder else ():
             with suppress(OSError):  # another run may have been quicker
                 if time.time() - path.stat().st_mtime > _PASTES_KEPT:
                     path.unlink()
@@ -58,14 +58,27 @@ class Pastes:
         lines = text.rstrip("\n").count("\n") + 1
         if len(text) <= _LONGEST_SHOWN and lines <= _MOST_LINES_SHOWN:
             return text
-        data = text.encode()
-        name = sha256(data).hexdigest()[:10]
-        replace_file(self._folder / name, data)
-        return f"[paste {name}: {counted(lines, 'line') if lines > 1 else counted(len(text), 'character')}]"
+        name = sha256(text.encode()).hexdigest()[:10]
+        if self._folder:
+            replace_file(self._folder / name, text.encode())
+        else:
+            self._unsaved[name] = text
+        size = counted(lines, "line") if lines > 1 else counted(len(text), "character")
+        return f"[paste {name}: {size}]"
 
     def expanded(self, text: str) -> str:
-        try:
-            return _PLACEHOLDER.sub(lambda found: (self._folder / found[1]).read_bytes().decode(), text)
-        except FileNotFoundError as error:
-            name = os.path.basename(error.filename)
-            raise KeepwarmError(f"The paste {name} is no longer stored. Paste it again.") from None
+        return _PLACEHOLDER.sub(lambda found: self._text(found[1]), text)
+
+    def _text(self, name: str) -> str:
+        if name in self._unsaved:
+            return self._unsaved[name]
+        if self._folder:
+            with suppress(FileNotFoundError):
+                return (self._folder / name).read_bytes().decode()
+        raise KeepwarmError(f"The paste {name} is no longer stored. Paste it again.")
+
+
+def paste_at(text: str, index: int) -> range | None:
+    """The span of the placeholder that holds the character at this index."""
+    spans = (range(*found.span()) for found in _PLACEHOLDER.finditer(text))
+    return next((span for span in spans if index in span), None)

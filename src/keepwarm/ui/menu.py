@@ -16,6 +16,7 @@ class MenuItem(Struct, frozen=True):
     label: str
     detail: str = ""
     words: tuple[str, ...] = ()  # typing one selects it, as its number does
+    keywords: str = ""  # not shown, but a picker searches them too
 
 
 class Menu:
@@ -90,7 +91,7 @@ class Menu:
 
     def _shown(self, typed: str) -> list[int]:
         words = typed.lower().split() if self.picker and self._named(typed) is None else []
-        texts = (f"{choice.label} {choice.detail}".lower() for choice in self.choices)
+        texts = (f"{choice.label} {choice.detail} {choice.keywords}".lower() for choice in self.choices)
         return [index for index, text in enumerate(texts) if all(word in text for word in words)]
 
 

@@ -1,21 +1,18 @@
 """One run of the terminal front end, from its first question to the terminal's return to the shell."""
 
 import asyncio
-from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import get_args
 
-from msgspec import Struct
 from msgspec.structs import replace
 from prompt_toolkit.completion import ThreadedCompleter
+from prompt_toolkit.history import History, InMemoryHistory
 from prompt_toolkit.key_binding import merge_key_bindings
 
 from keepwarm.agent.agent import Agent
-from keepwarm.agent.options import Options
-from keepwarm.assembly import ask_for_trust, open_agent
+from keepwarm.assembly import ask_for_trust
 from keepwarm.config.folders import Folders, project_key
-from keepwarm.config.load import Config, Layer, load
+from keepwarm.launch import Launch
 from keepwarm.posix import on_signals
 from keepwarm.providers.endpoint import NoProvider
 from keepwarm.tools.question import Kind
@@ -34,30 +31,26 @@ from keepwarm.version import __version__
 _TICK = 0.12  # seconds between looks at what changes with time alone
 
 
-class Launch(Struct, frozen=True):
-    """What the command line asked for."""
-
-    root: Path
-    env: Mapping[str, str]
-    flags: Layer
-    options: Options
-    resume: str | bool
-    trust: bool
-    prompt: str
-
-
 class Program:
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launch, prompt: str, *, pick_session: bool) -> None:
         folders = Folders.of(launch.env)
-        screen = Screen(Inputs(folders.data / "inputs" / f"{project_key(launch.root)}.jsonl"))
-        chat = Chat(screen, Transcript(screen, launch.root), Pastes(folders.data / "pastes"), self._reopen)
-        self._launch = launch
+        if launch.options.keep:
+            inputs: History = Inputs(folders.data / "inputs" / f"{project_key(launch.root)}.jsonl")
+            pastes = Pastes(folders.data / "pastes")
+        else:
+            inputs = InMemoryHistory()
+            pastes = Pastes(None)
+        screen = Screen(inputs)
+        chat = Chat(screen, Transcript(screen, launch.root), pastes, self._reopen)
+        options = replace(launch.options, approve=chat.approve, answers=frozenset(get_args(Kind)))
+        self._launch = replace(launch, options=options)
+        self._prompt = prompt.strip()
+        self._pick_session = pick_session
         self._home = folders.home
         self._screen = screen
         self._chat = chat
         self._dispatcher = Dispatcher(chat)
         self._leaving = Twice()
-        self._options = replace(launch.options, approve=chat.approve, answers=frozenset(get_args(Kind)))
         screen.placeholder = self._placeholder
         # All keys are bound now, once: the application goes on using the bindings that it first saw.
         keys = [chat_keys(chat, self._dispatcher, self._leaving), dialog_keys(screen)]
@@ -85,19 +78,24 @@ class Program:
 
     async def _begin(self) -> None:
         launch, chat = self._launch, self._chat
-        await ask_for_trust(self._config(), self._options)
+        await ask_for_trust(launch.config(), launch.options)
+        if self._pick_session:
+            picked = await sessions.pick(self._screen, launch.config())
+            if picked is None:
+                return
+            launch = replace(launch, resume=picked)
         try:
-            agent = self._agent(launch.root, launch.resume, launch.trust)
+            agent = launch.open()
         except NoProvider:
-            if launch.resume or not await setup.choose_provider(self._screen, self._config()):
+            if launch.resume or not await setup.choose_provider(self._screen, launch.config()):
                 raise
-            agent = self._agent(launch.root, launch.resume, launch.trust)
+            agent = launch.open()
         chat.attach(agent)
         completions = Completions(lambda: chat.agent.config.root, lambda: commands.listed(chat.agent))
         self._screen.draft.completer = ThreadedCompleter(completions)
         self._dispatcher.begin(sessions.take_up(chat))
-        if launch.prompt.strip():
-            self._dispatcher.put_first(chat.pastes.collapsed(agent.history.clean(launch.prompt.strip())))
+        if self._prompt:
+            self._dispatcher.put_first(chat.pastes.collapsed(agent.history.clean(self._prompt)))
 
     async def _end(self, drawing: asyncio.Task[None]) -> None:
         screen, chat = self._screen, self._chat
@@ -138,16 +136,9 @@ class Program:
             return "Type to steer" if self._chat.agent.busy else ""
         return "Say what to do, or /help"
 
-    def _config(self) -> Config:
-        launch = self._launch
-        return load(launch.root, launch.env, launch.flags, trust=launch.trust)
-
-    def _agent(self, root: Path, resume: str | bool, trust: bool) -> Agent:
-        return open_agent(root, self._launch.env, self._launch.flags, self._options, resume=resume, trust=trust)
-
     def _reopen(self, session: str) -> Agent:
         config = self._chat.agent.config
-        return self._agent(config.root, session or False, config.trusted)
+        return replace(self._launch, root=config.root, resume=session or False, trust=config.trusted).open()
 
     def _where(self) -> str:
         root = self._launch.root

@@ -30,6 +30,7 @@ class SlashCommand(Struct, frozen=True):
     run: Callable[[Chat, str], Awaitable[None]]  # given what follows the name
     takes: str = ""
     anytime: bool = False  # need not wait for a turn to end
+    gives_way: bool = False  # to a command of the user's own with the same name
 
 
 async def _help(chat: Chat, _: str) -> None:
@@ -61,6 +62,7 @@ COMMANDS = {
     "btw": SlashCommand("ask on the side, outside the history", context.aside, "question", anytime=True),
     "new": SlashCommand("start a new session", sessions.new),
     "resume": SlashCommand("go on with an earlier session", sessions.resume, "[id]"),
+    "rename": SlashCommand("name this session, to resume it by", sessions.rename, "[name]", gives_way=True),
     "rewind": SlashCommand("take back turns, their edits or both", rewind.rewind),
     "fork": SlashCommand("go on in a copy of this session", sessions.fork),
     "diff": SlashCommand("the changes that this session made to files", project.changes, anytime=True),

@@ -37,7 +37,7 @@ async def changes(chat: Chat, _: str) -> None:
 
 async def export(chat: Chat, name: str) -> None:
     session = chat.agent.session
-    if not session.stored:
+    if not chat.agent.history.turns:
         raise KeepwarmError("There is nothing to export yet.")
     name = name or f"keepwarm-{session.id}.md"
     path = chat.agent.path(name)

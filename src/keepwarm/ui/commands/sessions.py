@@ -1,6 +1,7 @@
-"""/new, /resume and /fork, and showing where a session left off."""
+"""/new, /resume, /fork and /rename, and showing where a session left off."""
 
 import asyncio
+import shlex
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -8,13 +9,16 @@ from pathlib import Path
 from keepwarm.agent.agent import Agent
 from keepwarm.agent.bill import Bill, dollars
 from keepwarm.agent.views import as_typed
-from keepwarm.errors import KeepwarmError
+from keepwarm.config.folders import project_key
+from keepwarm.config.load import Config
+from keepwarm.errors import ConfigError, KeepwarmError
 from keepwarm.prompt.entries import Reply, Result, User
 from keepwarm.store import catalogue
 from keepwarm.store.session import Session
 from keepwarm.ui.chat import Chat
 from keepwarm.ui.menu import MenuItem
 from keepwarm.ui.rows import counted, one_line
+from keepwarm.ui.screen import Screen
 
 _TURNS_SHOWN, _STEPS_SHOWN = 3, 12  # the last of each
 _MOST_LISTED = 100
@@ -36,6 +40,8 @@ async def new(chat: Chat, _: str) -> None:
 
 async def fork(chat: Chat, _: str) -> None:
     old = chat.agent.session
+    if not old.kept:
+        raise KeepwarmError("This session is not kept, so there would be no way back to it. Use /rewind instead.")
     if not old.stored:
         raise KeepwarmError("There is nothing to fork yet.")
     copy = chat.agent.save_copy()
@@ -44,32 +50,56 @@ async def fork(chat: Chat, _: str) -> None:
 
 
 async def resume(chat: Chat, name: str) -> None:
+    chosen = name or await pick(chat.screen, chat.agent.config, but=chat.agent.session.path)
+    if chosen:
+        await _switch(chat, chat.reopen(chosen))
+
+
+async def rename(chat: Chat, name: str) -> None:
     if not name:
-        own = chat.agent.session.path
-        paths = [path for path in catalogue.newest_first(own.parent) if path != own][:_MOST_LISTED]
-        choices = await asyncio.to_thread(_described, paths, chat.screen.width)
-        if not choices:
-            raise KeepwarmError("This project has no other session. `keepwarm sessions --all` lists other projects'.")
-        picked = await chat.screen.pick("Resume which session?", list(choices.values()))
-        if picked is None:
-            return
-        name = list(choices)[picked]
-    await _switch(chat, chat.reopen(name))
+        name = await chat.screen.enter("A name for this session", chat.agent.session.name) or ""
+    if name:
+        chat.agent.rename(name)
+        name = chat.agent.session.name
+        chat.screen.say(f"This session is now called {name}. To go on later: --resume {shlex.quote(name)}", "dim")
+
+
+async def pick(screen: Screen, config: Config, but: Path | None = None) -> str | None:
+    """The id of one of this project's sessions. None if the user cancels."""
+    folder = config.folders.sessions / project_key(config.root)
+    paths = [path for path in catalogue.newest_first(folder) if path != but]
+    listed = paths[:_MOST_LISTED] + [path for path in paths[_MOST_LISTED:] if catalogue.name_of(path)]
+    choices = await asyncio.to_thread(_described, listed, screen.width)
+    if not choices:
+        raise ConfigError("This project has no other session. `keepwarm sessions --all` lists other projects'.")
+    title = "Resume which session?"
+    if len(listed) < len(paths):
+        title += f"\nThese are the newest {_MOST_LISTED} and those with a name. `keepwarm sessions` lists all."
+    picked = await screen.pick(title, list(choices.values()))
+    return None if picked is None else list(choices)[picked]
 
 
 def _described(paths: list[Path], width: int) -> dict[str, MenuItem]:
-    choices, room = {}, max(width - 44, 16)
+    """An item for each session that can be read, by its id. `keepwarm sessions` says what is wrong with the others."""
+    choices = {}
     for path in paths:
-        with suppress(KeepwarmError, OSError):  # `keepwarm sessions` says what is wrong with it
+        with suppress(KeepwarmError, OSError):
             session = Session.read(path)
-            when = time.strftime("%b %d %H:%M", time.localtime(path.stat().st_mtime))
-            turns = [change for change in session.history.branch if isinstance(change, User)]
-            title = one_line(as_typed(turns[0])) if turns else session.title
-            detail = f"{when} · {counted(len(turns), 'turn')} · {dollars(Bill.of(session.exchanges).cost)}"
-            if session.header.ancestors:
-                detail += " · fork"
-            choices[session.id] = MenuItem(title[:room].ljust(room), detail)
+            choices[session.id] = _item(session, room=max(width - 44, 16))
     return choices
+
+
+def _item(session: Session, room: int) -> MenuItem:
+    said = [one_line(as_typed(change)) for change in session.history.branch if isinstance(change, User)]
+    title = session.name or next(iter(said), session.title)
+    details = [
+        time.strftime("%b %d %H:%M", time.localtime(session.path.stat().st_mtime)),
+        counted(len(said), "turn"),
+        dollars(Bill.of(session.exchanges).cost),
+    ]
+    if session.header.ancestors:
+        details.append("fork")
+    return MenuItem(title[:room].ljust(room), " · ".join(details), keywords=" ".join([session.id, title, *said]))
 
 
 def _like(old: Agent, agent: Agent) -> Agent:
