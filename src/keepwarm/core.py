@@ -8,7 +8,7 @@ from keepwarm.dialects.base import StreamError
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt import gate
 from keepwarm.prompt.cost import Price
-from keepwarm.prompt.entries import Json, Reply, Result
+from keepwarm.prompt.entries import Call, Json, Reply, Result
 from keepwarm.prompt.head import Head, Replay, Setup, ToolSpec
 from keepwarm.prompt.history import History, PrefixError, Rewrite
 from keepwarm.prompt.markers import place as markers
@@ -60,4 +60,7 @@ class Gate:
         if not decoder.ended:
             raise KeepwarmError("The stream ended before its final event. Send the request again.")
         self._gate.answered()
-        return history.reply(completion.parts, self._replay) or Reply(()), completion.usage
+        parts = completion.parts
+        if completion.stop == "refusal":
+            parts = tuple(part for part in parts if not isinstance(part, Call))  # they must not be run
+        return history.reply(parts, self._replay) or Reply(()), completion.usage

@@ -33,10 +33,9 @@ async def test_an_image_that_the_server_rejects_is_retracted(project, server, di
     server.will(Call("read", {"path": "a.png"}), Fail(400, "Could not process image"))
     assert (await project.agent().turn("look")).status == "done"
     await (await project.resumed()).turn("next")
-    first_image = ["reconfigure"] if dialect == "messages" else []
-    assert breaks(server) == [*first_image, "retract"]
+    assert breaks(server) == ["retract"]
     assert [any(block.kind == "image" for block in e.blocks) for e in server.exchanges] == [False, True, False, False]
-    assert "Could not process image" in project.said(BreakDeclared)[-1].message
+    assert "Could not process image" in project.said(BreakDeclared)[0].message
 
 
 async def test_a_refused_signature_is_retracted(project, server):

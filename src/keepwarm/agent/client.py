@@ -79,9 +79,10 @@ class ModelClient:
         return min(max(last.usage.prompt / last.estimate, 0.5), 2)
 
     @property
-    def last_prompt(self) -> float:
-        """Tokens in the last request's prompt."""
-        return self.last.estimate * self.scale if self.last else 0
+    def cached_messages(self) -> int:
+        """Tokens that the last request's prompt had after its head."""
+        estimate = self.last.estimate - self.session.history.head.tokens if self.last else 0
+        return round(max(estimate, 0) * self.scale)
 
     @property
     def in_use(self) -> int:

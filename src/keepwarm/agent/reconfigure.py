@@ -21,6 +21,8 @@ from keepwarm.providers import prices
 from keepwarm.providers.endpoint import Endpoint, filled
 from keepwarm.store.records import Choice
 
+_WORTH_DECLARING = 200  # tokens that a first image loses; fewer are within what any step writes anyway
+
 
 class Reconfiguration:
     """Owns the settings in force, since the user can change some of them."""
@@ -164,13 +166,14 @@ class Reconfiguration:
         unsent = list(takewhile(lambda entry: entry.id > last.known, reversed(entries)))
         if not retract.has_images(unsent) or self._client.cache.cold:
             return False
-        return not retract.has_images(self._history.at(last.leaf).entries)
+        had_images = retract.has_images(self._history.at(last.leaf).entries)
+        return not had_images and self._client.cached_messages >= _WORTH_DECLARING
 
     def _declare_first_image(self) -> None:
         """No byte before it changes, yet the provider starts the cache of the messages again."""
         client = self._client
         self._history.rewrite(Rewrite("reconfigure"))
-        tokens = round(max(client.last_prompt - self._history.head.tokens * client.scale, 0))
+        tokens = client.cached_messages
         price = client.premium(tokens)
         lost = f"about {tokens:,} tokens ({dollars(price)}, predicted)"
         message = f"The first image makes this model write the cached messages again: {lost}."

@@ -200,6 +200,8 @@ class ContextWindow:
         summary = self._history.clean(completion.text)
         if not summary:
             raise _NoSummary("the model wrote none")
+        if completion.stop in ("refusal", "unparsed", "paused"):
+            raise _NoSummary("the model did not finish one")
         if completion.stop != "done" or estimate(summary) > longest:
             raise _NoSummary("the model's was too long")
         # A few words and a call are more likely "let me check" than a summary.
