@@ -51,3 +51,12 @@ def test_markers_go_on_the_head_and_the_newest_message():
     marks = markers(history)
     assert (marks.static, marks.session, marks.entries) == (True, True, {newest.id})
     assert Gate(long=True).request(history).count(b'"ttl":"1h"') == 3
+
+
+def test_the_calls_of_a_refused_reply_are_left_out():
+    history, gate = History(Head("Be brief."), Setup("chat", "a-model")), Gate()
+    history.user("Hello.")
+    gate.request(history)
+    message = {"content": "Sure.", "tool_calls": [{"id": "1", "function": {"name": "run", "arguments": "{}"}}]}
+    reply, _ = gate.receive(history, {"choices": [{"message": message, "finish_reason": "content_filter"}]})
+    assert (reply.text, reply.calls) == ("Sure.", ())

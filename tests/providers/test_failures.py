@@ -21,6 +21,7 @@ def classed(status, message, headers=None, /, **fields):
         (429, "Too many requests at the load balancer", {}, "busy"),
         (429, "Rate limit reached. Add credits to raise it.", {}, "busy"),
         (429, "Your maximum context length per minute is used up", {}, "busy"),
+        (429, "You have hit your per-minute usage limit", {}, "busy"),
         (429, "Resource Unavailable", {}, "busy"),
         (502, "The load balancer could not load the image service", {}, "passing"),
         (503, "The model is overloaded", {"status": "UNAVAILABLE"}, "busy"),
@@ -154,3 +155,8 @@ async def test_a_reply_that_finishes_in_failure_is_asked_for_again_and_then_fail
     server.script = lambda exchange: Say("Half of", stop=reason)
     ended = await project.agent().turn("go")
     assert (ended.status, reason in ended.error, len(server.exchanges)) == ("failed", True, 6)
+
+
+async def test_an_overload_does_not_use_up_the_retries_of_other_failures(project, server, waits):
+    server.will(*[Fail(529, "Overloaded")] * 8, Fail(500, "Oops"))
+    assert (await project.agent().turn("go")).status == "done"

@@ -112,3 +112,17 @@ async def test_a_socks_proxy_carries_the_request(project, server, monkeypatch, s
         project.set(base_url="http://model.invalid/v1")
         assert (await project.agent().turn("go")).text == "Done."
     assert asked == [b"model.invalid"]
+
+
+async def test_a_proxy_that_does_not_speak_socks_is_named(project, monkeypatch):
+    class Other(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.recv(16)
+            self.request.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Other) as proxy:
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        monkeypatch.setenv("http_proxy", "")
+        monkeypatch.setenv("all_proxy", f"socks5://127.0.0.1:{proxy.server_address[1]}")
+        project.set(base_url="http://model.invalid/v1")
+        assert "Check ALL_PROXY" in (await project.agent().turn("go")).error

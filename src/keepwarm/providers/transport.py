@@ -4,11 +4,13 @@ import asyncio
 import json
 import random
 import ssl
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager
 from typing import Any, Protocol
 
 import httpx2
+import socksio
 from msgspec import Struct, convert, to_builtins
 
 from keepwarm.dialects import DIALECTS
@@ -69,15 +71,18 @@ class Http:
         self._router_tokens: dict[str, str] = {}  # by the session that each was given to
 
     async def send(self, post: Post) -> Completion:
-        failed = 0
+        failures_by_kind: Counter[str] = Counter()
         while True:
             try:
                 return await self._attempt(post)
             except ProviderError as error:
                 if error.kind not in ("passing", "busy"):
                     raise
-                failed += 1
-                if failed > self._retries(post, error):
+                failures_by_kind[error.kind] += 1
+                failed = failures_by_kind.total()
+                # A number that the user set is for all kinds together.
+                counted = failures_by_kind[error.kind] if post.retries is None else failed
+                if counted > self._retries(post, error):
                     error.args = (f"{error} Gave up after attempt {failed}.",)
                     raise
                 wait = backoff(failed) if error.wait is None else error.wait
@@ -206,6 +211,9 @@ def _explained(who: str, url: str) -> Iterator[None]:
         reason = str(error) or "timed out"
         remedy = "Check that the server is running, and base_url, the network and any proxy."
         raise ProviderError(f"Cannot reach {who} at {where}: {reason}. {remedy}", "passing") from None
+    except socksio.SOCKSError as error:
+        message = f"The proxy for {who} does not answer in SOCKS 5 ({error}). Check ALL_PROXY and HTTPS_PROXY."
+        raise ProviderError(message, "final") from None
     except httpx2.SSEError:
         raise ProviderError(f"{who} sent an event over {_LARGEST >> 20} MB. Check base_url.", "final") from None
     except httpx2.HTTPError as error:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from keepwarm.errors import KeepwarmError
 from keepwarm.wire.tokens import estimate
@@ -26,9 +26,7 @@ _IMAGE_PARTS = ("image", "image_url", "input_image")
 _MESSAGES_PARTS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "image")
 _NESTED = ("tools", "function", "system", "messages", "input", "content", "output", "tool_calls")
 _GENERATION = 16 << 20  # characters
-
-_Fields = tuple[Kind, str, str, str, str, str]  # then the role if it opens a turn, name, call id, signature, text
-_Measure = tuple[str, bytes, int]  # text, digest, tokens
+_ENTRY_OVERHEAD = 400  # what a remembered measure takes besides its text
 
 
 class MalformedRequest(KeepwarmError):
@@ -127,32 +125,63 @@ def _parts(owner: Json, key: str, where: str) -> Iterator[tuple[str, Json]]:
 
 
 def _string(value: object) -> str:
-    return value if isinstance(value, str) else "" if value is None else compact(value)
+    if isinstance(value, str):
+        return value
+    return "" if value is None else compact(value)
+
+
+class _Content(Struct, frozen=True, gc=False):
+    """All of a block that affects its tokens."""
+
+    kind: Kind
+    opening_role: str  # empty unless it opens a turn
+    name: str
+    call_id: str
+    signature: str
+    text: str
+
+    @property
+    def size(self) -> int:
+        return len(self.text) + len(self.signature) + _ENTRY_OVERHEAD
+
+
+class _Measure(Struct, frozen=True, gc=False):
+    text: str  # the one copy that equal blocks share
+    digest: bytes
+    tokens: int
 
 
 class _Measures:
     """Requests repeat their history, so each text is counted and kept in memory once, up to a size in all."""
 
     def __init__(self) -> None:
-        self._recent: dict[_Fields, _Measure] = {}
-        self._older: dict[_Fields, _Measure] = {}
+        self._recent: dict[_Content, _Measure] = {}
+        self._older: dict[_Content, _Measure] = {}
         self._size = 0
 
-    def __call__(self, fields: _Fields) -> _Measure:
-        measure = self._recent.get(fields)
+    def __call__(self, content: _Content) -> _Measure:
+        measure = self._recent.get(content)
         if measure is None:
             if self._size > _GENERATION:
-                self._older, self._recent, self._size = self._recent, {}, 0
-            measure = self._recent[fields] = self._older.get(fields) or _measured(fields)
-            self._size += sum(map(len, fields)) + 400  # with what an entry takes besides
+                self._older = self._recent
+                self._recent = {}
+                self._size = 0
+            measure = self._older.get(content) or _measured(content)
+            self._recent[content] = measure
+            self._size += content.size
         return measure
 
 
-def _measured(fields: _Fields) -> _Measure:
-    kind, turn, name, _, signature, text = fields
-    digest = hashlib.blake2b("\0".join(fields).encode(errors="surrogatepass"), digest_size=16).digest()
-    tokens = IMAGE_TOKENS if kind == "image" else estimate(text or signature) + estimate(name)
-    return text, digest, tokens + (TURN_TOKENS if turn else 0)
+def _measured(content: _Content) -> _Measure:
+    joined = "\0".join(astuple(content)).encode(errors="surrogatepass")
+    digest = hashlib.blake2b(joined, digest_size=16).digest()
+    if content.kind == "image":
+        tokens = IMAGE_TOKENS
+    else:
+        tokens = estimate(content.text or content.signature) + estimate(content.name)
+    if content.opening_role:
+        tokens += TURN_TOKENS
+    return _Measure(content.text, digest, tokens)
 
 
 _measure = _Measures()
@@ -259,11 +288,13 @@ class _Reader:
         """One `result` block with the leading text, then a block for each further part."""
         call_id = _string(call_id)
         parts = list(_parts(owner, key, where))
-        if parts and parts[0][1].get("type") in _TEXT_PARTS:
-            path, first = parts.pop(0)
+        path, first = parts[0] if parts else ("", {})
+        if first.get("type") in _TEXT_PARTS:
+            del parts[0]
             self.add("result", f"{path}.text", _string(first.get("text")), first, call_id=call_id)
         else:
-            self.add("result", f"{where}.{key}", "" if parts else owner.get(key) or "", call_id=call_id)
+            text = "" if parts else owner.get(key) or ""
+            self.add("result", f"{where}.{key}", text, call_id=call_id)
         for path, part in parts:
             self.part(part, path, call_id)
         self.mark(owner)
@@ -279,9 +310,25 @@ class _Reader:
         call_id: str = "",
         signature: str = "",
     ) -> None:
-        text, digest, tokens = _measure((kind, self.role if self.opens else "", name, call_id, signature, text))
-        place = (self.section, self.role, kind, path, text, self.message, self.opens)
-        self.blocks.append(Block(*place, name, call_id, signature, "", "", digest, tokens))
+        opening_role = self.role if self.opens else ""
+        measure = _measure(_Content(kind, opening_role, name, call_id, signature, text))
+        block = Block(
+            section=self.section,
+            role=self.role,
+            kind=kind,
+            path=path,
+            text=measure.text,
+            message=self.message,
+            opens=self.opens,
+            name=name,
+            call_id=call_id,
+            signature=signature,
+            marker="",
+            ttl="",
+            digest=measure.digest,
+            tokens=measure.tokens,
+        )
+        self.blocks.append(block)
         self.opens = False
         if owner:
             self.mark(owner)

@@ -86,7 +86,9 @@ def _messages(body: Json, dialect: Dialect) -> Iterator[str]:
             yield f"{path}.content: may be null only beside tool calls"
         may_be_empty = dialect != "messages" and role in ("assistant", "tool")
         only_sets_effort = role == "system" and "output_config" in message
-        if (content == [] and not only_sets_effort) or (content == "" and not may_be_empty):
+        empty_list = content == [] and not only_sets_effort
+        empty_text = content == "" and not may_be_empty
+        if empty_list or empty_text:
             yield f"{path}.content: must not be empty"
         for index, part in enumerate(content if isinstance(content, list) else ()):
             if part.get("type") == "tool_use" and not isinstance(part.get("input"), dict):
