@@ -285,7 +285,15 @@ def test_a_saved_rule_does_not_stretch(guarded, command):
 
 
 @pytest.mark.parametrize(
-    "command", ["npm test", "ls > x", "touch ../x", "for f in *; do wc $f; done", "cat /tmp/no.log"]
+    "command",
+    [
+        "npm test",
+        "ls > x",
+        "touch ../x",
+        "for f in *; do wc $f; done",
+        "cat /tmp/no.log",
+        "cargo new a && cd a && cargo run; cd ..",
+    ],
 )
 def test_accept_edits_uses_the_sandbox_instead_of_asking(guarded, command):
     policy = guarded.policy("accept-edits", sandbox=True)

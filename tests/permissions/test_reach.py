@@ -105,6 +105,8 @@ READS_IT = table(r"""
     cat <<EOF⏎`cat shop/customers/list.csv`⏎EOF
     false && cd src; grep -r x .
     (cd src); grep -r x .
+    cd missing; grep -r x .
+    mkdir new && cd new && cd .. && grep -r x .
 """)
 
 READS_ITS_CHANGES = table("""
@@ -147,6 +149,8 @@ CHANGES_IT = table(r"""
     find . -name '*.csv' -delete
     git ls-files | xargs sed -i s/a/b/
     sudo rm -r shop
+    uv run ruff format shop/customers
+    python -c "open('shop/customers/list.csv', 'w').close()"
     f=shop/customers/list.csv; echo x > $f
 """)
 
@@ -193,6 +197,7 @@ ORDINARY_CHANGES = table(r"""
     git stash
     git clean -fdx
     rm -rf build src
+    mkdir -p new/deep && cd new/deep && grep -r x . && cd .. && rm -r ./*
     cp src/app.py shop/
     tar czf build/out.tgz --exclude=customers .
     find . -name '*.py' -exec cat {} +

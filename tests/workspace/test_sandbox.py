@@ -220,6 +220,18 @@ async def test_a_job_is_watched_while_it_runs_whatever_other_sessions_do(project
     assert not (project.root / ".claude/settings.json").exists()
 
 
+async def test_a_file_that_the_user_approves_stays_and_no_running_job_can_change_it(project, server, run):
+    async def approve(question):
+        return Answer(True)
+
+    write = Call("write", {"path": ".claude/skills/x/SKILL.md", "content": "approved"})
+    jobs = Call("call_tool", {"name": "jobs", "arguments": {}})
+    *_, listed = await run(shell("env sleep 600", background=True), write, jobs, approve=approve)
+    assert "running" not in listed
+    assert "A sandboxed command was stopped" in server.exchanges[-1].text
+    assert (project.root / ".claude/skills/x/SKILL.md").read_text() == "approved"
+
+
 @pytest.mark.parametrize("ending", [signal.SIGHUP, signal.SIGKILL])
 async def test_nothing_is_left_when_keepwarm_is_killed(project, server, run, ending):
     project.write(

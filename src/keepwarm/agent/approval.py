@@ -59,7 +59,8 @@ class Approval:
         if verdict.action == "deny":
             raise Refusal(verdict.cause or "rule", verdict.reason, f"Refused. {verdict.reason} {verdict.advice}")
         if verdict.action == "ask":
-            raise Refusal("unattended", verdict.reason, f"Refused. {verdict.reason} {_UNATTENDED}")
+            message = f"Refused. {verdict.reason} {_UNATTENDED} {verdict.advice}".rstrip()
+            raise Refusal("unattended", verdict.reason, message)
         return verdict
 
     async def settle(self, call_id: str, call: ShownCall, access: Access, doubt: Doubt) -> None:

@@ -141,6 +141,8 @@ class RunningCall:
             await around.approval.settle(self.id, self._shown, call.access, doubt)
         await self._permit(call.access, lambda: self._preview(tool, args, call.access))
         self._note_folder(call.access)
+        if call.access.kind == "edit":
+            await self.workspace.sandbox.make_way(call.access.subject)
         self.began = True
         try:
             returned = await tool.run(args, self)

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from itertools import islice
 
 from keepwarm.permissions import programs
-from keepwarm.permissions.options import Options
+from keepwarm.permissions.options import CommandOptions
 from keepwarm.permissions.shell import Word
 
 _MOST_MATCHES = 2_000
@@ -77,13 +77,16 @@ def _text_in(name: str, arguments: list[str]) -> set[int]:
         return _text_in(name, arguments[:first_action])
     if name in ("tar", "rsync", "diff", "du"):
         excluding = ("--exclude", "-x") if name == "diff" else ("--exclude",)
-        return {option.at for option in Options(arguments, "x" if name == "diff" else "", "exclude").named(*excluding)}
+        return {
+            option.at
+            for option in CommandOptions(arguments, "x" if name == "diff" else "", "exclude").named(*excluding)
+        }
     if name == "zip" and "-x" in arguments:
         return set(range(arguments.index("-x"), len(arguments)))
     return set()
 
 
-def _text_in_search(options: Options) -> set[int]:
+def _text_in_search(options: CommandOptions) -> set[int]:
     filters = ("--include", "--exclude", "--exclude-dir", "-g", "--glob", "--iglob")
     positions = {option.at for option in options.named("-e", "--regexp", *filters)}
     if programs.starts_with_pattern(options):
@@ -96,13 +99,13 @@ def _text_in_git(command: list[str]) -> set[int]:
     if subcommand == "grep":
         return _text_in_search(programs.search_options("git", arguments))
     if subcommand in ("commit", "tag", "merge", "stash"):
-        options = Options(arguments, "mF", "message").named("-m", "--message")
+        options = CommandOptions(arguments, "mF", "message").named("-m", "--message")
     elif subcommand in ("checkout", "switch"):
-        options = Options(arguments, "bBcC").named("-b", "-B", "-c", "-C")
+        options = CommandOptions(arguments, "bBcC").named("-b", "-B", "-c", "-C")
     elif subcommand == "log":
-        options = Options(arguments, "SGL", "grep author").named("-S", "-G", "--grep", "--author")
+        options = CommandOptions(arguments, "SGL", "grep author").named("-S", "-G", "--grep", "--author")
     elif subcommand == "clean":
-        options = Options(arguments, "e", "exclude").named("-e", "--exclude")
+        options = CommandOptions(arguments, "e", "exclude").named("-e", "--exclude")
     else:
         options = []
     excluded = {at for at, argument in enumerate(arguments) if argument.startswith((":!", ":^", ":(exclude"))}

@@ -11,10 +11,11 @@ from keepwarm.permissions import programs
 from keepwarm.permissions.access import Use
 from keepwarm.permissions.arguments import expand, file_arguments, is_plain, named_paths
 from keepwarm.permissions.guesses import Guesses
+from keepwarm.permissions.options import CommandOptions
 from keepwarm.permissions.paths import GRANTS, OUTSIDE, SECRET, SETTINGS, Paths, resolve
 from keepwarm.permissions.patterns import Rule, matches, strictest
 from keepwarm.permissions.shell import Part, Script, Word
-from keepwarm.permissions.touches import TooManyFiles, Touch
+from keepwarm.permissions.touches import TooManyFiles, Touch, spellings
 from keepwarm.permissions.tracing import Tracer, folders_of, in_other_repository
 from keepwarm.workspace.probe import ProbeTooLong, names_from
 from keepwarm.workspace.secrets import is_secret
@@ -24,7 +25,7 @@ _MOST_NESTED = 20  # command lines within one command line
 _STREAMS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 
 
-class Doubt(Struct, frozen=True):
+class Concern(Struct, frozen=True):
     """One reason to ask."""
 
     reason: str
@@ -40,7 +41,7 @@ class Breach(Struct, frozen=True):
 
 
 class CommandCheck:
-    """What a command line needs: the rule that it runs into, and the doubts that are open.
+    """What a command line needs: the rule that it runs into, and the concerns that are open.
 
     `rules` are those about commands. The rules about paths come with `paths`.
     """
@@ -49,8 +50,9 @@ class CommandCheck:
         self, command: str, folders: Sequence[str], paths: Paths, rules: Sequence[Rule], nested: list[str] | None = None
     ) -> None:
         self.breach: Breach | None = None
-        self.doubts: list[Doubt] = []
+        self.concerns: list[Concern] = []
         self.read_only = True
+        self.meets_secret = False  # on its way through a folder or a patch
         self.matched = False  # some part was named by an allow rule
         self._command, self._paths = command, paths
         self._allow = [rule for rule in rules if not rule.restricts]
@@ -60,7 +62,9 @@ class CommandCheck:
         self._nested = [] if nested is None else nested  # shared with the checks of inner command lines
         # A cd may fail or end with its subshell, so later parts are judged in every folder they could run in.
         self._folders = list(folders)
+        self._made: set[str] = set()  # by mkdir, earlier in the line
         script = Script(command)
+        self._last_part = script.parts[-1] if script.parts else None
         self._guesses = Guesses(script.variables, paths.home, self._output_of)
         self._tracer = Tracer(paths, self._has_path_rules, self._output_of, self._check_inner_line)
         self._check_whole_line()
@@ -76,7 +80,9 @@ class CommandCheck:
         self._scan(self._command)
         self._check_text([self._command])
         if self._restricting or not self._allows_all:
-            self.doubts.append(Doubt("its shell syntax is too involved to check", containable=not self._restricting))
+            self.concerns.append(
+                Concern("its shell syntax is too involved to check", containable=not self._restricting)
+            )
 
     def _judge(self, part: Part) -> None:
         expanded = [expand(word, self._folders, self._paths.home) for word in part.words]
@@ -89,25 +95,32 @@ class CommandCheck:
         rules = [rule for rule in self._allow if rule.matches(text) or rule.pattern == part.source]
         self.matched |= bool(rules)
         exact = f"shell({text})" if known and not re.search(r"[*\n]|\{.*\.\..*\}", text) else ""
-        doubts_before = len(self.doubts)
+        concerns_before = len(self.concerns)
         if argv:
             self._check_command_rules(part, argv, known)
             takes_text = reads and argv[0] in programs.TAKES_TEXT
+            # A line that does other work and then steps out of the project reads nothing there.
+            only_leaves = argv[0] == "cd" and part is self._last_part and not self.read_only
             if not takes_text or any(word.glob for word in part.words):
-                self._check_arguments(argv, reads, rules, exact)
+                self._check_arguments(argv, reads and not only_leaves, rules, exact)
             likely = argv if known or not self._has_path_rules else self._guessed(part.words)
             self._check_touches(self._tracer.touches(likely, part, self._folders))
         if not reads and not rules:
-            prefix = programs.routine_prefix(text) if len(self.doubts) == doubts_before else ""
+            prefix = programs.routine_prefix(text) if len(self.concerns) == concerns_before else ""
             reason = f"`{_brief(part.source)}` is not known to be read-only"
-            self.doubts.append(Doubt(reason, f"shell({prefix} *)" if prefix else exact))
+            self.concerns.append(Concern(reason, f"shell({prefix} *)" if prefix else exact))
         for word in part.reads:
             self._check_redirection("read", word)
         for word in part.writes:
             self._check_redirection("edit", word)
+        if argv[:1] == ["mkdir"] and known:
+            self._note_made(CommandOptions(argv[1:], "m").operands)
         if argv[:1] in (["cd"], ["pushd"]):
             targets = self._guessed(part.words[-1:]) if argv[1:] else [self._paths.home]
-            self._enter(targets, part.is_certain and known and len(argv) == 2)
+            # Without &&, a later part also runs after a cd that failed, as into a folder that it may not enter.
+            cannot_fail = all(os.access(path, os.X_OK) for path in self._in_each_folder(targets) if "\0" not in path)
+            worked = part.gates_the_rest or (part.comes_first and cannot_fail)
+            self._enter(targets, worked and known and len(argv) == 2)
 
     def _guessed(self, words: Sequence[Word]) -> list[str]:
         try:
@@ -128,15 +141,18 @@ class CommandCheck:
         places = [os.path.join(folder, entry, name) for entry in os.get_exec_path() for folder in self._folders]
         return any(os.path.isfile(place) and self._paths.is_inside(resolve(place)) for place in places)
 
+    def _note_made(self, names: list[str]) -> None:
+        for path in map(resolve, self._in_each_folder(names)):
+            while not os.path.lexists(path):
+                self._made.add(path)
+                path = os.path.dirname(path)
+
     def _enter(self, targets: list[str], certain: bool) -> None:
-        joined = [os.path.join(folder, target) for folder in self._folders for target in targets]
-        reached = [each for path in joined for each in (resolve(path), os.path.normpath(path))]
-        # After a command that changes things, the folder may no longer be there.
-        succeeds = (
-            certain and self.read_only and all(os.path.isdir(each) and os.access(each, os.X_OK) for each in reached)
-        )
-        left_behind = [] if succeeds else self._folders
-        folders = list(dict.fromkeys([*left_behind, *filter(os.path.isdir, reached)]))
+        """If the cd is `certain` to have worked whenever a later part runs, those run nowhere else."""
+        reached = [each for path in self._in_each_folder(targets) for each in spellings(path)]
+        present = [each for each in reached if os.path.isdir(each) or each in self._made]
+        left_behind = [] if certain and present == reached else self._folders
+        folders = list(dict.fromkeys([*left_behind, *present]))
         if len(folders) > _MOST_FOLDERS:
             self._not_understood()
         self._folders = folders[-_MOST_FOLDERS:]
@@ -171,7 +187,7 @@ class CommandCheck:
         vague_name = not part.words[0].known or bool(part.words[0].glob)
         if runs_text or vague_name or name == "xargs" or (not known and (wraps or named)):
             reason = f"`{_brief(part.source)}` cannot be checked against the deny rules"
-            self.doubts.append(Doubt(reason, containable=False))
+            self.concerns.append(Concern(reason, containable=False))
 
     def _scan(self, text: str) -> None:
         """Look for a restricted command anywhere in text whose structure is not known."""
@@ -201,7 +217,8 @@ class CommandCheck:
         except (TooManyFiles, ProbeTooLong):
             self._cannot_check_paths()
         if disclosure:
-            self.doubts.append(Doubt(disclosure, containable=False))
+            self.meets_secret = True
+            self.concerns.append(Concern(disclosure, containable=False))
 
     def _would(self, use: Use, path: str) -> str:
         verb = "read" if use == "read" else "change"
@@ -217,13 +234,13 @@ class CommandCheck:
     def _check_grant(self, path: str) -> None:
         guard = self._paths.guard(path, "edit")
         if guard in (GRANTS, SETTINGS) and not self._paths.allows("edit", path):
-            self.doubts.append(Doubt(f"{self._paths.show(path)} {guard}"))
+            self.concerns.append(Concern(f"{self._paths.show(path)} {guard}"))
 
     def _cannot_check_paths(self) -> None:
         """What cannot be checked is not let through: --yes would answer a mere question."""
         reason = "it reaches too many files to check"
         self._run_into(strictest(self._paths.restrictions("edit")), reason)
-        self.doubts.append(Doubt(reason, containable=False))
+        self.concerns.append(Concern(reason, containable=False))
 
     def _inner_check(self, command: str, folders: Sequence[str]) -> "CommandCheck | None":
         if len(self._nested) >= _MOST_NESTED:
@@ -243,7 +260,7 @@ class CommandCheck:
         names: list[str] = []
         for folder in self._folders if self._has_path_rules else ():
             inner = self._inner_check(command, [folder])
-            if inner and inner.read_only and not inner.doubts and not inner.breach:
+            if inner and inner.read_only and not inner.concerns and not inner.breach:
                 pieces = names_from(["bash", "--norc", "-c", command], folder, self._paths.home, fine=range(256))
                 for line in "\n".join(pieces or []).splitlines():
                     names += dict.fromkeys([line, *line.split()])
@@ -275,19 +292,19 @@ class CommandCheck:
         """Notice a secret that is named inside a script or a nested command."""
         for name in dict.fromkeys(re.findall(r"[\w./~-]+", " ".join(arguments))):
             if is_secret(name) and ("/" in name or any(os.path.lexists(f"{each}/{name}") for each in self._folders)):
-                self.doubts.append(Doubt(f"{name} {SECRET}", containable=False))
+                self.concerns.append(Concern(f"{name} {SECRET}", containable=False))
 
     def _check_path(self, path: str, reads: bool, exact: str) -> None:
         guard, shown = self._paths.guard(path), self._paths.show(path)
         if not reads and (rule := self._paths.restriction("edit", path)):
-            self.doubts.append(Doubt(f"it may change {shown}, against the rule {rule.text}", containable=False))
+            self.concerns.append(Concern(f"it may change {shown}, against the rule {rule.text}", containable=False))
         if not guard or self._paths.allows("read" if reads else "edit", path):
             return
         if guard == OUTSIDE and self._allows_all:
             return
         discloses = guard == SECRET or (reads and os.path.lexists(path))
         lasting = guard != SECRET and (reads or guard != SETTINGS)
-        self.doubts.append(Doubt(f"{shown} {guard}", exact if lasting else "", containable=not discloses))
+        self.concerns.append(Concern(f"{shown} {guard}", exact if lasting else "", containable=not discloses))
 
     def _check_redirection(self, use: Use, word: Word) -> None:
         if word.text in _STREAMS:
@@ -297,7 +314,7 @@ class CommandCheck:
         for path in self._in_each_folder(targets or self._guessed([word])):
             self._run_into(self._paths.restriction(use, path), self._would(use, path))
         if targets is None:
-            self.doubts.append(Doubt(f"it redirects to or from {word.text}", containable=not is_secret(word.text)))
+            self.concerns.append(Concern(f"it redirects to or from {word.text}", containable=not is_secret(word.text)))
             return
         for path in self._in_each_folder(targets):
             guard = self._paths.guard(path, use)
@@ -306,7 +323,7 @@ class CommandCheck:
             shown = self._paths.show(path)
             reason = f"{shown} {guard}" if guard else f"it writes to {shown}"
             discloses = guard == SECRET or (use == "read" and os.path.lexists(path))
-            self.doubts.append(Doubt(reason, self._paths.rule_for(use, path), containable=not discloses))
+            self.concerns.append(Concern(reason, self._paths.rule_for(use, path), containable=not discloses))
 
     def _in_each_folder(self, names: list[str]) -> list[str]:
         return [os.path.join(folder, name) for folder in self._folders for name in names]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from keepwarm.permissions import programs
-from keepwarm.permissions.options import Options
+from keepwarm.permissions.options import CommandOptions
 from keepwarm.permissions.reach import Reach
 from keepwarm.permissions.touches import Touch, patched_names
 from keepwarm.workspace.probe import ProbeTooLong, names_from
@@ -69,7 +69,7 @@ class Git:
     # What is printed
 
     def _printed(self, subcommand: str, arguments: list[str]) -> list[str]:
-        options = Options(arguments, "SGLnOI", "grep author committer since until")
+        options = CommandOptions(arguments, "SGLnOI", "grep author committer since until")
         if subcommand == "grep":
             return self._searched(arguments)
         if subcommand in ("blame", "annotate"):
@@ -81,21 +81,21 @@ class Git:
             return self._objects(options.operands) + self._in_patch(subcommand, arguments, options)
         if subcommand == "stash" and arguments[:1] in (["show"], ["list"]) and options.has(*_ASKS_FOR_PATCH):
             return self._compared(["stash", arguments[0]], arguments[1:]) + self._recorded
-        if subcommand in ("status", "commit") and Options(arguments, "mF").has("-v", "--verbose"):
+        if subcommand in ("status", "commit") and CommandOptions(arguments, "mF").has("-v", "--verbose"):
             return self._differing("HEAD") + self._recorded
-        if subcommand in ("add", "checkout", "restore", "reset", "stash") and Options(arguments, "m").has(
+        if subcommand in ("add", "checkout", "restore", "reset", "stash") and CommandOptions(arguments, "m").has(
             "-p", "--patch"
         ):
             return self._differing("HEAD")
         if subcommand == "archive":
-            operands = Options(arguments, "o", "output format prefix").operands
+            operands = CommandOptions(arguments, "o", "output format prefix").operands
             found = self._ask(["ls-tree", "-r", "-z", "--name-only", "--full-name", *operands[:1], "--", *operands[1:]])
             return self._from_top(found) if found is not None else self._tracked()
         if subcommand == "format-patch":
             return self._in_mailed_patches(arguments) + self._recorded
         return self._tracked() if subcommand in _EXPORTS else []
 
-    def _in_patch(self, subcommand: str, arguments: list[str], options: Options) -> list[str]:
+    def _in_patch(self, subcommand: str, arguments: list[str], options: CommandOptions) -> list[str]:
         by_default = subcommand in _PATCH_BY_DEFAULT and not options.named(*_SUMMARIES)
         if not by_default and not options.named(*_ASKS_FOR_PATCH):
             return []
@@ -113,7 +113,7 @@ class Git:
 
     def _in_mailed_patches(self, arguments: list[str]) -> list[str]:
         counts = [each for each in arguments if re.fullmatch(r"-\d+", each)]
-        revisions = Options(arguments, "ov", "output-directory").operands
+        revisions = CommandOptions(arguments, "ov", "output-directory").operands
         if len(revisions) == 1 and ".." not in revisions[0] and not counts and "--root" not in arguments:
             revisions = [f"{revisions[0]}..HEAD"]
         return self._compared(["log"], counts + revisions)
@@ -153,7 +153,9 @@ class Git:
     # What is changed
 
     def _changed(self, subcommand: str, arguments: list[str]) -> list[str]:
-        options = Options(arguments, "bBcCsmeX" if subcommand != "clean" else "e", "source message exclude onto orphan")
+        options = CommandOptions(
+            arguments, "bBcCsmeX" if subcommand != "clean" else "e", "source message exclude onto orphan"
+        )
         operands = options.operands
         if options.named("--dry-run", "--abort", "--check") or (subcommand in ("rm", "clean") and options.has("-n")):
             return []
@@ -182,7 +184,7 @@ class Git:
                 return self._from_top(patched_names(patches, self._input))
         return []
 
-    def _checked_out(self, options: Options) -> list[str]:
+    def _checked_out(self, options: CommandOptions) -> list[str]:
         discarded = self._differing("HEAD") if options.has("-f", "--force", "--discard-changes") else []
         operands = options.operands
         if not operands:
@@ -196,7 +198,7 @@ class Git:
                     return discarded + self._differing("HEAD", revision)
         return self._differing(paths=operands)
 
-    def _cleaned(self, options: Options) -> list[str]:
+    def _cleaned(self, options: CommandOptions) -> list[str]:
         scope = [f"--exclude={pattern}" for pattern in options.values("-e", "--exclude")]
         if options.has("-X"):
             scope += ["--ignored", "--exclude-standard"]
@@ -209,7 +211,7 @@ class Git:
 
     def _records(self, subcommand: str, arguments: list[str]) -> list[str]:
         """The files whose present text the command puts into the index, a commit or a stash."""
-        options = Options(arguments, "mF", "message file")
+        options = CommandOptions(arguments, "mF", "message file")
         if subcommand == "add":
             paths = options.operands or [":/"]
             new = [] if options.has("-u", "--update") else self._untracked(paths, ignored=options.has("-f", "--force"))
@@ -232,7 +234,7 @@ class Git:
 
     def _compared(self, command: list[str], arguments: list[str]) -> list[str]:
         """The files in a command's patch. Where git cannot tell, every tracked file counts."""
-        paths = Options(arguments).after_dashes
+        paths = CommandOptions(arguments).after_dashes
         if self._foreign or not programs.has_safe_git_options(arguments):
             return self._tracked(paths)
         kept = [each for each in arguments if not _LAYOUT.fullmatch(each)]

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 
-class Option(Struct, frozen=True):
+class CommandOption(Struct, frozen=True):
     name: str  # with its dashes
     value: str
     at: int  # the position of the argument that holds the value
 
 
-class Options:
-    """`short` and `long` name the options that take a value, as in `Options(arguments, "ef", "regexp file")`."""
+class CommandOptions:
+    """`short` and `long` name the options that take a value, as in `CommandOptions(arguments, "ef", "regexp file")`."""
 
     def __init__(self, arguments: Sequence[str], short: str = "", long: str = "") -> None:
-        self.given: list[Option] = []
+        self.given: list[CommandOption] = []
         self.operands: list[str] = []
         self.positions: list[int] = []  # of the operands
         self.after_dashes: list[str] = []  # the operands that follow --
@@ -33,7 +33,7 @@ class Options:
                 return True
         return False
 
-    def named(self, *names: str) -> list[Option]:
+    def named(self, *names: str) -> list[CommandOption]:
         return [option for option in self.given if option.name in names]
 
     def values(self, *names: str) -> list[str]:
@@ -51,7 +51,7 @@ class Options:
             name, equals, value = argument.partition("=")
             if not equals and name[2:] in self._long:
                 return self._take_next(name, at)
-            self.given.append(Option(name, value, at))
+            self.given.append(CommandOption(name, value, at))
         elif argument.startswith("-") and argument != "-":
             return self._take_cluster(argument, at)
         else:
@@ -63,9 +63,9 @@ class Options:
         for index in range(1, len(cluster)):
             name = f"-{cluster[index]}"
             if cluster[index] not in self._short:
-                self.given.append(Option(name, "", at))
+                self.given.append(CommandOption(name, "", at))
             elif cluster[index + 1 :]:
-                self.given.append(Option(name, cluster[index + 1 :], at))
+                self.given.append(CommandOption(name, cluster[index + 1 :], at))
                 break
             else:
                 return self._take_next(name, at)
@@ -73,5 +73,5 @@ class Options:
 
     def _take_next(self, name: str, at: int) -> int:
         value = "".join(self._arguments[at + 1 : at + 2])
-        self.given.append(Option(name, value, at + 1))
+        self.given.append(CommandOption(name, value, at + 1))
         return at + 1

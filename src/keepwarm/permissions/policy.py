@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from copy import copy
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from keepwarm.permissions.access import Access, Mode, Use, Verdict
 from keepwarm.permissions.paths import Paths
 from keepwarm.permissions.patterns import Effect, Rule, parse_rule, rules_for, strictest
@@ -14,6 +16,7 @@ __all__ = ["Access", "Effect", "Mode", "Policy", "Rule", "Verdict", "parse_rule"
 
 _ALLOW = Verdict("allow")
 _CONFINED = Verdict("allow", sandboxed=True)
+_NARROW = "Narrow the command to other paths, or use search, which skips such files."
 
 
 class Policy:
@@ -141,11 +144,11 @@ class Policy:
         may_confine = self.mode == "accept-edits" and not access.unsandboxed
         respelled = self._scratch.respelled(access.subject) if self._scratch and may_confine else access.subject
         check = CommandCheck(access.subject, folders, self.paths, rules)
-        is_allowed_by_rule = not check.doubts and not check.read_only
+        is_allowed_by_rule = not check.concerns and not check.read_only
         if respelled != access.subject and not check.breach and not is_allowed_by_rule:
             # It names /tmp, where sandboxed commands have their own files. Only in the sandbox will it find them.
             inside = CommandCheck(respelled, folders, self.paths, rules)
-            if not inside.breach and all(doubt.containable for doubt in inside.doubts) and self._sandbox():
+            if not inside.breach and all(concern.containable for concern in inside.concerns) and self._sandbox():
                 return _CONFINED
         if check.breach and check.breach.rule.effect == "deny":
             return _restricted(check.breach.rule, check.breach.how)
@@ -153,11 +156,12 @@ class Policy:
             return self._refused("only simple commands that are known to be read-only can run")
         if check.breach:
             return _restricted(check.breach.rule, check.breach.how)
-        if not check.doubts:
+        if not check.concerns:
             return _ALLOW
-        if may_confine and all(doubt.containable for doubt in check.doubts) and self._sandbox():
+        if may_confine and all(concern.containable for concern in check.concerns) and self._sandbox():
             return _CONFINED
-        return _ask([doubt.reason for doubt in check.doubts], [doubt.rule for doubt in check.doubts])
+        verdict = _ask([concern.reason for concern in check.concerns], [concern.rule for concern in check.concerns])
+        return replace(verdict, advice=_NARROW) if check.meets_secret else verdict
 
     def _judge_host(self, host: str, rules: list[Rule]) -> Verdict:
         name, _, port = host.rpartition(":")
@@ -192,7 +196,7 @@ def _restricted(rule: Rule, how: str = "") -> Verdict:
         return Verdict("ask", f"The rule {rule.label} says that this needs approval{detail}.")
     advice = "Go on without it, or tell the user."
     if how:
-        advice = "Narrow the command to other paths, or use search, which skips such files. Otherwise tell the user."
+        advice = f"{_NARROW} Otherwise tell the user."
     return Verdict("deny", f"The rule {rule.label} forbids this{detail}.", cause="rule", advice=advice)
 
 

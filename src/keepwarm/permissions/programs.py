@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from keepwarm.permissions.options import Options
+from keepwarm.permissions.options import CommandOptions
 
 
 def _names(text: str) -> frozenset[str]:
@@ -73,22 +73,22 @@ def name_of(argv: Sequence[str]) -> str:
     return argv[0].rpartition("/")[2]
 
 
-def search_options(name: str, arguments: Sequence[str]) -> Options:
+def search_options(name: str, arguments: Sequence[str]) -> CommandOptions:
     """The options of grep, `git grep` or one of their kin."""
     common = "regexp file max-count context after-context before-context max-depth threads"
     if name == "git":
-        return Options(arguments, "efABCm", common)
+        return CommandOptions(arguments, "efABCm", common)
     if name == "rg":
         own = (
             "glob iglob type type-not type-add type-clear replace encoding engine max-columns max-filesize maxdepth "
             "ignore-file sort sortr color colors pre pre-glob path-separator context-separator"
         )
-        return Options(arguments, "efABCmgtTrEjMd", f"{common} {own}")
+        return CommandOptions(arguments, "efABCmgtTrEjMd", f"{common} {own}")
     own = "include exclude exclude-dir exclude-from directories devices label binary-files group-separator"
-    return Options(arguments, "efABCmdD", f"{common} {own}")
+    return CommandOptions(arguments, "efABCmdD", f"{common} {own}")
 
 
-def starts_with_pattern(search: Options) -> bool:
+def starts_with_pattern(search: CommandOptions) -> bool:
     """Whether the first operand of a search is its pattern, and not a file."""
     given_otherwise = any(option.name.startswith("--reg") for option in search.given)
     return not (given_otherwise or search.has("-e", "-f", "--file") or search.named("--files"))

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from keepwarm.permissions import programs
 from keepwarm.permissions.access import Use
-from keepwarm.permissions.options import Option, Options
+from keepwarm.permissions.options import CommandOption, CommandOptions
 from keepwarm.permissions.touches import Touch, files_below, patched_names, spellings
 from keepwarm.workspace.probe import names_from
 
@@ -15,6 +15,8 @@ _RG_FILTERS = (
     *("--max-depth", "-u", "--unrestricted", "-.", "--hidden", "-L", "--follow", "--glob-case-insensitive"),
 )
 _REWRITING_OPTIONS = ("--in-place", "--inplace", "--write", "--fix")
+_REWRITERS = ("black", "isort", "rustfmt", "ed", "ex", "vi", "vim", "sponge", "rename")
+_FORMATTERS = ("gofmt", "goimports", "prettier", "shfmt")  # they rewrite with -w
 
 
 class Reach:
@@ -52,7 +54,7 @@ class Reach:
 
         return is_excluded
 
-    def _searched(self, options: Options) -> list[str]:
+    def _searched(self, options: CommandOptions) -> list[str]:
         """The files and folders that a search is given, or else the working folder."""
         names = options.operands[1:] if programs.starts_with_pattern(options) else options.operands
         return [name for name in names if os.path.exists(self._path(name))] or ["."]
@@ -103,7 +105,7 @@ class Reach:
                 yield Touch("read", spelling, printed=True)
 
     def _diff(self, name: str, arguments: list[str]) -> Iterator[Touch]:
-        options = Options(arguments, "x", "exclude")
+        options = CommandOptions(arguments, "x", "exclude")
         excluded = options.values("-x", "--exclude")
 
         def skips(path: str) -> bool:
@@ -113,22 +115,22 @@ class Reach:
 
     def _remove(self, name: str, arguments: list[str]) -> Iterator[Touch]:
         """Also chmod and its kin, whose first operand is a mode or an owner, and so matches no file."""
-        options = Options(arguments)
+        options = CommandOptions(arguments)
         if not options.has("-r", "-R", "--recursive"):
             return self._named("edit", options.operands)
         # Removing a link leaves what it points at alone.
         return self._trees("edit", [each for each in options.operands if not os.path.islink(self._path(each))])
 
     def _rewrite(self, name: str, arguments: list[str]) -> Iterator[Touch]:
-        return self._named("edit", Options(arguments, "srd" if name in ("touch", "truncate") else "").operands)
+        return self._named("edit", CommandOptions(arguments, "srd" if name in ("touch", "truncate") else "").operands)
 
     def _compress(self, name: str, arguments: list[str]) -> Iterator[Touch]:
-        options = Options(arguments)
+        options = CommandOptions(arguments)
         keeps = options.has("-c", "-k", "-l", "-t", "--stdout", "--keep")
         return self._trees("read" if keeps else "edit", options.operands)
 
     def _copy(self, name: str, arguments: list[str]) -> Iterator[Touch]:
-        options = Options(arguments, "e" if name == "rsync" else "tS", "target-directory exclude")
+        options = CommandOptions(arguments, "e" if name == "rsync" else "tS", "target-directory exclude")
         names = options.operands + options.values("-t", "--target-directory")
         if len(names) < 2:
             return
@@ -154,7 +156,7 @@ class Reach:
         if arguments and not arguments[0].startswith("-"):  # tar cfz out.tgz
             letters = arguments[0]
             arguments = ["-" + letters.replace("f", "") + ("f" if "f" in letters else ""), *arguments[1:]]
-        options = Options(arguments, "fCTX", "file directory exclude files-from")
+        options = CommandOptions(arguments, "fCTX", "file directory exclude files-from")
         archives = options.values("-f", "--file")
         folders = options.values("-C", "--directory") or ["."]
         if options.has("-c", "-r", "-u", "--create", "--append", "--update"):
@@ -169,7 +171,7 @@ class Reach:
 
     def _zip(self, name: str, arguments: list[str]) -> Iterator[Touch]:
         end = arguments.index("-x") if "-x" in arguments else len(arguments)
-        options = Options(arguments[:end])
+        options = CommandOptions(arguments[:end])
         yield from self._named("edit", options.operands[:1])
         if name != "zip" or options.has("-r", "-R", "--recurse-paths"):
             yield from self._trees("edit" if options.has("-m") else "read", options.operands[1:], arguments[end + 1 :])
@@ -177,7 +179,7 @@ class Reach:
     def _unzip(self, name: str, arguments: list[str]) -> Iterator[Touch]:
         import zipfile
 
-        options = Options(arguments, "d")
+        options = CommandOptions(arguments, "d")
         if not self._deep or not options.operands or options.has("-l", "-t", "-p", "-v"):
             return
         archive, *wanted = options.operands
@@ -192,7 +194,7 @@ class Reach:
         yield from self._named("edit", [os.path.join(*options.values("-d"), member) for member in chosen])
 
     def _patch(self, name: str, arguments: list[str]) -> Iterator[Touch]:
-        options = Options(arguments, "ipd", "input")
+        options = CommandOptions(arguments, "ipd", "input")
         if not options.has("--dry-run"):
             patches = map(self._path, options.values("-i", "--input") + options.operands[1:])
             names = options.operands[:1] or patched_names(patches, self._input)
@@ -203,22 +205,27 @@ class Reach:
 
     def _with_output(self, name: str, arguments: list[str]) -> Iterator[Touch]:
         short = "O" if name == "wget" else "o"
-        options = Options(arguments, short, "output output-document")
+        options = CommandOptions(arguments, short, "output output-document")
         return self._named("edit", options.values(f"-{short}", "--output", "--output-document"))
 
     def _uniq(self, name: str, arguments: list[str]) -> Iterator[Touch]:
-        return self._named("edit", Options(arguments, "fsw").operands[1:])
+        return self._named("edit", CommandOptions(arguments, "fsw").operands[1:])
 
     def _other(self, name: str, arguments: list[str]) -> Iterator[Touch]:
-        """Any program is taken at its word when an option says that it rewrites the files that it is given."""
-        options = Options(arguments, "ef" if name == "sed" else "")
+        """Editors and formatters, and any program with an option that says that it rewrites the files it is given."""
+        options = CommandOptions(arguments, "ef" if name == "sed" else "")
         has_short_form = name in ("sed", "perl", "ruby", "yq", "clang-format") or "inplace" in arguments
         in_place = has_short_form and options.has("-i", "--in-place")
-        if in_place or options.named(*_REWRITING_OPTIONS):
+        formats = (
+            name in _REWRITERS
+            or (name in _FORMATTERS and options.has("-w"))
+            or [name, *arguments[:1]] == ["ruff", "format"]
+        )
+        if in_place or (formats and not options.named("--check", "--diff")) or options.named(*_REWRITING_OPTIONS):
             yield from self._named("edit", [each for each in options.operands if os.path.lexists(self._path(each))])
 
 
-def _passes_filters(name: str, filters: list[Option]) -> bool:
+def _passes_filters(name: str, filters: list[CommandOption]) -> bool:
     """For grep the last filter that matches decides. If none does, a file is read unless the first is --include."""
     for option in reversed(filters):
         if fnmatchcase(name, option.value):
@@ -242,4 +249,4 @@ _PROGRAMS: dict[str, Callable[[Reach, str, list[str]], Iterator[Touch]]] = {
     "dd": Reach._dd,
     "uniq": Reach._uniq,
 }
-KNOWN = frozenset({*_PROGRAMS, "sed", "git", "find", "xargs"})
+KNOWN = frozenset({*_PROGRAMS, *_REWRITERS, *_FORMATTERS, "ruff", "eslint", "sed", "git", "find", "xargs"})

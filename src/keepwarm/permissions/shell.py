@@ -44,7 +44,8 @@ class Part(Struct):
     writes: list[Word] = []
     input: str = ""  # a here-document or here-string
     piped_from: str = ""  # the commands before it in a pipeline
-    is_certain: bool = False  # whenever a later part runs, this one has run before it, in the same shell
+    comes_first: bool = False  # a cd that runs before all later parts, in their shell
+    gates_the_rest: bool = False  # a cd without whose success no later part runs
 
 
 class Script:
@@ -87,7 +88,9 @@ class Script:
                 self._statement(child, depth + 1)
 
     def _command(self, node: Node, depth: int) -> None:
-        part = Part(self._text(node), piped_from=self._piped_into(node), is_certain=self._is_certain(node))
+        part = Part(self._text(node), piped_from=self._piped_into(node))
+        if part.source.startswith("cd "):
+            self._place_cd(node, part)
         self._check_gaps(node)
         for child in node.children:
             if child.type == "variable_assignment":
@@ -110,16 +113,17 @@ class Script:
             start = start.parent
         return self._source[start.start_byte : pipe.start_byte].decode(errors="replace")
 
-    def _is_certain(self, node: Node) -> bool:
-        """True only in two plain cases: the first command of a line, and any command in one chain of &&."""
-        if not self._text(node).startswith("cd "):
-            return False  # nothing else is asked about
-        before, after = self._source[: node.start_byte].strip(), self._source[node.end_byte :].strip(b" \t")
-        if before == b"(" and after.find(b")") == len(after) - 1:
+    def _place_cd(self, node: Node, part: Part) -> None:
+        """Recognise the two plain ways in which a cd holds for the rest of the line."""
+        before = self._source[: node.start_byte].strip()
+        after = self._source[node.end_byte :].strip(b" \t")
+        if before == b"(" and after.find(b")") == len(after) - 1:  # the whole line is one subshell
             before, after = b"", after[:-1]
-        if not after.startswith((b"&&", b";", b"\n")) or re.search(rb"(?<![&>])&(?![&>])", after):
-            return False
-        return not before or (before.endswith(b"&&") and not re.search(rb"[;\n()`]|\|\|", before + after))
+        if re.search(rb"(?<![&>])&(?![&>])", after):  # it may be sent to the background
+            return
+        part.comes_first = not before and after.startswith((b"&&", b";", b"\n"))
+        is_one_chain = not re.search(rb"[;\n()`!]|\|\|", before + after)
+        part.gates_the_rest = is_one_chain and after.startswith(b"&&") and (not before or before.endswith(b"&&"))
 
     def _note_loop_variable(self, node: Node, depth: int) -> None:
         variable = node.child_by_field_name("variable")

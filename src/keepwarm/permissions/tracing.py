@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from keepwarm.permissions import programs, wrappers
+from keepwarm.permissions.access import Use
 from keepwarm.permissions.arguments import file_arguments, is_plain, named_paths
 from keepwarm.permissions.git import Git
 from keepwarm.permissions.paths import Paths, resolve, within
@@ -16,6 +17,7 @@ from keepwarm.permissions.touches import Touch, patched_names, spellings
 
 _MOST_WRAPPERS = 10
 _MOST_MATCHES = 2_000
+_WRITES = re.compile(r""", *["'][wa]b?\+?["']\)|write_(?:text|bytes)|writeFile|unlink|os\.remove|rmtree|rmSync""")
 
 
 class Tracer:
@@ -52,8 +54,12 @@ class Tracer:
 
     def mentioned(self, text: str, folders: Sequence[str]) -> Iterator[Touch]:
         """The files named in text that cannot be followed, such as a script. A folder's bare name is only a word."""
-        if not self._deep:
-            return
+        for statement in re.split(r"[;\n]", text) if self._deep else ():
+            use: Use = "edit" if _WRITES.search(statement) else "read"
+            for path in self._files_in(statement, folders):
+                yield from (Touch(use, spelling) for spelling in spellings(path))
+
+    def _files_in(self, text: str, folders: Sequence[str]) -> Iterator[str]:
         for word in dict.fromkeys(re.findall(r"[\w./~*-]+", text)):
             name = self._paths.home + word[1:] if word.startswith("~/") else word
             is_glob = "*" in name and re.search(r"\w", name) and re.search("[./]", name)
@@ -61,7 +67,7 @@ class Tracer:
                 for each in islice(glob.iglob(name, root_dir=folder), _MOST_MATCHES) if is_glob else [name]:
                     path = os.path.join(folder, each)
                     if os.path.isfile(path) or ("/" in each and os.path.exists(path)):
-                        yield from (Touch("read", spelling) for spelling in spellings(path))
+                        yield path
 
     def _named(self, argv: list[str], folders: Sequence[str]) -> Iterator[Touch]:
         may_be_pattern = programs.name_of(argv) in programs.TAKES_PATTERNS

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from keepwarm.permissions import programs, reach
-from keepwarm.permissions.options import Options
+from keepwarm.permissions.options import CommandOptions
 from keepwarm.workspace.probe import names_from
 
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
@@ -35,7 +35,7 @@ def run_by_xargs(argv: Sequence[str], names: Sequence[str]) -> list[str]:
     while at < len(argv) and argv[at].startswith("-"):
         takes_value = argv[at] in ("-a", "-d", "-E", "-I", "-L", "-n", "-P", "-s")
         at += 2 if takes_value else 1
-    own = Options(argv[1:at], "adEILnPs")
+    own = CommandOptions(argv[1:at], "adEILnPs")
     command = list(argv[at:]) or ["echo"]
     if own.has("-I", "-i", "--replace"):
         return _filled(command, "".join(own.values("-I", "--replace")[-1:]) or "{}", names)
@@ -69,7 +69,7 @@ def shell_text(argv: Sequence[str]) -> str:
     """The command line that a shell is given as an argument."""
     if programs.name_of(argv) == "eval":
         return " ".join(argv[1:])
-    options = Options(argv[1:], "o")
+    options = CommandOptions(argv[1:], "o")
     return "".join(options.operands[:1]) if options.has("-c") else ""
 
 

@@ -11,8 +11,8 @@ def built_in() -> list[Tool[Any]]:
         read.Read(),
         edit.Edit(),
         write.Write(),
-        shell.Shell(),
+        shell.ShellTool(),
         search.Search(),
         recall.Recall(),
     ]
-    return [*declared, jobs.Jobs(), todo.Todo(), fetch.Fetch(), plan.ProposePlan(), ports.OpenPort()]
+    return [*declared, jobs.JobsTool(), todo.Todo(), fetch.Fetch(), plan.ProposePlan(), ports.OpenPort()]

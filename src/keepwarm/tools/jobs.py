@@ -8,7 +8,7 @@ class _Jobs(Arguments, frozen=True):
     stop: bool = False
 
 
-class Jobs(FreeTool[_Jobs]):
+class JobsTool(FreeTool[_Jobs]):
     name = "jobs"
     description = "{id?, stop?} List background commands, get one's new output, or stop it."
     arguments = _Jobs

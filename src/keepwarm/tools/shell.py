@@ -21,14 +21,14 @@ _SANDBOXED = (
 )
 
 
-class _Shell(Arguments, frozen=True):
+class _ShellArguments(Arguments, frozen=True):
     command: str
     timeout: float = 300
     background: bool = False
     unsandboxed: bool = False
 
 
-class Shell(Tool[_Shell]):
+class ShellTool(Tool[_ShellArguments]):
     name = "shell"
     description = "Run a bash command."
     guidance = (
@@ -36,10 +36,10 @@ class Shell(Tool[_Shell]):
         "(default 300). Use background for servers, and unsandboxed only if a sandbox blocks it. Prefer read and "
         "search to cat and grep."
     )
-    arguments = _Shell
+    arguments = _ShellArguments
     declared = True
 
-    def access(self, args: _Shell, workspace: Workspace) -> Access:
+    def access(self, args: _ShellArguments, workspace: Workspace) -> Access:
         if not workspace.cwd.is_dir():
             gone, workspace.cwd = workspace.cwd, workspace.root
             raise ToolError(
@@ -47,7 +47,7 @@ class Shell(Tool[_Shell]):
             )
         return Access("shell", self.name, args.command, str(workspace.cwd), unsandboxed=args.unsandboxed)
 
-    async def run(self, args: _Shell, context: Context) -> Output | str:
+    async def run(self, args: _ShellArguments, context: Context) -> Output | str:
         workspace = context.workspace
         start = _start_job if args.background else _run
         if not context.sandboxed:
@@ -56,7 +56,7 @@ class Shell(Tool[_Shell]):
             return await start(args, context, confinement)
 
 
-async def _start_job(args: _Shell, context: Context, confinement: "Confinement | None") -> Output:
+async def _start_job(args: _ShellArguments, context: Context, confinement: "Confinement | None") -> Output:
     workspace = context.workspace
     job = await workspace.jobs.start(
         args.command,
@@ -77,7 +77,7 @@ async def _start_job(args: _Shell, context: Context, confinement: "Confinement |
     return Output(f"Started job {job}.", advice="\n".join(advice))
 
 
-async def _run(args: _Shell, context: Context, confinement: "Confinement | None") -> Output:
+async def _run(args: _ShellArguments, context: Context, confinement: "Confinement | None") -> Output:
     workspace = context.workspace
     spill = workspace.session.new_spill()
     timeout = min(args.timeout, LONGEST_TIMEOUT) if args.timeout > 0 else LONGEST_TIMEOUT

@@ -11,7 +11,7 @@ from keepwarm.bench.script import Call, Say
 from keepwarm.bench.workloads import filler, tour
 from keepwarm.bench.workloads.acting import Actor, ScriptedTurn, answer, step
 from keepwarm.tools.base import Context, Output
-from keepwarm.tools.shell import Shell
+from keepwarm.tools.shell import ShellTool
 
 DEFAULT_CHANGES = 20
 MOST_CHANGES = 60
@@ -23,7 +23,7 @@ _PAUSES = {45: 10, 150: 5, 600: 3, 1_500: 1, 4_500: 1}  # seconds, and how many 
 _REPLACED = 3  # lines in the old text of an edit
 
 
-class StagedShell(Shell):
+class StagedShell(ShellTool):
     """Runs nothing: it answers with a made-up test report, so that no machine's own programs change the figures."""
 
     async def run(self, args: Any, context: Context) -> Output:

@@ -2,13 +2,15 @@
 
 A sandboxed command writes only to the working folders and to a scratch folder, and reaches no other machine.
 
-    mounts.py     what it can see and change
-    scratch.py    its /tmp, and how the other tools find the same files
-    network.py    the loopback that one session's commands share
-    leftovers.py  the files that it must not leave behind, which no mount can forbid
+    mounts.py       what it can see and change
+    scratch.py      its /tmp, and how the other tools find the same files
+    network.py      the loopback that one session's commands share
+    leftovers.py    the files that it must not leave behind, which no mount can forbid
+    confinement.py  the watch over one command
 """
 
 import asyncio
+import os
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -16,9 +18,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from keepwarm.workspace.sandbox.bubblewrap import available
-from keepwarm.workspace.sandbox.network import Network
+from keepwarm.workspace.sandbox.network import SandboxNetwork
 from keepwarm.workspace.sandbox.scratch import Scratch
-from keepwarm.workspace.sandbox.survey import Survey
+from keepwarm.workspace.sandbox.walker import FolderWalker
 
 if TYPE_CHECKING:
     from keepwarm.workspace.sandbox.confinement import Confinement
@@ -33,9 +35,9 @@ class Sandbox:
     def __init__(self, name: str, aside: Path) -> None:
         """`aside` is for what commands must not leave behind, and lies where none of them can reach."""
         self.scratch = Scratch(name)
-        self.network = Network()
+        self.network = SandboxNetwork()
         self._aside = str(aside)
-        self._survey = Survey()
+        self._walker = FolderWalker()
         self._live: list[Confinement] = []
         self._news: list[str] = []
         self._lock = threading.Lock()
@@ -48,10 +50,10 @@ class Sandbox:
         from keepwarm.workspace.sandbox.leftovers import Baseline
 
         await self.sweep()  # or what a running command has just made would count as having been there
-        baseline = await asyncio.to_thread(Baseline.take, bounds.folders, bounds.home, self._survey, self._aside)
+        baseline = await asyncio.to_thread(Baseline.take, bounds.folders, bounds.home, self._walker, self._aside)
         entrance = self.network.entrance()
-        wrap = await asyncio.to_thread(mounts.arguments, bounds, baseline, self._survey, self.scratch, entrance)
-        confinement = Confinement(wrap, baseline, self._survey, self.scratch, self._tell)
+        wrap = await asyncio.to_thread(mounts.arguments, bounds, baseline, self._walker, self.scratch, entrance)
+        confinement = Confinement(wrap, baseline, self._walker, self.scratch, self._tell)
         self._live.append(confinement)
         try:
             yield confinement
@@ -63,6 +65,11 @@ class Sandbox:
         for confinement in list(self._live):
             await asyncio.to_thread(confinement.sweep)
         self._live = [confinement for confinement in self._live if not confinement.is_over]
+
+    async def make_way(self, path: str) -> None:
+        """Before an approved edit, stop any command whose sweeps would take that file for its own."""
+        for confinement in list(self._live):
+            await confinement.make_way(os.path.realpath(path))
 
     def news(self) -> list[str]:
         """What has been set aside or stopped since the last call, in words for the user and the model alike."""

@@ -1,5 +1,6 @@
 """Watching over one sandboxed command for as long as any of its processes lives."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -14,12 +15,13 @@ from pathlib import Path
 from keepwarm import posix
 from keepwarm.workspace.sandbox.leftovers import Baseline
 from keepwarm.workspace.sandbox.scratch import Scratch
-from keepwarm.workspace.sandbox.survey import Survey
+from keepwarm.workspace.sandbox.walker import FolderWalker
 from keepwarm.workspace.shell import Shell
 
 _LEAST_PAUSE = 0.25
 _PAUSE_PER_SECOND_OF_WORK = 50  # so that watching a large project takes about 2 % of one processor
 _MOST_REPEATS = 3
+_LONGEST_EXIT = 5  # seconds
 # It waits as a shell, which costs next to no memory. If its input ends before a last line, Keepwarm has died.
 _STANDBY = 'read -r baseline && { read -r session; read -r over || exec "$@" $session <<END\n$baseline\nEND\n}'
 _SWEEPER = (
@@ -32,13 +34,13 @@ class Confinement:
     """`wrap` goes before the command, and `watch` is to be called as soon as it has started."""
 
     def __init__(
-        self, wrap: list[str], baseline: Baseline, survey: Survey, scratch: Scratch, tell: Callable[[str], None]
+        self, wrap: list[str], baseline: Baseline, walker: FolderWalker, scratch: Scratch, tell: Callable[[str], None]
     ) -> None:
         self.wrap = wrap
         self._scratch = scratch
         self.is_over = False
         self.shell: Shell | None = None
-        self._baseline, self._survey, self._tell = baseline, survey, tell
+        self._baseline, self._walker, self._tell = baseline, walker, tell
         self._repeats: Counter[str] = Counter()
         self._lock = threading.Lock()
         self._standby = subprocess.Popen(
@@ -74,7 +76,7 @@ class Confinement:
             if self.is_over or self.shell is None:
                 return
             was_gone = self.shell.gone.is_set() or not posix.session_groups(self.shell.session)
-            said = self._baseline.sweep(self._survey)
+            said = self._baseline.sweep(self._walker)
             for sentence in said.values():
                 self._tell(sentence)
             if was_gone:
@@ -87,9 +89,17 @@ class Confinement:
                 if self._repeats[path] >= _MOST_REPEATS:
                     self._kill(f"{path} kept coming back")
 
+    async def make_way(self, path: str) -> None:
+        if not self.is_over and self._baseline.would_sweep(path):
+            await self.stop()
+            self._tell(
+                f"A sandboxed command was stopped: it could have changed the new {path}. It can be started again."
+            )
+
     async def stop(self) -> None:
         if self.shell and not self.is_over:
             await self.shell.stop()
+            await asyncio.to_thread(self.shell.gone.wait, _LONGEST_EXIT)
             self.sweep()
 
     def _keep_sweeping(self, shell: Shell) -> None:

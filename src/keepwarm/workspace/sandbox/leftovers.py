@@ -19,7 +19,7 @@ from pathlib import Path
 from keepwarm import posix
 from keepwarm.private import make_folder
 from keepwarm.workspace import grants
-from keepwarm.workspace.sandbox.survey import Listing, Survey
+from keepwarm.workspace.sandbox.walker import FolderContents, FolderWalker
 
 _NAMES = frozenset({".git", *grants.AGENT_FOLDERS, *grants.AGENT_FILES})
 _LARGEST_CONFIG = 1 << 16
@@ -44,10 +44,10 @@ class Baseline:
     absent: list[str]
 
     @classmethod
-    def take(cls, folders: list[str], home: str, survey: Survey, aside: str) -> "Baseline":
+    def take(cls, folders: list[str], home: str, walker: FolderWalker, aside: str) -> "Baseline":
         places = [place for folder in folders for place in grants.places(folder, home)]
         named = []
-        for listing in _listings(folders, survey):
+        for listing in _listings(folders, walker):
             found = list(_named_in(listing))
             named += found
             if found:
@@ -64,11 +64,19 @@ class Baseline:
         absent = [path for path in inside if not grants.within_any(path, present)]
         return cls(folders, aside, sorted(set(places)), inodes, links, sorted(absent))
 
+    def would_sweep(self, path: str) -> bool:
+        """Whether a file at this real path would count as new and granting."""
+        if grants.within_any(path, self.inodes):
+            return False
+        inside = [path.removeprefix(folder) for folder in self.folders if grants.within_any(path, [folder])]
+        has_such_a_name = any(not _NAMES.isdisjoint(relative.split("/")) for relative in inside)
+        return has_such_a_name or grants.within_any(path, self.absent)
+
     def exposed(self) -> list[str]:
         """What has been replaced or removed from outside the sandbox, which lifts a mount."""
         return [path for path, inode in self.inodes.items() if _inode(path) != inode]
 
-    def sweep(self, survey: Survey) -> dict[str, str]:
+    def sweep(self, walker: FolderWalker) -> dict[str, str]:
         """Set aside what is new. Returns a sentence for each path."""
         said = {}
         for path, target in self.links.items():
@@ -77,14 +85,14 @@ class Baseline:
                 with suppress(OSError):
                     os.symlink(target, path)
                 said[path] = f"The link {path} changed while a sandboxed command ran, and was put back. {moved}".strip()
-        for path in self._new(survey):
+        for path in self._new(walker):
             if os.path.lexists(path):
                 said[path] = self._set_aside(path)
         return said
 
-    def _new(self, survey: Survey) -> list[str]:
+    def _new(self, walker: FolderWalker) -> list[str]:
         new = list(self.absent)
-        for listing in _listings(self.folders, survey):
+        for listing in _listings(self.folders, walker):
             for path in _named_in(listing):
                 if path not in self.links and not grants.within_any(path, self.inodes):
                     new += self._granting_parts(path)
@@ -121,12 +129,12 @@ class Baseline:
         )
 
 
-def _listings(folders: list[str], survey: Survey) -> Iterator[Listing]:
+def _listings(folders: list[str], walker: FolderWalker) -> Iterator[FolderContents]:
     for folder in folders:
-        yield from survey.walk(folder, lambda path: os.path.basename(path) not in _NAMES)
+        yield from walker.walk(folder, lambda path: os.path.basename(path) not in _NAMES)
 
 
-def _named_in(listing: Listing) -> Iterator[str]:
+def _named_in(listing: FolderContents) -> Iterator[str]:
     names = (_NAMES & listing.files) | (_NAMES & listing.folders)
     if not listing.files and not listing.folders:  # it may be a folder that can be entered but not listed
         names = frozenset(name for name in _NAMES if os.path.lexists(os.path.join(listing.path, name)))
@@ -181,4 +189,4 @@ def sweep_after_keepwarm() -> None:
         while posix.session_groups(session):
             posix.end_session(session, force=True)
             time.sleep(0.01)
-    baseline.sweep(Survey())
+    baseline.sweep(FolderWalker())

@@ -12,7 +12,7 @@ from keepwarm.workspace.grants import within_any
 from keepwarm.workspace.sandbox import bubblewrap
 from keepwarm.workspace.sandbox.leftovers import Baseline
 from keepwarm.workspace.sandbox.scratch import TMP, Scratch
-from keepwarm.workspace.sandbox.survey import Survey
+from keepwarm.workspace.sandbox.walker import FolderWalker
 from keepwarm.workspace.secrets import CREDENTIALS
 
 MOST_MOUNTS = 2_000
@@ -50,11 +50,11 @@ class _Mount(Struct, frozen=True):
 class _Restrictions:
     """The paths to hide or to make read-only."""
 
-    def __init__(self, bounds: Bounds, survey: Survey) -> None:
+    def __init__(self, bounds: Bounds, walker: FolderWalker) -> None:
         self.secret: set[str] = set()
         self.unreadable: set[str] = set()
         self.unchangeable: set[str] = set()
-        self._bounds, self._survey = bounds, survey
+        self._bounds, self._walker = bounds, walker
         self._entered: set[str] = set()
         for folder in bounds.folders:
             self._search(folder, None)
@@ -65,7 +65,7 @@ class _Restrictions:
                     self._search(path, MOST_FOLDERS_ELSEWHERE)
 
     def _search(self, top: str, most_folders: int | None) -> None:
-        for listing in islice(self._survey.walk(top, self._enters), most_folders):
+        for listing in islice(self._walker.walk(top, self._enters), most_folders):
             self._entered.add(listing.path)
             for name in listing.folders:
                 self._note(os.path.join(listing.path, name), is_folder=True)
@@ -87,7 +87,9 @@ class _Restrictions:
             self.unchangeable.add(path)
 
 
-def arguments(bounds: Bounds, baseline: Baseline, survey: Survey, scratch: Scratch, entrance: list[str]) -> list[str]:
+def arguments(
+    bounds: Bounds, baseline: Baseline, walker: FolderWalker, scratch: Scratch, entrance: list[str]
+) -> list[str]:
     """All that goes before the command."""
     programs = bounds.env.get("PATH", "").split(os.pathsep)
     needed = [*bounds.folders, bounds.cwd, bounds.home, *programs, *baseline.places]
@@ -97,7 +99,7 @@ def arguments(bounds: Bounds, baseline: Baseline, survey: Survey, scratch: Scrat
     mounts += [_Mount(folder, bubblewrap.overlay(folder)) for folder in caches]
     mounts += [_bind(folder, "--ro-bind" if bounds.is_unchangeable(folder) else "--bind") for folder in bounds.folders]
 
-    found = _Restrictions(bounds, survey)
+    found = _Restrictions(bounds, walker)
     always_hidden = [*bounds.private, *_SOCKETS, *(os.path.join(bounds.home, name) for name in _HIDDEN_IN_HOME)]
     hidden = _real([*always_hidden, *found.secret, *found.unreadable])
     hidden = _outermost({path for path in hidden if scratch.is_visible(path)}, bounds.folders)

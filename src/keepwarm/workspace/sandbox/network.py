@@ -10,7 +10,7 @@ from keepwarm.workspace.probe import system_program
 from keepwarm.workspace.sandbox import bubblewrap
 
 
-class Network:
+class SandboxNetwork:
     """A waiting shell keeps it alive. Like the relays, that shell ends when Keepwarm's end of its input closes."""
 
     def __init__(self) -> None:

@@ -12,18 +12,18 @@ _COARSEST_CLOCK_NS = 2_000_000_000
 
 
 @dataclass(frozen=True)
-class Listing:
+class FolderContents:
     path: str
     files: frozenset[str] = frozenset()  # links too
     folders: frozenset[str] = frozenset()
     changed_ns: int | None = None  # None if it may change again without that showing
 
 
-class Survey:
+class FolderWalker:
     def __init__(self) -> None:
-        self._known: dict[str, Listing] = {}
+        self._known: dict[str, FolderContents] = {}
 
-    def walk(self, top: str, enters: Callable[[str], bool]) -> Iterator[Listing]:
+    def walk(self, top: str, enters: Callable[[str], bool]) -> Iterator[FolderContents]:
         """Shallow folders first. `enters` is asked about a folder only after the one above it has been yielded."""
         waiting = deque([top])
         while waiting:
@@ -32,7 +32,7 @@ class Survey:
             inner = (os.path.join(listing.path, name) for name in sorted(listing.folders - _NOT_ENTERED))
             waiting += filter(enters, inner)
 
-    def _list(self, path: str) -> Listing:
+    def _list(self, path: str) -> FolderContents:
         try:
             changed = os.lstat(path).st_ctime_ns
             known = self._known.get(path)
@@ -42,8 +42,8 @@ class Survey:
             with os.scandir(path) as found:
                 entries = list(found)
         except OSError:
-            return Listing(path)
+            return FolderContents(path)
         folders = frozenset(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
         files = frozenset(entry.name for entry in entries) - folders
-        listing = self._known[path] = Listing(path, files, folders, changed if is_settled else None)
+        listing = self._known[path] = FolderContents(path, files, folders, changed if is_settled else None)
         return listing
