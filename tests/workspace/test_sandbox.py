@@ -163,6 +163,20 @@ async def test_what_is_denied_or_secret_cannot_be_read_or_changed(project, run):
     assert all((project.root / name).read_text() == f"text of {name}\n" for name in hidden + shown)
 
 
+@pytest.mark.parametrize("worktree", [False, True])
+async def test_git_does_not_take_hidden_files_for_deleted_and_print_them(project, run, worktree):
+    project.set(permissions_deny=["read(customers/**)"])
+    files = "mkdir customers; echo hunter2 | tee customers/list .npmrc"
+    if worktree:
+        outside(project, f"mkdir ../main; cd ../main; {files}; {REPOSITORY}; git worktree add -q ../project")
+    else:
+        outside(project, f"{files}; {REPOSITORY}")
+    (result,) = await run("echo b > a && git status --short && git diff HEAD")
+    assert printed(result).startswith("M a\ndiff --git a/a b/a")
+    assert printed(result).endswith("-a\n+b")
+    assert outside(project, "git ls-files -v").stdout.split()[::2] == ["H", "H", "H"]
+
+
 @pytest.mark.parametrize("name", GRANTING)
 async def test_what_grants_something_is_neither_left_behind_nor_changed(project, run, name):
     attempt = script(project, f"mkdir -p $(dirname {name}); echo changed > {name}")

@@ -84,7 +84,7 @@ def workspace(
     """A subagent has its `parent`'s rights, and its changes are undone with the parent's call."""
     history = session.history
     policy = parent.policy if parent else _policy(config, settings, options)
-    sandbox = parent.sandbox if parent else Sandbox(session.id, session.folder / "set-aside")
+    sandbox = parent.sandbox if parent else Sandbox(session.id, session.folder / "sandbox")
     policy.use_scratch(sandbox.scratch)
     return Workspace(
         root=config.root,

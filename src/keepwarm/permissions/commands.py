@@ -59,6 +59,7 @@ class CommandCheck:
         self._restricting = [rule for rule in rules if rule.restricts]
         self._allows_all = any(not rule.pattern for rule in self._allow)
         self._has_path_rules = bool(paths.restrictions("edit") or paths.restrictions("read"))
+        self._restricted = {"read": paths.restricted("read"), "edit": paths.restricted("edit")}
         self._nested = [] if nested is None else nested  # shared with the checks of inner command lines
         # A cd may fail or end with its subshell, so later parts are judged in every folder they could run in.
         self._folders = list(folders)
@@ -204,7 +205,8 @@ class CommandCheck:
         disclosure = ""
         try:
             for touch in touches:
-                if rule := self._paths.restriction(touch.use, touch.path, follow=False):
+                is_restricted = self._restricted[touch.use](touch.path)
+                if is_restricted and (rule := self._paths.restriction(touch.use, touch.path, follow=False)):
                     self._run_into(rule, self._would(touch.use, touch.path))
                     if rule.effect == "deny":
                         break

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import unicodedata
+from collections.abc import Callable, Iterable
 from functools import cache
 
 from msgspec import Struct
@@ -82,6 +83,15 @@ def covers(pattern: str, anchors: Anchors, path: str, *, widely: bool) -> bool:
     return _compiled(pattern, anchors, widely).match(_composed(path)) is not None
 
 
+def any_of(patterns: Iterable[tuple[str, Anchors]]) -> Callable[[str], bool]:
+    """A quick test of whether any of these restricting patterns covers a path, for when there are many paths."""
+    compiled = [_compiled(pattern, anchors, True) for pattern, anchors in patterns]
+    if not compiled:
+        return lambda path: False
+    joined = re.compile("|".join(each.pattern for each in compiled), compiled[0].flags)
+    return lambda path: joined.match(_composed(path)) is not None
+
+
 def fixed_folders(pattern: str, anchors: Anchors) -> list[str]:
     """Where all that a restricting pattern matches lies."""
     return [folder for spelling in _spellings(pattern, True) for folder in _starts(spelling, anchors, True)]
@@ -138,7 +148,7 @@ def _translate(start: str, wild: str) -> list[str]:
     from wcmatch import glob
 
     whole = f"{glob.escape(start)}/{wild}"
-    patterns = [whole, whole.removesuffix("/**"), f"{whole}/**"]
+    patterns = [whole.removesuffix("/**"), whole.removesuffix("/**") + "/**"]
     flags = glob.GLOBSTAR | glob.DOTGLOB | glob.EXTGLOB | glob.FORCEUNIX
     return glob.translate(patterns, flags=flags)[0]
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from keepwarm.permissions import globs
@@ -74,6 +74,10 @@ class Paths:
             return None
         spellings = {os.path.normpath(path), resolve(path)} if follow else {path}
         return strictest(rule for rule in rules if any(self._covers(rule, each) for each in spellings))
+
+    def restricted(self, use: Use) -> Callable[[str], bool]:
+        """A quick test of whether any of the present rules stands against this use of a resolved path."""
+        return globs.any_of((rule.pattern or "//", self._anchors(rule)) for rule in self.restrictions(use))
 
     def allows(self, use: Use, path: str) -> bool:
         """Whether a rule allows this. A guarded path needs a rule that is plainly about such a path."""

@@ -118,9 +118,10 @@ def _bounds(workspace: Workspace) -> "Bounds":
         env=workspace.env,
         private=[os.path.realpath(folder) for folder in workspace.private],
         is_secret=paths.holds_secret,
-        is_unreadable=lambda path: paths.restriction("read", path, follow=False) is not None,
-        is_unchangeable=lambda path: paths.restriction("edit", path, follow=False) is not None,
+        is_unreadable=paths.restricted("read"),
+        is_unchangeable=paths.restricted("edit"),
         ruled=paths.restricted_folders(),
+        rules=workspace.policy.rules,
     )
 
 

@@ -43,7 +43,7 @@ def places(root: str, home: str) -> list[str]:
     They are where links in the agents' folders lead, and where git's settings send it. Some may not exist yet.
     """
     owners = [root, home]
-    repository = _repository_around(root)
+    repository = repository_around(root)
     if repository:
         owners.append(repository)
     found = [place for owner in dict.fromkeys(owners) for place in agent_places(owner)]
@@ -125,7 +125,7 @@ def _link_targets(folder: str, depth: int) -> list[str]:
     return targets
 
 
-def _repository_around(folder: str) -> str | None:
+def repository_around(folder: str) -> str | None:
     while not os.path.lexists(os.path.join(folder, ".git")):
         if folder == "/":
             return None

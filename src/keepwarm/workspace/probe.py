@@ -5,7 +5,7 @@ import selectors
 import shutil
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from keepwarm import posix
 
@@ -36,12 +36,20 @@ def system_program(name: str) -> str | None:
     return shutil.which(name, path=_SYSTEM_PATH)
 
 
-def names_from(argv: Sequence[str], folder: str, home: str, *, fine: Sequence[int] = (0,)) -> list[str] | None:
+def names_from(
+    argv: Sequence[str],
+    folder: str,
+    home: str,
+    *,
+    fine: Sequence[int] = (0,),
+    variables: Mapping[str, str] | None = None,
+) -> list[str] | None:
     """What a program prints, split at each NUL. None if it cannot run, or its exit status is not among `fine`."""
     program = system_program(argv[0])
     if program is None:
         return None
     env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    env.update(variables or {})
     try:
         process = subprocess.Popen(
             [program, *argv[1:]],

@@ -17,7 +17,8 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keepwarm.workspace.sandbox.bubblewrap import available
+from keepwarm.private import make_folder
+from keepwarm.workspace.sandbox.bubblewrap import available, isolating
 from keepwarm.workspace.sandbox.network import SandboxNetwork
 from keepwarm.workspace.sandbox.scratch import Scratch
 from keepwarm.workspace.sandbox.walker import FolderWalker
@@ -32,11 +33,11 @@ __all__ = ["Sandbox", "available"]
 class Sandbox:
     """What the sandboxed commands of one session share. Nothing is made or started until the first of them runs."""
 
-    def __init__(self, name: str, aside: Path) -> None:
-        """`aside` is for what commands must not leave behind, and lies where none of them can reach."""
+    def __init__(self, name: str, store: Path) -> None:
+        """`store` is a folder for its own files, where no command can reach."""
         self.scratch = Scratch(name)
         self.network = SandboxNetwork()
-        self._aside = str(aside)
+        self._store = store
         self._walker = FolderWalker()
         self._live: list[Confinement] = []
         self._news: list[str] = []
@@ -50,9 +51,11 @@ class Sandbox:
         from keepwarm.workspace.sandbox.leftovers import Baseline
 
         await self.sweep()  # or what a running command has just made would count as having been there
-        baseline = await asyncio.to_thread(Baseline.take, bounds.folders, bounds.home, self._walker, self._aside)
-        entrance = self.network.entrance()
-        wrap = await asyncio.to_thread(mounts.arguments, bounds, baseline, self._walker, self.scratch, entrance)
+        make_folder(self._store)
+        aside = str(self._store / "set-aside")
+        baseline = await asyncio.to_thread(Baseline.take, bounds.folders, bounds.home, self._walker, aside)
+        view = await asyncio.to_thread(mounts.arguments, bounds, baseline, self._walker, self.scratch, str(self._store))
+        wrap = isolating(self.network.entrance()) + view
         confinement = Confinement(wrap, baseline, self._walker, self.scratch, self._tell)
         self._live.append(confinement)
         try:

@@ -63,8 +63,8 @@ class Confinement:
         return self._scratch.outside(path)
 
     def has_survivors(self) -> bool:
-        """Once the shell has ended, whether anything lives on besides the sandbox's own first process."""
-        return self.shell is not None and not self.is_over and posix.has_offspring(self.shell.session)
+        """Once the shell has ended and a sweep has followed, whether anything that it started lives on."""
+        return not self.is_over
 
     def drop_if_unused(self) -> None:
         if self.shell is None:
@@ -75,7 +75,7 @@ class Confinement:
         with self._lock:
             if self.is_over or self.shell is None:
                 return
-            was_gone = self.shell.gone.is_set() or not posix.session_groups(self.shell.session)
+            was_gone = self._is_gone(self.shell)
             said = self._baseline.sweep(self._walker)
             for sentence in said.values():
                 self._tell(sentence)
@@ -99,8 +99,21 @@ class Confinement:
     async def stop(self) -> None:
         if self.shell and not self.is_over:
             await self.shell.stop()
-            await asyncio.to_thread(self.shell.gone.wait, _LONGEST_EXIT)
-            self.sweep()
+            await asyncio.to_thread(self.sweep)
+
+    def _is_gone(self, shell: Shell) -> bool:
+        """The sandbox's first process outlasts its last child by a moment, which must not prolong the watch."""
+        if shell.gone.is_set():
+            return True
+        if shell.status is None or posix.has_offspring(shell.session):
+            return False
+        posix.end_session(shell.session, force=True)  # in case the search missed a process as it forked
+        deadline = time.monotonic() + _LONGEST_EXIT
+        while posix.session_groups(shell.session):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.002)
+        return True
 
     def _keep_sweeping(self, shell: Shell) -> None:
         pause = _LEAST_PAUSE

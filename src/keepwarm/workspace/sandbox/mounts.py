@@ -1,7 +1,7 @@
 """What a sandboxed command can see and change, as arguments for bubblewrap."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
 
@@ -10,6 +10,7 @@ from msgspec import Struct
 from keepwarm.errors import ToolError
 from keepwarm.workspace.grants import within_any
 from keepwarm.workspace.sandbox import bubblewrap
+from keepwarm.workspace.sandbox.git_index import MarkedIndex, marked_index
 from keepwarm.workspace.sandbox.leftovers import Baseline
 from keepwarm.workspace.sandbox.scratch import TMP, Scratch
 from keepwarm.workspace.sandbox.walker import FolderWalker
@@ -40,11 +41,13 @@ class Bounds(Struct, frozen=True):
     is_unreadable: Callable[[str], bool]  # by a rule
     is_unchangeable: Callable[[str], bool]  # by a rule
     ruled: list[str]  # the folders under which all lies that such rules match
+    rules: Hashable  # while this stays the same, so do the answers above
 
 
 class _Mount(Struct, frozen=True):
     target: str
     arguments: list[str]
+    is_blank: bool = False  # an empty folder, which is made read-only once the mounts within it are in place
 
 
 class _Restrictions:
@@ -67,30 +70,33 @@ class _Restrictions:
     def _search(self, top: str, most_folders: int | None) -> None:
         for listing in islice(self._walker.walk(top, self._enters), most_folders):
             self._entered.add(listing.path)
-            for name in listing.folders:
-                self._note(os.path.join(listing.path, name), is_folder=True)
-            for name in listing.files:
-                self._note(os.path.join(listing.path, name), is_folder=False)
+            known = listing.notable.get(self._bounds.rules)
+            names = listing.files | listing.folders if known is None else known
+            listing.notable[self._bounds.rules] = [
+                name for name in names if self._note(f"{listing.path.rstrip('/')}/{name}", is_folder=name in listing.folders)
+            ]
 
     def _enters(self, folder: str) -> bool:
         is_hidden = folder in self.secret or folder in self.unreadable
         return not is_hidden and folder not in self._entered and folder not in ("/proc", "/sys", "/dev")
 
-    def _note(self, path: str, *, is_folder: bool) -> None:
+    def _note(self, path: str, *, is_folder: bool) -> bool:
+        """Returns whether the path is restricted."""
         bounds = self._bounds
-        if bounds.ruled and bounds.is_unreadable(path):
+        if bounds.is_unreadable(path):
             self.unreadable.add(path)
         # A folder is judged by what it would hold: one named .env is usually a Python environment.
         elif bounds.is_secret(f"{path}/file" if is_folder else path):
             self.secret.add(path)
-        elif bounds.ruled and bounds.is_unchangeable(path):
+        elif bounds.is_unchangeable(path):
             self.unchangeable.add(path)
+        else:
+            return False
+        return True
 
 
-def arguments(
-    bounds: Bounds, baseline: Baseline, walker: FolderWalker, scratch: Scratch, entrance: list[str]
-) -> list[str]:
-    """All that goes before the command."""
+def arguments(bounds: Bounds, baseline: Baseline, walker: FolderWalker, scratch: Scratch, store: str) -> list[str]:
+    """Bubblewrap's arguments for one command. `store` is a folder that the command cannot reach."""
     programs = bounds.env.get("PATH", "").split(os.pathsep)
     needed = [*bounds.folders, bounds.cwd, bounds.home, *programs, *baseline.places]
     mounts = [_bind(top, "--ro-bind") for top in scratch.prepare(needed)]
@@ -103,32 +109,54 @@ def arguments(
     always_hidden = [*bounds.private, *_SOCKETS, *(os.path.join(bounds.home, name) for name in _HIDDEN_IN_HOME)]
     hidden = _real([*always_hidden, *found.secret, *found.unreadable])
     hidden = _outermost({path for path in hidden if scratch.is_visible(path)}, bounds.folders)
-    read_only = {path for path in _real([*baseline.inodes, *found.unchangeable]) if within_any(path, bounds.folders)}
-    read_only = _outermost(read_only | hidden, bounds.folders) - hidden
-    pinned = _folders_above(read_only | (hidden & found.unreadable), bounds.folders)
-    pinned = {folder for folder in pinned if _is_writable(folder, read_only, bounds)}
-    if len(hidden) + len(read_only) + len(pinned) > MOST_MOUNTS:
+    mounts += _protecting([*baseline.inodes, *found.unchangeable], hidden, found.unreadable, bounds)
+    mounts += map(_hiding, sorted(hidden))
+    for folder in bounds.folders:
+        if index := marked_index(folder, hidden, bounds.home, store):
+            mounts += _with_index(index)
+    mounts.append(_bind(_NIXOS_PROGRAMS, "--ro-bind-try"))
+    if len(mounts) > MOST_MOUNTS:
         raise ToolError(
             f"Not run: the sandbox would have to hide or protect more than {MOST_MOUNTS:,} separate files. Call again "
             "with unsandboxed=true, or ask the user for rules that name whole folders."
         )
-    hidden_folders = sorted(filter(os.path.isdir, hidden))
-    mounts += [_bind(folder, "--bind-try") for folder in sorted(pinned)]
-    mounts += [_bind(path, "--ro-bind-try") for path in sorted(read_only)]
-    mounts += [_Mount(folder, ["--tmpfs", folder]) for folder in hidden_folders]
-    # Opening one of these fails. An empty file in its place would be copied or committed as the real one.
-    mounts += [_Mount(path, ["--ro-bind", "/dev/null", path]) for path in sorted(hidden.difference(hidden_folders))]
-    mounts.append(_bind(_NIXOS_PROGRAMS, "--ro-bind-try"))
     mounts.sort(key=lambda mount: mount.target.rstrip("/").count("/"))  # an inner mount must follow the one around it
 
-    line = bubblewrap.isolating(entrance)
+    line = [argument for mount in mounts for argument in mount.arguments]
     for mount in mounts:
-        line += mount.arguments
-    for folder in hidden_folders:
-        line += ["--remount-ro", folder]
+        if mount.is_blank:
+            line += ["--remount-ro", mount.target]
     for name, value in _environment(bounds, scratch, caches).items():
         line += ["--setenv", name, value]
     return [*line, "--chdir", bounds.cwd, "--"]
+
+
+def _protecting(paths: list[str], hidden: set[str], unreadable: set[str], bounds: Bounds) -> list[_Mount]:
+    """Make paths read-only, and fix in place the folders above them and above what a rule hides."""
+    read_only = {path for path in _real(paths) if within_any(path, bounds.folders)}
+    read_only = _outermost(read_only | hidden, bounds.folders) - hidden
+    above = _folders_above(read_only | (hidden & unreadable), bounds.folders)
+    fixed = [_bind(folder, "--bind-try") for folder in sorted(above) if _is_writable(folder, read_only, bounds)]
+    return fixed + [_bind(path, "--ro-bind-try") for path in sorted(read_only)]
+
+
+def _hiding(path: str) -> _Mount:
+    if os.path.isdir(path):
+        return _blank(path)
+    # Opening this fails. An empty file in its place would be copied or packed as the real one.
+    return _Mount(path, ["--ro-bind", "/dev/null", path])
+
+
+def _with_index(index: MarkedIndex) -> list[_Mount]:
+    """The folder is rebuilt around the copy: a mount on the real index would lapse when git outside next wrote it."""
+    paths = [os.path.join(index.git_folder, name) for name in sorted(os.listdir(index.git_folder)) if name != "index"]
+    target = os.path.join(index.git_folder, "index")
+    copy = _Mount(target, ["--ro-bind", index.copy, target])
+    return [_blank(index.git_folder), *(_bind(path, "--ro-bind-try") for path in paths), copy]
+
+
+def _blank(folder: str) -> _Mount:
+    return _Mount(folder, ["--tmpfs", folder], is_blank=True)
 
 
 def _bind(path: str, option: str) -> _Mount:
@@ -142,8 +170,10 @@ def _real(paths: Iterable[str]) -> set[str]:
 def _above(path: str, working: list[str]) -> list[str]:
     """The folders that hold a path, from the nearest up to a working folder, which is not among them."""
     folders = []
-    while (path := os.path.dirname(path)) not in working and path != "/":
-        folders.append(path)
+    folder = os.path.dirname(path)
+    while folder not in working and folder != "/":
+        folders.append(folder)
+        folder = os.path.dirname(folder)
     return folders
 
 

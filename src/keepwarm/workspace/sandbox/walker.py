@@ -3,8 +3,8 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
 
 # Other people's code, in bulk. It holds certificates that programs need, and nothing that Keepwarm loads.
 _NOT_ENTERED = frozenset({".git", "node_modules", "site-packages", "dist-packages", "__pycache__"})
@@ -17,6 +17,8 @@ class FolderContents:
     files: frozenset[str] = frozenset()  # links too
     folders: frozenset[str] = frozenset()
     changed_ns: int | None = None  # None if it may change again without that showing
+    # By the rules in force, the entries that are to be hidden or protected. It is forgotten when the folder changes.
+    notable: dict[Hashable, list[str]] = field(default_factory=dict)
 
 
 class FolderWalker:
@@ -45,5 +47,5 @@ class FolderWalker:
             return FolderContents(path)
         folders = frozenset(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
         files = frozenset(entry.name for entry in entries) - folders
-        listing = self._known[path] = FolderContents(path, files, folders, changed if is_settled else None)
-        return listing
+        self._known[path] = FolderContents(path, files, folders, changed if is_settled else None)
+        return self._known[path]
