@@ -6,6 +6,7 @@ import zipfile
 import pytest
 
 from harness import added, breaks
+from keepwarm.agent.events import Notice
 from keepwarm.bench.server import Call
 from keepwarm.permissions import touches
 from keepwarm.permissions.policy import Access, Policy
@@ -322,3 +323,12 @@ def test_a_rule_that_cannot_be_understood_stops_the_start(project, server):
     done = project.run("-p", "go")
     assert (done.returncode, server.exchanges) == (2, [])
     assert "config.toml cannot be understood: its braces" in done.stderr
+
+
+async def test_the_user_is_told_once_of_instructions_in_a_legacy_encoding(project, server):
+    project.write("AGENTS.md", "Café".encode("cp1252"))
+    agent = project.agent()
+    await agent.turn("one")
+    await agent.turn("two")
+    assert [notice.text[:22] for notice in project.said(Notice) if "UTF-8" in notice.text] == ["AGENTS.md is not UTF-8"]
+    assert breaks(server) == []

@@ -73,7 +73,9 @@ class _Restrictions:
             known = listing.notable.get(self._bounds.rules)
             names = listing.files | listing.folders if known is None else known
             listing.notable[self._bounds.rules] = [
-                name for name in names if self._note(f"{listing.path.rstrip('/')}/{name}", is_folder=name in listing.folders)
+                name
+                for name in names
+                if self._note(f"{listing.path.rstrip('/')}/{name}", is_folder=name in listing.folders)
             ]
 
     def _enters(self, folder: str) -> bool:
