@@ -330,5 +330,6 @@ async def test_the_user_is_told_once_of_instructions_in_a_legacy_encoding(projec
     agent = project.agent()
     await agent.turn("one")
     await agent.turn("two")
-    assert [notice.text[:22] for notice in project.said(Notice) if "UTF-8" in notice.text] == ["AGENTS.md is not UTF-8"]
+    told = [notice.message for notice in project.said(Notice) if "UTF-8" in notice.message]
+    assert [message[:22] for message in told] == ["AGENTS.md is not UTF-8"]
     assert breaks(server) == []
