@@ -7,16 +7,16 @@ from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError
 from keepwarm.providers.endpoint import resolve
 from keepwarm.providers.prices import price_of
-from keepwarm.providers.profile import built_in
+from keepwarm.providers.profile import built_in, profile
 
 NICKNAMES = [(provider, name) for provider, table in built_in().items() for name in table.get("nicknames", ())]
 
 
 @pytest.mark.parametrize(("provider", "nickname"), NICKNAMES)
 def test_each_nickname_means_a_model_with_a_price(provider, nickname):
-    endpoint = resolve(Settings(provider=provider, model=nickname, api_key="dummy"), {})
-    assert endpoint.setup.model != nickname
-    assert price_of(endpoint.profile, endpoint.setup.model).input > 0
+    model = profile(provider, "", {}).full_name(nickname)
+    assert model != nickname
+    assert price_of(profile(provider, model, {}), model).input > 0
 
 
 async def test_the_full_name_is_sent_and_stored_so_a_resumed_session_stays_warm(project, server):

@@ -10,13 +10,14 @@ from keepwarm.providers import prices
 from keepwarm.providers.profile import built_in, profile
 
 CONTRACT = "anthropic openai deepseek openrouter qwen gemini kimi glm vllm sglang llamacpp ollama gateway"
+WITH_ACCOUNTS = "chatgpt bedrock vertex foundry azure"  # their conversations are in tests/accounts
 
 
 def test_the_providers_are_those_promised():
-    assert list(built_in()) == CONTRACT.split()
+    assert list(built_in()) == CONTRACT.split() + WITH_ACCOUNTS.split()
 
 
-@pytest.mark.parametrize("provider", built_in())
+@pytest.mark.parametrize("provider", CONTRACT.split())
 async def test_each_provider_holds_a_conversation(project, server, provider):
     project.use(provider, built_in()[provider].get("model", "some-model"))
     server.will(Say(calls=[Call("search", {})], reasoning="Hm."))

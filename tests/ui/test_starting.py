@@ -28,11 +28,11 @@ def test_a_first_start_asks_for_a_provider_and_keeps_the_settings_file(project, 
     terminal.sees("Done.")
     terminal.quit()
     assert server.exchanges[0].headers["authorization"] == f"Bearer {KEY}"
-    saved = {"provider": "deepseek", "api_key": KEY, "model": "deepseek-v4-pro", "context": {"policy": "keep"}}
+    saved = {"provider": "deepseek", "model": "deepseek-v4-pro", "context": {"policy": "keep"}}
     assert tomllib.loads(settings.read_text()) == saved and "# mine" in settings.read_text()
     assert settings.stat().st_mode & 0o777 == 0o600 and KEY.encode() not in terminal.raw
     assert [path for path in project.data.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()] == [
-        settings
+        project.data / "credentials" / "deepseek.json"
     ]
 
 

@@ -137,8 +137,9 @@ class Updates:
             )
 
     def _usage(self) -> schema.UsageUpdate:
-        dollars, context = self._agent.bill.cost, self._agent.context
-        cost = None if dollars is None else schema.Cost(amount=dollars, currency="USD")
+        bill, context = self._agent.bill, self._agent.context
+        is_charged = bill.cost is not None and not bill.on_plan  # the protocol has no way to label a cost
+        cost = schema.Cost(amount=bill.cost or 0, currency="USD") if is_charged else None
         return schema.UsageUpdate(used=context.in_use, size=context.window, cost=cost)
 
 

@@ -243,6 +243,10 @@ class Agent:
         """Change `provider`, `model` or `effort`, between turns."""
         self._parts.reconfiguration.choose(chosen)
 
+    def reconnect(self) -> None:
+        """Take up the credentials that are stored now. The cache is not touched."""
+        self._parts.reconfiguration.reconnect()
+
     def refresh(self) -> None:
         """Build the session's context anew: map, instructions and date."""
         parts = self._parts
@@ -347,6 +351,7 @@ class Agent:
             stop_reason=reason,
             refused=tuple(turn.refused),
             output=turn.output,
+            on_plan=bill.on_plan,
         )
         parts.emit(ended)
         return ended

@@ -16,6 +16,7 @@ class Bill(Struct, frozen=True):
     usage: Usage
     cost: float | None
     uncached_cost: float | None
+    on_plan: bool = False  # a subscription paid for some of it
 
     @classmethod
     def of(cls, exchanges: Iterable[Exchange]) -> "Bill":
@@ -27,6 +28,7 @@ class Bill(Struct, frozen=True):
             usage=Usage.total(exchange.usage for exchange in done),
             cost=_sum([exchange.cost for exchange in done]),
             uncached_cost=_sum([exchange.uncached_cost for exchange in done]),
+            on_plan=any(exchange.on_plan for exchange in done),
         )
 
 
@@ -34,9 +36,11 @@ def _sum(costs: list[float | None]) -> float | None:
     return None if None in costs else sum(cost or 0.0 for cost in costs)
 
 
-def dollars(amount: float | None) -> str:
+def dollars(amount: float | None, on_plan: bool = False) -> str:
     if amount is None:
         return "cost unknown"
+    if on_plan:
+        return f"{dollars(amount)} at API prices"
     if amount >= 1 or not amount:
         return f"${amount:,.2f}"
     return f"${amount:.4f}" if amount >= 0.0001 else "<$0.0001"

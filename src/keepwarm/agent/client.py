@@ -221,6 +221,7 @@ class ModelClient:
             model=setup.model,
             turn=self.turn_id,
             usage=Usage(),
+            on_plan=self.endpoint.profile.on_plan,
             predicted=predicted,
             idle=None if self.warmed is None else round(now - self.warmed, 3),
             long=self.long,

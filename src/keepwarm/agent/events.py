@@ -88,6 +88,7 @@ class Requested(_Event, frozen=True, tag="request"):
     latency: float
     idle: float | None
     broke: Break | None
+    on_plan: bool = False  # a subscription paid for it, and `cost_usd` is what the API would have charged
 
     @classmethod
     def of(cls, exchange: Exchange) -> "Requested":
@@ -102,6 +103,7 @@ class Requested(_Event, frozen=True, tag="request"):
             latency=exchange.latency,
             idle=exchange.idle,
             broke=exchange.broke,
+            on_plan=exchange.on_plan,
         )
 
 
@@ -144,6 +146,7 @@ class TurnEnded(_Event, frozen=True, tag="result"):
     stop_reason: StopReason = "finished"
     refused: tuple[Refused, ...] = ()
     output: Any = None  # the answer as a value, if it had a schema to fit
+    on_plan: bool = False  # a subscription paid for some of it, and `cost_usd` is what the API would have charged
 
 
 Event = (

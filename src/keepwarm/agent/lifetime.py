@@ -44,7 +44,7 @@ class Lifetime:
     async def kept_warm(self) -> AsyncIterator[None]:
         """Renew the cache for as long as the block runs."""
         lifetime = self._client.lifetime
-        if not self._settings.keepalive or lifetime is None:
+        if not self._settings.keepalive or lifetime is None or self._client.endpoint.profile.on_plan:
             yield
             return
         over = asyncio.Event()

@@ -13,6 +13,7 @@ from keepwarm.agent.events import Emit, Event, Notice
 from keepwarm.agent.extension import Extension
 from keepwarm.agent.fallback import Fallback
 from keepwarm.agent.lifetime import Lifetime
+from keepwarm.agent.login import Relogin
 from keepwarm.agent.loop import Loop
 from keepwarm.agent.messages import Messages
 from keepwarm.agent.notes import Notes
@@ -83,10 +84,11 @@ class Parts:
         self.lifetime = Lifetime(self.client, settings.cache, pauses_file, options.clock, self.emit)
         self.runner = Runner(self._surroundings(), self.window)
         fallback = Fallback(self.reconfiguration, self.client, self.emit)
+        relogin = Relogin(self.reconfiguration.account, self.reconfiguration.reconnect, self.asking)
         self.loop = Loop(
             reconfiguration=self.reconfiguration,
             window=self.window,
-            recovery=Recovery(self.client, self.window, fallback, self.notes, self.emit),
+            recovery=Recovery(self.client, self.window, fallback, relogin, self.notes, self.emit),
             replies=Replies(self.client, self.window, self.emit, may_raise_limit=settings.max_output is None),
             runner=self.runner,
             lifetime=self.lifetime,

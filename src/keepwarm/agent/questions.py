@@ -1,7 +1,7 @@
 """Asking the user. Every question is worded here and goes through `Questions.ask`; a front end only draws it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from copy import copy
 
@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from keepwarm.agent.bill import dollars
 from keepwarm.agent.views import FoldQuote, Quote, ShownCall
-from keepwarm.tools.question import DISMISSED, Answer, Change, Kind, Option, Question
+from keepwarm.providers.profile import Profile
+from keepwarm.tools.question import DISMISSED, Answer, Change, Field, Kind, Option, Question
 
 Approve = Callable[[Question], Awaitable[Answer]]
 
@@ -17,6 +18,7 @@ CALLS_AND_PLANS: frozenset[Kind] = frozenset({"call", "plan"})
 COMPACT_FIRST = "compact"
 NEW_SESSION_FIRST = "new"
 ACCEPT_EDITS = "accept-edits"
+TRY_AGAIN = "again"
 
 _YES = ("y", "yes")
 _NO = ("n", "no")
@@ -105,6 +107,63 @@ def about_trust(wanted: list[str]) -> Question:
         Option("Yes, from now on", Answer(True), words=_YES),
     )
     return Question("trust", "", "", {}, reason, title="Trust this project?", options=options)
+
+
+def about_provider(profiles: Mapping[str, Profile]) -> Question:
+    """The answer's `choice` is the provider's name."""
+    options = []
+    for name, profile in profiles.items():
+        detail = profile.model
+        if profile.self_hosted:
+            detail = "a server of your own"
+        elif profile.on_plan:
+            detail = "Continue with ChatGPT: a Plus or Pro plan, and no key"
+        options.append(Option(name.ljust(10), Answer(True, choice=name), detail, (name,)))
+    return Question("account", "", "", {}, title="Which provider?", options=tuple(options))
+
+
+def about_key(provider: str, profile: Profile, origin: str, complaint: str = "") -> Question:
+    """`origin` is where the key will go. `complaint` is what was wrong with the last answer."""
+    hints = [f"It is sent only to {origin}."] if origin else []
+    if profile.like:
+        hints.append("The cloud's own credentials need no login here: see docs/accounts.md.")
+    elif profile.key_variables:
+        hints.append(f"Or leave, and export {profile.key_variables[0]}.")
+    if provider == "anthropic":
+        hints.append("Anthropic does not allow a Claude plan in other tools.")
+    title = f"Your {provider} API key\n{' '.join(hints)}".strip()
+    return Question("account", "", "", {}, complaint, title=title, field=Field(hidden=True))
+
+
+def about_address(default: str) -> Question:
+    return Question("account", "", "", {}, title="The server's address", field=Field(default))
+
+
+def about_model(default: str) -> Question:
+    return Question("account", "", "", {}, title="Model", field=Field(default))
+
+
+def about_sign_in(who: str, link: str) -> Question:
+    title = (
+        "Waiting for the browser\n"
+        "If it runs on another machine, it ends on a page that does not load. Paste that page's address here."
+    )
+    reason = f"To sign in to {who}, open this address:"
+    return Question("account", "", "", {}, reason, title=title, field=Field(may_go_unanswered=True), link=link)
+
+
+def about_wrong_paste() -> Question:
+    title = "That address has no answer in it\nPaste the whole of the last one, which begins with http://127.0.0.1."
+    return Question("account", "", "", {}, title=title, field=Field(may_go_unanswered=True))
+
+
+def about_refused_credentials(provider: str, profile: Profile, reason: str) -> Question:
+    options = [Option("Sign in again…" if profile.on_plan else "Enter a key…", Answer(True), words=_YES)]
+    if profile.like and not profile.on_plan:
+        options.append(Option("Try again", Answer(True, choice=TRY_AGAIN), "once you have signed in to the cloud"))
+    options.append(_STOP_HERE)
+    title = f"Log in to {provider} again, and go on?"
+    return Question("account", "", "", {}, reason, title=title, options=tuple(options))
 
 
 def about_cold_start(cause: str, action: str, quote: Quote, expired: bool) -> Question:

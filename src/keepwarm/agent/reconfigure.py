@@ -1,6 +1,7 @@
 """Keeping a session in step with its settings. Whatever breaks the prefix is declared, with its price."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import takewhile
 
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from keepwarm.prompt.head import Head, Setup, continued, same_model
 from keepwarm.prompt.history import Rewrite
 from keepwarm.providers import prices
 from keepwarm.providers.endpoint import Endpoint, filled
+from keepwarm.providers.route import Account, NoProvider
 from keepwarm.store.records import Choice
 
 _WORTH_DECLARING = 200  # tokens that a first image loses; fewer are within what any step writes anyway
@@ -45,6 +47,7 @@ class Reconfiguration:
         self._full_head = full_head
         self._emit = emit
         self._encoder_changed = False
+        self._explained_plan = False
 
     def resume(self) -> None:
         """Take up the last request of an earlier process."""
@@ -57,6 +60,9 @@ class Reconfiguration:
         choice = Choice(setup.provider, setup.model, setup.effort, self._policy.mode)
         if choice != session.choice:
             session.record(choice)
+        if endpoint.profile.on_plan and not self._explained_plan:
+            self._explained_plan = True
+            self._emit(Notice("Requests count against your plan. Dollars are what the API would have cost."))
         if self._encoder_changed:
             self._encoder_changed = False
             self._declare(Rewrite("rebuild"), "This release encodes the conversation differently")
@@ -123,6 +129,18 @@ class Reconfiguration:
         self.settings = settings
         self._history.secrets = start.secrets(self._config, settings)
         self.settle()
+
+    def account(self) -> Account:
+        """As whom requests are sent."""
+        endpoint = self._client.endpoint
+        return Account(endpoint.setup.provider, endpoint.setup.model, endpoint.profile, self.settings, self._config.env)
+
+    def reconnect(self) -> bool:
+        """Take up the credentials that are stored now. True if requests will carry another key."""
+        old = self._client.endpoint
+        with suppress(NoProvider):  # the user has logged out, and the session keeps what it had
+            self._client.endpoint = self._endpoint(replace(self.settings, provider=old.setup.provider))
+        return self._client.endpoint.headers != old.headers
 
     def replace_head(self, head: Head) -> None:
         if head == self._history.head:

@@ -11,6 +11,7 @@ from keepwarm.agent.bill import dollars
 from keepwarm.agent.client import ModelClient
 from keepwarm.agent.events import BreakDeclared, Emit, Notice, Retrying
 from keepwarm.agent.fallback import Fallback
+from keepwarm.agent.login import Relogin
 from keepwarm.agent.notes import Notes
 from keepwarm.agent.remedies import Remedy
 from keepwarm.agent.window import ContextWindow
@@ -45,12 +46,13 @@ class _Attempts(Struct):
 
 class Recovery:
     def __init__(
-        self, client: ModelClient, window: ContextWindow, fallback: Fallback, notes: Notes, emit: Emit
+        self, client: ModelClient, window: ContextWindow, fallback: Fallback, relogin: Relogin, notes: Notes, emit: Emit
     ) -> None:
         self._client = client
         self._history = client.session.history
         self._window = window
         self._fallback = fallback
+        self._relogin = relogin
         self._notes = notes
         self._emit = emit
 
@@ -95,6 +97,9 @@ class Recovery:
                 if tried < _MOST_SHRINKS and await self._window.make_room(error.window, tried):
                     return True
                 raise KeepwarmError(f"{error} Nothing more can go: the model needs a larger window.") from None
+            case "credentials":
+                await self._relogin.mend(error)
+                return True
             case "oversized":
                 return await self._shed_bytes(error, attempts)
             case "refused":

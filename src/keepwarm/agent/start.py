@@ -7,6 +7,7 @@ from pathlib import Path
 from keepwarm.agent import facts, system
 from keepwarm.agent.extension import Extension
 from keepwarm.agent.options import Options
+from keepwarm.config.credentials import Secrets, store_in
 from keepwarm.config.folders import project_key
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
@@ -14,7 +15,7 @@ from keepwarm.permissions.policy import Policy
 from keepwarm.prompt.admit import clean
 from keepwarm.prompt.head import Head
 from keepwarm.prompt.history import History
-from keepwarm.providers.endpoint import Endpoint, key_variables, resolve
+from keepwarm.providers.endpoint import Endpoint, cloud_variables, key_variables, resolve
 from keepwarm.store.checkpoints import Checkpoints
 from keepwarm.store.records import VERSION, Header
 from keepwarm.store.session import Session, new_id
@@ -62,20 +63,18 @@ def notices(config: Config, session: Session, extensions: Sequence[Extension]) -
         yield f"This project is not trusted, so this is left out: {'; '.join(withheld)}. --trust lets it in."
 
 
-def secrets(config: Config, settings: Settings) -> list[str]:
-    """The keys that must never enter a session, longest first."""
+def secrets(config: Config, settings: Settings) -> Secrets:
+    """The keys that must never enter a session."""
     keys = [layer.get("api_key", "") for layer in (*config.files, *config.given)]
-    keys += [config.env.get(name, "") for name in key_variables(settings)]
+    keys += [config.env.get(name, "") for name in _secret_variables(config.env, settings)]
     for name, value in settings.headers.items():
         if value.strip() and re.search("auth|key|token", name, re.IGNORECASE):
             keys.append(value.split()[-1])
-    return sorted({key.strip() for key in keys if _looks_like_a_key(key.strip())}, key=len, reverse=True)
+    return Secrets(keys, store_in(config.folders))
 
 
-def _looks_like_a_key(key: str) -> bool:
-    """A placeholder such as "none" is too common a word to take out of the conversation."""
-    is_words = key.replace("-", "").isalpha()
-    return len(key) >= 16 or (len(key) >= 8 and not is_words)
+def _secret_variables(env: Mapping[str, str], settings: Settings) -> set[str]:
+    return key_variables(settings) | cloud_variables(settings, env)
 
 
 def workspace(
@@ -104,7 +103,7 @@ def workspace(
 
 def _without_keys(env: Mapping[str, str], settings: Settings, history: History) -> dict[str, str]:
     """Less the variables that are meant for a key, and any other that holds one."""
-    named = key_variables(settings)
+    named = _secret_variables(env, settings)
     return {name: value for name, value in env.items() if name not in named and history.clean(value) == clean(value)}
 
 
@@ -114,9 +113,11 @@ def _policy(config: Config, settings: Settings, options: Options) -> Policy:
     def sandbox() -> bool:
         return rules.sandbox and has_sandbox()
 
-    return Policy(
+    policy = Policy(
         config.root, settings.mode, list(rules.allow), rules.deny, folders.own, folders.home, sandbox, options.yes
     )
+    policy.seal(store_in(folders).folder)
+    return policy
 
 
 def has_sandbox() -> bool:

@@ -13,6 +13,8 @@ from keepwarm.version import __version__
 # Each module has `add_arguments(parser)` and `run(args) -> int`, and is imported only when it is asked for.
 COMMANDS = {
     "demo": ("keepwarm.bench.demo", "watch the cache at work in this folder, with no key and no network"),
+    "login": ("keepwarm.cli.login", "store a provider's key, or sign in with a ChatGPT plan"),
+    "logout": ("keepwarm.cli.logout", "forget a stored key or sign-in"),
     "sessions": ("keepwarm.cli.sessions", "list stored sessions"),
     "export": ("keepwarm.cli.export", "print a stored session as Markdown, or as a trajectory for Harbor"),
     "doctor": ("keepwarm.cli.doctor", "explain the cache misses of a session, or of any agent's log"),
@@ -80,7 +82,9 @@ def parser() -> argparse.ArgumentParser:
 
 def command_parser(name: str) -> argparse.ArgumentParser:
     module, about = COMMANDS[name]
-    command = argparse.ArgumentParser(prog=f"keepwarm {name}", description=about.capitalize() + ".", allow_abbrev=False)
+    command = argparse.ArgumentParser(
+        prog=f"keepwarm {name}", description=f"{about[0].upper()}{about[1:]}.", allow_abbrev=False
+    )
     import_module(module).add_arguments(command)
     return command
 

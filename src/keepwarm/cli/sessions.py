@@ -29,24 +29,27 @@ class _Summary(Struct, frozen=True, kw_only=True):
     cost_usd: float | None
     title: str  # its first message
     name: str  # from /rename
+    on_plan: bool  # the cost is what the API would have charged
 
     @classmethod
     def of(cls, session: Session) -> "_Summary":
+        bill = Bill.of(session.exchanges)
         return cls(
             id=session.id,
             project=session.header.root,
             updated=session.path.stat().st_mtime,
             model=session.history.setup.model,
             turns=len(session.history.turns),
-            cost_usd=Bill.of(session.exchanges).cost,
+            cost_usd=bill.cost,
             title=session.title,
             name=session.name,
+            on_plan=bill.on_plan,
         )
 
     def line(self, with_project: bool) -> str:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(self.updated))
         length = "1 turn " if self.turns == 1 else f"{self.turns} turns"
-        columns = [self.id, when, length.rjust(9), dollars(self.cost_usd).rjust(12)]
+        columns = [self.id, when, length.rjust(9), dollars(self.cost_usd, self.on_plan).rjust(12)]
         if with_project:
             columns.append(self.project)
         return "  ".join([*columns, self.name or self.title[:60]])

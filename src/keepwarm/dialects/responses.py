@@ -154,7 +154,7 @@ def _is_billed_search(item: Json) -> bool:
 
 
 def _part(item: Json) -> Part | None:
-    native = {field: item[field] for field in ("id", "phase") if item.get(field)}
+    native = {field: item[field] for field in ("id", "phase", "namespace") if item.get(field)}
     match item["type"]:
         case "message":
             if annotations := _annotations(item):

@@ -31,7 +31,9 @@ def cache_rules(model: str) -> CacheRules:
 
 def _maker(name: str) -> str:
     """The provider whose default model is of the same family, or else the first with a pattern for the name."""
-    tables = {provider: table for provider, table in built_in().items() if not table.get("self_hosted")}
+    tables = {
+        provider: table for provider, table in built_in().items() if not (table.get("self_hosted") or "like" in table)
+    }
     for provider, table in tables.items():
         family = re.split("[^a-z]", table.get("model", ""))[0]
         if family and re.match(f"{family}(?![a-z])", name):

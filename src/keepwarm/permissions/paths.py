@@ -38,6 +38,7 @@ class Paths:
         self.rules = rules
         self.folders = [self.root]  # where the model works; all else is outside, except
         self.scratch = ""  # the sandbox's temporary folder
+        self.sealed = ""  # a resolved folder that no tool may read or change, whatever the rules say
         own = map(os.path.realpath, protected)
         self._protected = [folder for folder in own if folder == self.root or not within(self.root, folder)]
 
@@ -47,6 +48,9 @@ class Paths:
 
     def is_inside(self, real: str) -> bool:
         return grants.within_any(real, self.folders) or (bool(self.scratch) and within(real, self.scratch))
+
+    def is_sealed(self, path: str) -> bool:
+        return bool(self.sealed) and within(resolve(path), self.sealed)
 
     def guard(self, path: str, use: Use = "read") -> str:
         """Why this use of a path needs approval in every mode, or nothing."""
@@ -90,6 +94,8 @@ class Paths:
 
     def holds_secret(self, path: str) -> bool:
         """Whether a resolved path is a likely secret or one of Keepwarm's own files, and no rule allows reading it."""
+        if self.sealed and within(path, self.sealed):
+            return True
         guarded = is_secret(self.show(path)) or self._is_protected(path)
         return guarded and not self.allows("read", path)
 

@@ -67,6 +67,10 @@ class Policy:
         if real not in self.paths.folders:
             self.paths.folders.append(real)
 
+    def seal(self, folder: Path) -> None:
+        """Keep the file tools out of the stored credentials, in every mode and whatever is approved."""
+        self.paths.sealed = os.path.realpath(folder)
+
     def use_scratch(self, scratch: Scratch) -> None:
         """The sandbox's temporary files are the model's own, so it may work on them as on the project's."""
         self._scratch = scratch
@@ -89,7 +93,8 @@ class Policy:
 
     def withholds(self, path: Path) -> bool:
         """Whether a deny or ask rule stands against reading this file."""
-        return self.paths.restriction("read", os.path.join(self.paths.root, path)) is not None
+        absolute = os.path.join(self.paths.root, path)
+        return self.paths.is_sealed(absolute) or self.paths.restriction("read", absolute) is not None
 
     @property
     def _refuses_changes(self) -> bool:
@@ -119,6 +124,10 @@ class Policy:
                 return _ALLOW
 
     def _judge_path(self, use: Use, path: str) -> Verdict:
+        if self.paths.is_sealed(path):
+            return Verdict(
+                "deny", "Stored keys and sign-ins are closed to tools.", cause="rule", advice="Go on without."
+            )
         rule = self.paths.restriction(use, path)
         if rule and rule.effect == "deny":
             return _restricted(rule)

@@ -7,6 +7,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from keepwarm.config.credentials import store_in
+from keepwarm.config.folders import Folders
 from keepwarm.config.settings import Settings
 from keepwarm.dialects import DIALECTS
 from keepwarm.dialects.base import OWN_FIELDS
@@ -17,10 +19,11 @@ from keepwarm.prompt.gate import merged
 from keepwarm.prompt.head import Setup, Style
 from keepwarm.providers.prices import price_of
 from keepwarm.providers.profile import Profile, built_in, check_nickname, profile
-from keepwarm.providers.route import Account, Route, route_for
+from keepwarm.providers.route import Account, Route, first_set, route_for
 from keepwarm.providers.route import NoProvider as NoProvider
 from keepwarm.version import __version__
 
+_OFF = ("", "0", "false", "no", "off")
 _ROUTER_HEADERS = {"X-Session-ID": "$session", "X-SMG-Routing-Key": "$session"}
 
 
@@ -58,10 +61,11 @@ def resolve(settings: Settings, env: Mapping[str, str], *, session: str = "", pr
     """`session` and `project` are the ids that routers and caches are given."""
     for name in settings.providers:
         profile(name, "", settings.providers)  # a mistake in any of them shows now, not when it is first used
-    provider = settings.provider or _provider_with_key(env)
+    provider = settings.provider or default_provider(env)
     model = _model(provider, settings)
     found = profile(provider, model, settings.providers)
     found = _applied(_in_tier(provider, found, settings), settings)
+    found = replace(found, region=found.region or first_set(env, *found.region_variables))
     if not model:
         raise ConfigError(f"{provider} has no default model. Name one with --model, or set KEEPWARM_MODEL.")
     values = {"session": session, "project": project, "effort": settings.effort, "pin": settings.pin}
@@ -83,7 +87,15 @@ def key_variables(settings: Settings) -> set[str]:
     """Every variable that may hold a provider's key, whichever provider is in use."""
     tables = [*built_in().values(), *settings.providers.values()]
     named = {name for table in tables for name in table.get("key_variables", ())}
+    named |= {table["token_variable"] for table in tables if table.get("token_variable")}
     return named | {"KEEPWARM_API_KEY", "KEEPWARM_HEADERS", "KEEPWARM_PROVIDERS", "ANTHROPIC_AUTH_TOKEN"}
+
+
+def cloud_variables(settings: Settings, env: Mapping[str, str]) -> set[str]:
+    """The variables with a cloud's own credentials, if requests may go to that cloud. Otherwise they are the user's."""
+    providers = [settings.provider or found_provider(env), *(entry.partition(":")[0] for entry in settings.fallback)]
+    tables = [built_in().get(name, {}) | settings.providers.get(name, {}) for name in providers]
+    return {name for table in tables for name in table.get("cloud_variables", ())}
 
 
 def _model(provider: str, settings: Settings) -> str:
@@ -151,16 +163,43 @@ def _applied(found: Profile, settings: Settings) -> Profile:
     )
 
 
-def _provider_with_key(env: Mapping[str, str]) -> str:
-    hosted = {name: table["key_variables"] for name, table in built_in().items() if not table.get("self_hosted")}
-    for name, variables in hosted.items():
-        if any(env.get(variable) for variable in variables):
-            return name
-    usual = ", ".join(variables[0] for variables in hosted.values())
+def default_provider(env: Mapping[str, str]) -> str:
+    """For settings that name none."""
+    if provider := found_provider(env):
+        return provider
+    usual = ", ".join(table["key_variables"][0] for table in _plain_providers().values())
     raise NoProvider(
-        f"No provider is set, and no key is in the environment. Export one of {usual}; "
-        "or name a local server, as in --provider llamacpp. `keepwarm demo` needs neither."
+        f"No provider is set, and no key is in the environment. Run `keepwarm login`; export one of {usual}; "
+        "or name a local server, as in --provider llamacpp. `keepwarm demo` needs none of that."
     )
+
+
+def found_provider(env: Mapping[str, str]) -> str:
+    """The first with a key in the environment, or else a stored credential, or else a cloud that variables name."""
+    for name, table in _plain_providers().items():
+        if first_set(env, *table["key_variables"]):
+            return name
+
+    store = store_in(Folders.of(env))
+    for name, table in built_in().items():
+        stored = None if table.get("self_hosted") else store.get(name)
+        if stored and stored.is_usable:
+            return name
+
+    clouds = {name: table for name, table in built_in().items() if "chosen_by" in table}
+    for name, table in clouds.items():
+        if any(first_set(env, variable).lower() not in _OFF for variable in table["chosen_by"]):
+            return name
+    for name, table in clouds.items():
+        switched_off = first_set(env, *table["chosen_by"])
+        if not switched_off and first_set(env, *table.get("key_variables", ()), table.get("token_variable", "")):
+            return name
+    return ""
+
+
+def _plain_providers() -> dict[str, Json]:
+    """The hosted providers that take a plain key: neither clouds nor plans."""
+    return {name: table for name, table in built_in().items() if not (table.get("self_hosted") or "like" in table)}
 
 
 def _headers(route: Route, found: Profile, settings: Settings, values: Mapping[str, str]) -> dict[str, str]:

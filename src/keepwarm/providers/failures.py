@@ -60,8 +60,10 @@ class ProviderError(KeepwarmError):
         suspect: Suspect = "unknown",
         wait: float | None = None,
         window: int | None = None,
+        remedy: str = "",
     ) -> None:
-        super().__init__(message)
+        super().__init__(f"{message} {remedy}".strip())
+        self.cause = message  # without the remedy
         self.kind = kind
         self.status = status
         self.suspect = suspect
@@ -80,6 +82,7 @@ class _Rule(Struct, frozen=True, forbid_unknown_fields=True):
     statuses: tuple[int, ...] = ()
     codes: tuple[str, ...] = ()
     words: tuple[str, ...] = ()
+    remedy: str = ""  # in place of the usual one for its kind and status
 
     def fits(self, status: int, report: ErrorReport) -> bool:
         if self.statuses and status not in self.statuses:
@@ -112,15 +115,16 @@ def from_response(who: str, status: int, headers: Mapping[str, str], body: str) 
     elif kind in ("refused", "final") and advice == "true":
         kind = "passing"
 
-    remedy = _remedy(kind, status)
+    remedy = rule.remedy or _remedy(kind, status)
     if kind in ("passing", "busy") and wait is not None and wait > LONGEST_WAIT:
         kind = "spent"
         remedy = f"It asks for a wait of {wait / 60:,.0f} minutes; try again then."
 
     answer = "with an error" if status == IN_STREAM else status
     quote = report.message[:_LONGEST_QUOTE].rstrip(". ") or "no reason given"
-    message = f"{who} answered {answer}: {quote}. {remedy}".strip()
-    return ProviderError(message, kind, status=status, suspect=rule.suspect, wait=wait, window=_window(report))
+    message = f"{who} answered {answer}: {quote}."
+    window = _window(report)
+    return ProviderError(message, kind, status=status, suspect=rule.suspect, wait=wait, window=window, remedy=remedy)
 
 
 def _rule_for(status: int, report: ErrorReport, wait: float | None) -> _Rule:

@@ -28,7 +28,9 @@ def price_of(profile: Profile, model: str) -> Price | None:
     """In the profile's service tier."""
     price = profile.price
     if price is None and profile.catalogue:
-        price = listed(model, profile.catalogue)
+        price = listed(profile.makers_name(model), profile.catalogue)
+    if price and profile.regional_share != 1 and profile.region != "global":
+        price = price.scaled(profile.regional_share)
     tier = profile.tiers.get(profile.service_tier)
     return price.scaled(tier.share) if price and tier else price
 

@@ -20,6 +20,8 @@ Seconds = Annotated[float, Meta(gt=0)]
 Tokens = Annotated[int, Meta(gt=0)]
 Retries = Annotated[int, Meta(ge=0, le=1000)]
 
+_OF_THE_MAKER = ("base_url", "url_variable", "key_variables", "model", "nicknames", "tiers")  # never taken by `like`
+
 
 class OffPeak(Struct, frozen=True, forbid_unknown_fields=True):
     share: float  # of the price
@@ -49,9 +51,19 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     base_url: str = ""
     url_variable: str = ""
     key_variables: tuple[str, ...] = ()
+    token_variable: str = ""  # holds a bearer token, where that is not sent as a key is
+    cloud_variables: tuple[str, ...] = ()  # the cloud's own credentials; withheld only in a session that may use them
+    chosen_by: tuple[str, ...] = ()  # variables that select this provider where nothing else selects one
+    on_plan: bool = False  # paid for by a subscription, so its prices are only what the API would have cost
+    region: str = ""
+    region_variables: tuple[str, ...] = ()
+    project: str = ""  # at Google Cloud
     self_hosted: bool = False  # needs no key, and may sit behind a router
     model: str = ""
     nicknames: dict[str, str] = field(default_factory=dict)  # a short name in lower case, and the model that it means
+    like: str = ""  # the built-in provider whose models these are
+    without: tuple[str, ...] = ()  # the fields of that provider's that do not hold here
+    deployments: dict[str, str] = field(default_factory=dict)  # a name that the user gave, and the model behind it
     window: Tokens = 128_000
     max_output: Tokens = 32_000
     output_field: str = "max_tokens"
@@ -91,6 +103,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
 
     price: Price | None = None
     off_peak: OffPeak | None = None
+    regional_share: Annotated[float, Meta(gt=0)] = 1  # of the price, unless the region is "global"
     tiers: dict[str, Tier] = field(default_factory=dict)
     service_tier: str = ""  # the one of `tiers` in use
     catalogue: str = ""  # the provider's id in genai-prices, for models without a price here
@@ -106,6 +119,13 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     def full_name(self, name: str) -> str:
         """The model that a nickname means at this provider. Any other name is given back as it is."""
         return self.nicknames.get(name.lower(), name)
+
+    def makers_name(self, model: str) -> str:
+        """What the model's maker calls it. A cloud adds a prefix or a date, or lets the user name it."""
+        if not self.like:
+            return model
+        name = self.deployments.get(model, model)
+        return name.rpartition(f"{self.like}.")[2].partition("@")[0]
 
 
 @cache
@@ -123,11 +143,12 @@ def profile(provider: str, model: str, overrides: dict[str, Json]) -> Profile:
     fields: Json = {}
     try:
         name = msgspec.convert(model or users.get("model") or ours.get("model", ""), str)
-        for table in (*_tables(ours, name), *_tables(users, name)):
+        for table in (*_inherited(ours | users, name), *_tables(ours, name), *_tables(users, name)):
             if "price" in table:
                 # A price that replaces another does not inherit its steps or its discount.
                 fields.pop("price", None)
                 fields.pop("off_peak", None)
+                fields.pop("regional_share", None)
             fields = merged(fields, table)
         return msgspec.convert(fields, Profile)
     except msgspec.ValidationError as error:
@@ -149,6 +170,18 @@ def check_nickname(provider: str, found: Profile, name: str) -> None:
         f"{name!r} is a model's nickname at {others[0]}, but the provider is {provider}. "
         f"Change the provider too, or give a model's full name{own}."
     )
+
+
+def _inherited(provider: Json, model: str) -> list[Json]:
+    """What the maker's profile says of a model that this provider serves too."""
+    naming = msgspec.convert({key: provider[key] for key in ("like", "deployments") if key in provider}, Profile)
+    if not naming.like:
+        return []
+    if naming.like not in built_in():
+        raise msgspec.ValidationError(f"like names {naming.like!r}, which is no built-in provider")
+    tables = _tables(built_in()[naming.like], naming.makers_name(model))
+    not_shared = {*_OF_THE_MAKER, *msgspec.convert(provider.get("without", ()), tuple[str, ...])}
+    return [{key: value for key, value in table.items() if key not in not_shared} for table in tables]
 
 
 def _tables(provider: Json, model: str) -> list[Json]:

@@ -15,6 +15,8 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from keepwarm.config.credentials import CredentialStore, store_in
+from keepwarm.config.folders import Folders
 from keepwarm.config.settings import Settings
 from keepwarm.dialects import DIALECTS
 from keepwarm.errors import ConfigError
@@ -23,6 +25,11 @@ from keepwarm.providers.profile import Profile
 # Each is imported only when a profile names it, so that a cloud's library costs other users nothing.
 ROUTES = {
     "key": "keepwarm.providers.route:KeyRoute",
+    "chatgpt": "keepwarm.providers.chatgpt.route:PlanRoute",
+    "bedrock": "keepwarm.providers.clouds.bedrock:BedrockRoute",
+    "vertex": "keepwarm.providers.clouds.vertex:VertexRoute",
+    "foundry": "keepwarm.providers.clouds.azure:foundry",
+    "azure": "keepwarm.providers.clouds.azure:openai",
 }
 
 
@@ -78,9 +85,53 @@ class Account(Struct, frozen=True):
 
     @property
     def key(self) -> str:
-        """The key in the settings, or else in one of the provider's variables. Empty if there is none."""
-        candidates = [self.settings.api_key, *(self.env.get(name, "") for name in self.profile.key_variables)]
-        return next(filter(None, candidates), "").strip()
+        """The key in the settings, in one of the provider's variables, or else stored. Empty if there is none."""
+        return self._entered_key or self.given_key or self._stored_key()
+
+    @property
+    def given_key(self) -> str:
+        """The key in the settings or the environment."""
+        return self.settings.api_key.strip() or self.variable(*self.profile.key_variables)
+
+    @property
+    def given_token(self) -> str:
+        """A bearer token from the environment, for a cloud that takes either. Only a key meant for us outranks it."""
+        if self._entered_key or self.settings.api_key:
+            return ""
+        return self.variable(self.profile.token_variable)
+
+    @property
+    def store(self) -> CredentialStore:
+        return store_in(Folders.of(self.env))
+
+    @property
+    def origin(self) -> str:
+        """Where the credentials would go. Empty for a cloud's own address."""
+        return origin_of(self.url("")) if self.base_url else ""
+
+    def variable(self, *names: str) -> str:
+        return first_set(self.env, *names)
+
+    @property
+    def _entered_key(self) -> str:
+        """One that was typed in this run replaces any that the run began with."""
+        store = self.store
+        stored = store.get(self.provider) if self.provider in store.entered else None
+        return stored.key if stored and stored.origin == self.origin else ""
+
+    def _stored_key(self) -> str:
+        stored = self.store.get(self.provider)
+        if not (stored and stored.key):
+            return ""
+        if stored.origin == self.origin:
+            return stored.key
+        if self.profile.self_hosted:
+            return ""
+        own = "the cloud's own address"
+        raise NoProvider(
+            f"The key stored for {self.provider} goes only to {stored.origin or own}, but requests would go to "
+            f"{self.origin or own}. Check base_url, or store a key for it with `keepwarm login {self.provider}`."
+        )
 
     @property
     def base_url(self) -> str:
@@ -107,7 +158,7 @@ class KeyRoute:
         if not account.key and profile.key_variables and not profile.self_hosted:
             raise NoProvider(
                 f"No API key for {account.provider}. Export {profile.key_variables[0]} or KEEPWARM_API_KEY, "
-                "or choose another provider with --provider."
+                f"run `keepwarm login {account.provider}`, or choose another provider with --provider."
             )
         dialect = DIALECTS[profile.dialect]
         self.url = account.url(dialect.path)
@@ -126,6 +177,20 @@ def route_for(account: Account) -> Route:
         raise ConfigError(f"{account.provider} has the unknown route {name!r}. Use one of: {', '.join(ROUTES)}.")
     make: Callable[[Account], Route] = resolve_name(ROUTES[name])
     return make(account)
+
+
+def first_set(env: Mapping[str, str], *names: str) -> str:
+    """The value of the first of these variables that has one."""
+    return next(filter(None, (env.get(name, "").strip() for name in names)), "")
+
+
+def origin_of(url: str) -> str:
+    """Its scheme, host and port. Empty if it is no address."""
+    if not _is_address(url):
+        return ""
+    parts = urlsplit(url)
+    usual_port = ":443" if parts.scheme == "https" else ":80"
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower().removesuffix(usual_port)}"
 
 
 def _is_address(url: str) -> bool:

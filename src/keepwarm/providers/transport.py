@@ -141,6 +141,8 @@ class Http:
                     self._reached.add(endpoint.url)
                     if token := response.headers.get("x-session-token"):
                         self._router_tokens[request.headers.get("x-session-id", "")] = token
+                    if not response.headers.get("content-type"):  # as a ChatGPT plan's streams have been seen to come
+                        response.headers["content-type"] = request.headers.get("accept", "")
                     if response.status_code == 200 and "event-stream" in response.headers.get("content-type", ""):
                         await _read_stream(response, decoder, deadline, patience)
                     else:
@@ -243,4 +245,5 @@ def _without_credentials(request: Outgoing) -> Iterator[None]:
             credential = request.headers.get(name, "").rpartition(" ")[2]
             if len(credential) >= _SHORTEST_CREDENTIAL:
                 error.args = (str(error).replace(credential, WITHHELD),)
+                error.cause = error.cause.replace(credential, WITHHELD)
         raise

@@ -50,6 +50,7 @@ class Exchange(Value, frozen=True, tag="request", kw_only=True):
     usage: Usage
     cost: float | None = None
     uncached_cost: float | None = None  # what it would have cost with no cache
+    on_plan: bool = False  # a subscription paid for it, so the costs are only what the API would have charged
     predicted: int | None = None  # tokens expected to be read
     latency: float = 0
     idle: float | None = None  # seconds since the cache was last used

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from keepwarm.prompt.entries import Json
 
-Kind = Literal["call", "plan", "trust", "price"]
+Kind = Literal["call", "plan", "trust", "price", "account"]
 
 
 class Change(Struct, frozen=True):
@@ -36,6 +36,14 @@ class Option(Struct, frozen=True):
     prompt: str = ""  # asks for a line of text, which becomes the answer's feedback
 
 
+class Field(Struct, frozen=True):
+    """A line of text to ask for in place of options. It becomes the answer's feedback."""
+
+    default: str = ""
+    hidden: bool = False  # it is a secret
+    may_go_unanswered: bool = False  # the answer can come another way, and the question is then withdrawn
+
+
 class Question(Struct, frozen=True):
     """Something that only the user can settle."""
 
@@ -48,6 +56,8 @@ class Question(Struct, frozen=True):
     change: Change | None = None
     title: str = ""
     options: tuple[Option, ...] = ()
+    field: Field | None = None
+    link: str = ""  # an address to open, shown so that it can be copied whole
 
 
 DISMISSED = Answer(False, stop=True)  # the answer of a user who picks no option

@@ -8,7 +8,7 @@ from keepwarm.tools.question import DISMISSED, Answer, Change, Question
 from keepwarm.ui import calls
 from keepwarm.ui.diffs import Line, diff, short_path, tally
 from keepwarm.ui.menu import MenuItem
-from keepwarm.ui.rows import one_line
+from keepwarm.ui.rows import one_line, plain
 from keepwarm.ui.screen import Screen
 from keepwarm.ui.transcript import Transcript
 
@@ -18,8 +18,12 @@ _MENU_ROWS = 12
 
 async def settle(question: Question, screen: Screen, transcript: Transcript) -> Answer:
     title = _show(question, screen, transcript)
+    if question.field:
+        typed = await screen.enter(title, question.field.default, hidden=question.field.hidden)
+        return DISMISSED if typed is None else Answer(True, feedback=typed)
     items = [MenuItem(option.label, option.detail, option.words) for option in question.options]
-    while (picked := await screen.ask(title, items)) is not None:
+    menu = screen.pick if len(items) > _MENU_ROWS else screen.ask  # typing narrows a long list
+    while (picked := await menu(title, items)) is not None:
         option = question.options[picked]
         if not option.prompt:
             return option.answer
@@ -42,6 +46,8 @@ def _show(question: Question, screen: Screen, transcript: Transcript) -> str:
         transcript.markdown(question.reason)
     elif question.reason:
         screen.say(question.reason)
+    if question.link:
+        screen.print(plain(question.link))  # not broken into lines, so that it can be copied
     return question.title
 
 

@@ -41,7 +41,11 @@ class Meter:
         if last:
             rate = last.usage.hit_rate
             parts.append(plain("hit unmeasured" if rate is None else f"hit {rate:.0%}", "dim"))
-        if bill.requests:
+        if bill.on_plan:
+            if bill.usage.prompt is not None:
+                parts.append(plain(f"{brief(bill.usage.prompt)} in, {brief(bill.usage.output or 0)} out"))
+            parts.append(plain(dollars(bill.cost, on_plan=True), "dim"))
+        elif bill.requests:
             money = plain(dollars(bill.cost))
             if bill.cost is not None and bill.uncached_cost is not None and bill.uncached_cost > bill.cost:
                 money += plain(f" saved {dollars(bill.uncached_cost - bill.cost)}", "green")

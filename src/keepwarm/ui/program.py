@@ -86,8 +86,8 @@ class Program:
             launch = replace(launch, resume=picked)
         try:
             agent = launch.open()
-        except NoProvider:
-            if launch.resume or not await setup.choose_provider(self._screen, launch.config()):
+        except NoProvider as missing:
+            if launch.resume or not await setup.choose_provider(self._screen, chat.approve, launch.config(), missing):
                 raise
             agent = launch.open()
         chat.attach(agent)

@@ -54,7 +54,9 @@ class Transcript:
             case events.Requested(agent="", source="turn"):
                 rate = event.usage.hit_rate
                 facts = [] if rate is None else [f"{rate:.0%} cached"]
-                self._price = " · ".join(facts if event.cost_usd is None else [*facts, dollars(event.cost_usd)])
+                if event.cost_usd is not None:
+                    facts.append(dollars(event.cost_usd, event.on_plan))
+                self._price = " · ".join(facts)
             case events.ToolStarted():
                 self.start_call(event.id, event.name, event.arguments)
             case events.ToolProgress() if call := self._running.get(event.id):
@@ -181,7 +183,7 @@ class Transcript:
             facts.append(counted(ended.requests, "model call"))
             if ended.usage.hit_rate is not None:
                 facts.append(f"{ended.usage.hit_rate:.0%} cached")
-            facts.append(dollars(ended.cost_usd))
+            facts.append(dollars(ended.cost_usd, ended.on_plan))
         if facts:
             self._screen.say(" · ".join(facts), "dim")
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from keepwarm.agent.agent import Agent
 from keepwarm.errors import KeepwarmError, nearest
 from keepwarm.ui.chat import Chat
-from keepwarm.ui.commands import context, model, money, project, rewind, sessions
+from keepwarm.ui.commands import context, login, model, money, project, rewind, sessions
 from keepwarm.ui.rows import ACCENT, one_line, plain, table
 
 _KEYS = {
@@ -54,6 +54,8 @@ COMMANDS = {
     "context": SlashCommand("what fills the window", context.show, anytime=True),
     "cache": SlashCommand("each request and each break", money.cache, "[all]", anytime=True),
     "model": SlashCommand("change the model, after its price", model.model, "[provider] [name]"),
+    "login": SlashCommand("store a key, or sign in with a ChatGPT plan", login.log_in, "[provider]"),
+    "logout": SlashCommand("forget a stored key or sign-in", login.log_out, "[provider]"),
     "effort": SlashCommand("change the reasoning effort", model.effort, "[level]"),
     "mode": SlashCommand("change what runs without asking", model.mode, "[name]", anytime=True),
     "compact": SlashCommand("replace the older part by a summary", context.compact, "[focus]"),

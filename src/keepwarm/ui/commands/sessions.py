@@ -92,10 +92,11 @@ def _described(paths: list[Path], width: int) -> dict[str, MenuItem]:
 def _item(session: Session, room: int) -> MenuItem:
     said = [one_line(as_typed(change)) for change in session.history.branch if isinstance(change, User)]
     title = session.name or next(iter(said), session.title)
+    bill = Bill.of(session.exchanges)
     details = [
         time.strftime("%b %d %H:%M", time.localtime(session.path.stat().st_mtime)),
         counted(len(said), "turn"),
-        dollars(Bill.of(session.exchanges).cost),
+        dollars(bill.cost, bill.on_plan),
     ]
     if session.header.ancestors:
         details.append("fork")
