@@ -1,8 +1,46 @@
-"""Which proxy, if any, the usual variables name for an address."""
+"""Reaching each address through the proxy, if any, that the usual variables name for it."""
 
+import ssl
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
+
+import httpx2
+import socksio
+
+from keepwarm.errors import ConfigError
+
+
+class Connections(httpx2.AsyncBaseTransport):
+    """The transport for every HTTP client of ours. httpx's own would proxy loopback, and fail on `socks://`."""
+
+    def __init__(self, limits: httpx2.Limits | None = None) -> None:
+        self._limits = limits or httpx2.Limits()
+        self._by_origin: dict[str, httpx2.AsyncHTTPTransport] = {}
+
+    def to(self, url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
+        """Raises ConfigError if the variables cannot be used. Nothing is sent."""
+        origin = f"{url.scheme}://{url.netloc.decode()}"
+        if origin not in self._by_origin:
+            # Loading certificates is a large part of start-up. Plain HTTP gets a context that trusts nobody.
+            verify = url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            try:
+                transport = httpx2.AsyncHTTPTransport(verify=verify, limits=self._limits, proxy=proxy_for(origin))
+            except (OSError, ValueError, httpx2.InvalidURL) as error:
+                raise ConfigError(f"HTTPS_PROXY, SSL_CERT_FILE or a related variable cannot be used: {error}") from None
+            self._by_origin[origin] = transport
+        return self._by_origin[origin]
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        try:
+            return await self.to(request.url).handle_async_request(request)
+        except socksio.SOCKSError as error:
+            raise httpx2.ProxyError(f"the proxy does not answer in SOCKS 5 ({error})") from None
+
+    async def aclose(self) -> None:
+        while self._by_origin:
+            _, transport = self._by_origin.popitem()
+            await transport.aclose()
 
 
 def proxy_for(url: str) -> str | None:

@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from harness import breaks
-from keepwarm.bench.server import Call, Fail
+from keepwarm.bench.server import Call, Fail, Server
 from keepwarm.providers import route
 from keepwarm.proxies import proxy_for
 
@@ -124,5 +124,13 @@ async def test_a_proxy_that_does_not_speak_socks_is_named(project, monkeypatch):
         threading.Thread(target=proxy.handle_request, daemon=True).start()
         monkeypatch.setenv("http_proxy", "")
         monkeypatch.setenv("all_proxy", f"socks5://127.0.0.1:{proxy.server_address[1]}")
-        project.set(base_url="http://model.invalid/v1")
-        assert "Check ALL_PROXY" in (await project.agent().turn("go")).error
+        project.set(base_url="http://model.invalid/v1", network_retries=0)
+        assert "does not answer in SOCKS" in (await project.agent().turn("go")).error
+
+
+async def test_a_loopback_address_bypasses_the_proxy(project, server, monkeypatch):
+    with Server() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("all_proxy", proxy.url.replace("http", "socks"))
+        assert (await project.agent().turn("go")).text == "Done."
+    assert (len(server.exchanges), proxy.exchanges) == (1, [])

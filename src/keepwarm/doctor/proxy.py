@@ -17,12 +17,12 @@ from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
 from keepwarm.errors import ConfigError
+from keepwarm.proxies import Connections
 
 # These are about one connection, not about the message.
 _HOP = {b"connection", b"keep-alive", b"transfer-encoding", b"te", b"trailer", b"upgrade", b"host", b"expect"}
 _HOP |= {b"proxy-authorization", b"proxy-authenticate", b"proxy-connection"}
 _LEGIBLE = ("gzip", "deflate", "identity")  # a reply in any other encoding would hide its usage
-_LOCAL = ("localhost", "127.0.0.1", "::1")
 _ANTHROPIC = "api.anthropic.com"
 # Claude Code turns these off behind any other address, as a gateway may not support them.
 _AS_IF_DIRECT = {"ENABLE_TOOL_SEARCH": "true", "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1"}
@@ -44,15 +44,13 @@ class Proxy:
     def __init__(self, upstream: str, port: int) -> None:
         self._upstream = _checked(upstream)
         self._on_passed: Callable[[Passed], None] = lambda passed: None
+        connections = Connections(httpx2.Limits(max_connections=None))
+        connections.to(self._upstream)  # so that a wrong proxy variable stops the start
+        self._client = httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=20), transport=connections)
         try:
-            self._client = httpx2.AsyncClient(
-                timeout=httpx2.Timeout(None, connect=20),
-                limits=httpx2.Limits(max_connections=None),
-                trust_env=self._upstream.host not in _LOCAL,
-            )
             self._socket = socket.create_server(("127.0.0.1", port))
-        except (OSError, OverflowError, ValueError, ImportError, httpx2.InvalidURL) as error:
-            raise ConfigError(f"Cannot listen on port {port}: {error}. Check --port and any proxy variables.") from None
+        except (OSError, OverflowError) as error:
+            raise ConfigError(f"Cannot listen on port {port}: {error}. Check --port.") from None
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
         path = self._upstream.raw_path.rstrip(b"/")

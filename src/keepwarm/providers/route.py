@@ -11,6 +11,7 @@ from pkgutil import resolve_name
 from typing import Protocol
 from urllib.parse import urlsplit, urlunsplit
 
+import httpx2
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
@@ -195,7 +196,8 @@ def origin_of(url: str) -> str:
 
 def _is_address(url: str) -> bool:
     try:
+        httpx2.URL(url)
         parts = urlsplit(url)
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
-    except ValueError:
+    except (ValueError, httpx2.InvalidURL):
         return False

@@ -3,26 +3,23 @@
 import asyncio
 import json
 import random
-import ssl
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager
 from typing import Any, Protocol
 
 import httpx2
-import socksio
 from msgspec import Struct, convert, to_builtins
 
 from keepwarm.dialects import DIALECTS
 from keepwarm.dialects.base import Completion, Decoder, OnDelta, StreamError
-from keepwarm.errors import ConfigError
 from keepwarm.prompt.admit import WITHHELD
 from keepwarm.prompt.entries import Part
 from keepwarm.providers import failures
 from keepwarm.providers.endpoint import Endpoint
 from keepwarm.providers.failures import IN_STREAM, ProviderError
 from keepwarm.providers.route import Outgoing
-from keepwarm.proxies import proxy_for
+from keepwarm.proxies import Connections
 
 _LARGEST = 64 << 20  # bytes in one event or one plain reply
 _LONGEST_STREAM = 256 << 20  # bytes; with an event for each token, a stream is far larger than its text
@@ -53,20 +50,16 @@ class Transport(Protocol):
 
 
 def client_for(url: str) -> httpx2.AsyncClient:
-    """A client for this address's host, which honours the proxy and certificate variables."""
-    # Loading certificates is a large part of start-up. Plain HTTP gets a context that trusts nobody.
-    verify = url.lower().startswith("https:") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    """A client that honours the proxy and certificate variables. Raises ConfigError if they fail for this address."""
     limits = httpx2.Limits(keepalive_expiry=300)  # the default would close the connection during any slow tool
-    try:
-        transport = httpx2.AsyncHTTPTransport(verify=verify, limits=limits, proxy=proxy_for(url))
-    except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
-        raise ConfigError(f"HTTPS_PROXY, SSL_CERT_FILE or a related variable cannot be used: {error}") from None
-    return httpx2.AsyncClient(transport=transport, timeout=_CONNECT_TIMEOUT)
+    connections = Connections(limits)
+    connections.to(httpx2.URL(url))
+    return httpx2.AsyncClient(transport=connections, timeout=_CONNECT_TIMEOUT)
 
 
 class Http:
     def __init__(self) -> None:
-        self._clients: dict[str, httpx2.AsyncClient] = {}  # by the endpoint's address
+        self._client: httpx2.AsyncClient | None = None
         self._reached: set[str] = set()  # the addresses that have answered
         self._router_tokens: dict[str, str] = {}  # by the session that each was given to
 
@@ -90,8 +83,8 @@ class Http:
                 await asyncio.sleep(wait)
 
     async def close(self) -> None:
-        while self._clients:
-            _, client = self._clients.popitem()
+        client, self._client = self._client, None
+        if client:
             await client.aclose()
 
     def _retries(self, post: Post, error: ProviderError) -> int:
@@ -127,12 +120,11 @@ class Http:
         endpoint = post.endpoint
         who, profile = endpoint.setup.provider, endpoint.profile
         decoder = DIALECTS[endpoint.setup.dialect].decoder(post.on_delta)
-        if endpoint.url not in self._clients:
-            self._clients[endpoint.url] = client_for(request.url)
+        self._client = self._client or client_for(request.url)
         # Any byte puts off the first limit. Only content puts off the second.
         silence = httpx2.Timeout(None, connect=_CONNECT_TIMEOUT, read=profile.idle_timeout)
         patience = max(profile.content_timeout, profile.idle_timeout)
-        sending = self._clients[endpoint.url].stream(
+        sending = self._client.stream(
             "POST", request.url, content=request.body, headers=request.headers, timeout=silence
         )
         with _without_credentials(request), _explained(who, request.url):
@@ -213,9 +205,6 @@ def _explained(who: str, url: str) -> Iterator[None]:
         reason = str(error) or "timed out"
         remedy = "Check that the server is running, and base_url, the network and any proxy."
         raise ProviderError(f"Cannot reach {who} at {where}: {reason}. {remedy}", "passing") from None
-    except socksio.SOCKSError as error:
-        message = f"The proxy for {who} does not answer in SOCKS 5 ({error}). Check ALL_PROXY and HTTPS_PROXY."
-        raise ProviderError(message, "final") from None
     except httpx2.SSEError:
         raise ProviderError(f"{who} sent an event over {_LARGEST >> 20} MB. Check base_url.", "final") from None
     except httpx2.HTTPError as error:

@@ -7,7 +7,8 @@ from contextlib import aclosing
 
 import httpx2
 
-from keepwarm.errors import ToolError
+from keepwarm.errors import ConfigError, ToolError
+from keepwarm.proxies import Connections
 from keepwarm.version import __version__
 from keepwarm.workspace.pages import decoded, readable, shortened
 
@@ -28,7 +29,7 @@ async def fetch(url: str, permit: Callable[[str], Awaitable[None]]) -> str:
     permitted = set()
     seconds_left = _MOST_SECONDS
     clock = asyncio.get_running_loop().time
-    async with httpx2.AsyncClient(headers=_HEADERS, timeout=None) as client:
+    async with httpx2.AsyncClient(headers=_HEADERS, timeout=None, transport=Connections()) as client:
         target = url
         for _ in range(_MOST_REDIRECTS + 1):
             address = _address(target)
@@ -44,7 +45,7 @@ async def fetch(url: str, permit: Callable[[str], Awaitable[None]]) -> str:
                     target = str(response.next_request.url)
             except TimeoutError:
                 raise ToolError(f"{address} did not arrive within {_MOST_SECONDS:g} s. Try again later.") from None
-            except (httpx2.HTTPError, httpx2.InvalidURL, zlib.error, UnicodeError) as error:
+            except (httpx2.HTTPError, httpx2.InvalidURL, zlib.error, UnicodeError, ConfigError) as error:
                 raise ToolError(f"{address} could not be fetched: {error or type(error).__name__}.") from error
             seconds_left -= clock() - started
     raise ToolError(f"{url} redirects more than {_MOST_REDIRECTS} times. Try another address.")

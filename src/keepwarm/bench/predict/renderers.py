@@ -11,6 +11,7 @@ from msgspec import Struct
 from keepwarm.bench.predict.base import Unpredictable
 from keepwarm.errors import ConfigError
 from keepwarm.providers.endpoint import Endpoint
+from keepwarm.proxies import Connections
 from keepwarm.wire.blocks import Json
 
 T = TypeVar("T")
@@ -74,7 +75,7 @@ class EngineTemplate:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._root = endpoint.url.removesuffix("/chat/completions").removesuffix("/v1")
-        self._client = httpx2.AsyncClient(headers=endpoint.headers, timeout=30)
+        self._client = httpx2.AsyncClient(headers=endpoint.headers, timeout=30, transport=Connections())
 
     async def render(self, body: Json) -> Rendered:
         text = (await self._ask("/apply-template", body, _Templated)).prompt
