@@ -76,7 +76,7 @@ class ProviderError(KeepwarmError):
         return self.kind in ("busy", "spent") or self.status == 503
 
 
-class _Rule(Struct, frozen=True, forbid_unknown_fields=True):
+class _FailureRule(Struct, frozen=True, forbid_unknown_fields=True):
     kind: Kind
     suspect: Suspect = "unknown"
     statuses: tuple[int, ...] = ()
@@ -94,9 +94,9 @@ class _Rule(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 @cache
-def _rules() -> tuple[_Rule, ...]:
+def _rules() -> tuple[_FailureRule, ...]:
     table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    return msgspec.convert(table["rules"], tuple[_Rule, ...])
+    return msgspec.convert(table["rules"], tuple[_FailureRule, ...])
 
 
 def from_response(who: str, status: int, headers: Mapping[str, str], body: str) -> ProviderError:
@@ -127,16 +127,16 @@ def from_response(who: str, status: int, headers: Mapping[str, str], body: str) 
     return ProviderError(message, kind, status=status, suspect=rule.suspect, wait=wait, window=window, remedy=remedy)
 
 
-def _rule_for(status: int, report: ErrorReport, wait: float | None) -> _Rule:
+def _rule_for(status: int, report: ErrorReport, wait: float | None) -> _FailureRule:
     for rule in _rules():
         if not rule.fits(status, report):
             continue
         # A server that says when to come back outranks words that sound final. A day's quota is the exception:
         # Gemini names a wait of seconds for that too.
         if rule.words and wait is not None and status in (413, 429) and not report.daily:
-            return _Rule("busy")
+            return _FailureRule("busy")
         return rule
-    return _Rule("passing" if status >= 500 else "final")
+    return _FailureRule("passing" if status >= 500 else "final")
 
 
 def _remedy(kind: Kind, status: int) -> str:
