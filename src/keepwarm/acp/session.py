@@ -31,14 +31,14 @@ class EditorSession:
         self._outbox: asyncio.Queue[Any] = asyncio.Queue()  # One sender keeps the updates in order.
         self._sender: asyncio.Task[None] | None = None
         self._turn: asyncio.Task[Any] | None = None
+        self._announced: list[schema.AvailableCommand] | None = None
         self.agent.listen(self._heard)
 
     async def start(self, *, replay: bool) -> None:
         for update in self._updates.replayed() if replay else ():
             self._outbox.put_nowait(update)
         await self.agent.start()
-        commands = [schema.AvailableCommand(name=name, description=c.about) for name, c in self.agent.commands.items()]
-        self._outbox.put_nowait(schema.AvailableCommandsUpdate(available_commands=commands))
+        self._announce_commands()
         self._sender = asyncio.create_task(self._send(wait=0 if replay else 0.1))
         if replay:
             await self._outbox.join()
@@ -48,9 +48,9 @@ class EditorSession:
             raise KeepwarmError("A turn is already running in this session. Wait for it, or cancel it.")
         text, images = content.message(blocks)
         name, _, rest = text.strip().partition(" ")
-        command = self.agent.commands.get(name[1:]) if name.startswith("/") else None
+        command = self.agent.command(name[1:]) if name.startswith("/") else None
         if command and not command.prompts:
-            self._outbox.put_nowait(said(command.run(rest)))
+            self._outbox.put_nowait(said(await command.text(rest)))
             await self._outbox.join()
             return "end_turn"
         self._turn = turn = asyncio.create_task(self.agent.turn(text, images))
@@ -59,6 +59,7 @@ class EditorSession:
         finally:
             await self._interrupt()
             self._turn = None
+        self._announce_commands()
         await self._outbox.join()
         if turn.cancelled():
             return "cancelled"
@@ -70,6 +71,13 @@ class EditorSession:
         if ended.error:
             raise KeepwarmError(ended.error)
         return "end_turn"
+
+    def _announce_commands(self) -> None:
+        """An MCP server's prompts join them once it is up."""
+        commands = [schema.AvailableCommand(name=name, description=c.about) for name, c in self.agent.commands.items()]
+        if commands != self._announced:
+            self._announced = commands
+            self._outbox.put_nowait(schema.AvailableCommandsUpdate(available_commands=commands))
 
     def cancel(self) -> None:
         if self._turn and not self._turn.cancelling():

@@ -110,6 +110,11 @@ class Agent:
     def commands(self) -> dict[str, Command]:
         return {name: command for one in self._parts.extensions for name, command in one.commands().items()}
 
+    def command(self, name: str) -> Command | None:
+        """Also one that `commands` lacks so far, such as a prompt of an MCP server that is still starting."""
+        found = (extension.command(name) for extension in reversed(self._parts.extensions))
+        return next(filter(None, found), None)
+
     def shown(self, call: Call) -> ShownCall:
         return ShownCall(*self._parts.toolbox.as_shown(call))
 
@@ -316,19 +321,19 @@ class Agent:
         for extension in parts.extensions:
             extension.begin_turn()
         await self.vet(message.whole)
-        text = self._expanded(message.text)
+        text = await self._expanded(message.text)
         parts.reconfiguration.settle()
         parts.lifetime.choose()
         parts.notes.update()
         parts.client.turn_id = parts.messages.admit(replace(message, text=text)).id
 
-    def _expanded(self, text: str) -> str:
+    async def _expanded(self, text: str) -> str:
         """The prompt that a /command stands for, or else the text itself."""
         words = text[1:].split(maxsplit=1) if text.startswith("/") else []
-        command = self.commands.get(words[0]) if words else None
+        command = self.command(words[0]) if words else None
         if command is None or not command.prompts:
             return text
-        return command.run("".join(words[1:]))
+        return await command.text("".join(words[1:]))
 
     def _output(self, answer: str) -> object:
         values = (extension.output(answer) for extension in self._parts.extensions)

@@ -13,14 +13,19 @@ from keepwarm.config.settings import Settings
 from keepwarm.permissions.policy import Access, Mode
 from keepwarm.prompt.entries import Json, Note
 from keepwarm.tools.base import Output, Tool
+from keepwarm.tools.question import Answer, Kind, Question
 
 
 class Command(Struct, frozen=True):
     """A /command that an extension adds."""
 
     about: str
-    run: Callable[[str], str]  # given what follows the name
+    run: Callable[[str], str | Awaitable[str]]  # given what follows the name
     prompts: bool = True  # its text becomes the user's message, in any front end; otherwise it is only shown
+
+    async def text(self, argument: str) -> str:
+        made = self.run(argument)
+        return made if isinstance(made, str) else await made
 
 
 class ToolCall(Struct, frozen=True):
@@ -94,6 +99,11 @@ class Host(Protocol):
     def tell(self, text: str) -> None:
         """Tell the model, once, before its next request."""
 
+    async def ask(self, question: Question) -> Answer | None:
+        """Put a question to the user. None if nobody answers its kind."""
+
+    def can_ask(self, kind: Kind) -> bool: ...
+
     def stop_turn(self) -> None:
         """End the turn with this step."""
 
@@ -122,6 +132,10 @@ class Extension:
 
     def commands(self) -> dict[str, Command]:
         return {}
+
+    def command(self, name: str) -> Command | None:
+        """The one of that name. It may be one that cannot be listed yet."""
+        return self.commands().get(name)
 
     def withheld(self) -> Iterable[str]:
         """What the project asks for and does not get, as it is not trusted."""

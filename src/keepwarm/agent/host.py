@@ -17,6 +17,7 @@ from keepwarm.permissions.policy import Mode, parse_rule
 from keepwarm.store.records import Exchange
 from keepwarm.store.session import Session
 from keepwarm.tools.base import Tool
+from keepwarm.tools.question import Answer, Kind, Question
 
 
 class AgentHost:
@@ -57,6 +58,12 @@ class AgentHost:
 
     def tell(self, text: str) -> None:
         self._parts.notes.tell(text)
+
+    async def ask(self, question: Question) -> Answer | None:
+        return await self._parts.asking.ask(question)
+
+    def can_ask(self, kind: Kind) -> bool:
+        return self._parts.asking.can_ask(kind)
 
     def stop_turn(self) -> None:
         self._parts.turn.stop.set()

@@ -94,8 +94,9 @@ def _warn_of_unknown_command(agent: Agent, prompt: str) -> None:
     named = re.match(r"/([^\s/]+)(\s|$)", prompt)
     if not named:
         return
-    known = [name for name, command in agent.commands.items() if command.prompts]
-    if named[1] not in known:
+    meant = agent.command(named[1])
+    if not (meant and meant.prompts):
+        known = [name for name, command in agent.commands.items() if command.prompts]
         name = named[1][:80]
         _say(f"There is no command /{name} under -p, so the prompt is sent as it is.{nearest(name, known)}")
 

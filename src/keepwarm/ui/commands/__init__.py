@@ -88,10 +88,10 @@ def named(typed: str, agent: Agent) -> SlashCommand | None:
     if not found:
         return None
     name = found[1] or "help"
-    if name not in COMMANDS and (added := agent.commands.get(name)):
+    if name not in COMMANDS and (added := agent.command(name)):
 
         async def show(chat: Chat, rest: str) -> None:
-            chat.screen.say(added.run(rest))
+            chat.screen.say(await added.text(rest))
 
         return None if added.prompts else SlashCommand(added.about, show, anytime=True)
     begun = [known for known in listed(agent) if known.startswith(name)]
