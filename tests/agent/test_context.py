@@ -61,15 +61,15 @@ async def test_folding_costs_less_than_keeping(project, server, dialect):
 
 async def test_a_later_fold_reads_the_part_already_folded_from_the_cache(project, server):
     project.speak("messages")
-    server.will(*reads(project, 70))
-    await project.agent().turn("go")
+    server.will(*reads(project, 110))
+    await project.agent({"context.window": 10**6}).turn("go")
     (_, first), (_, second), *_ = declared(server)
     assert second.usage.read > first.usage.read + 200
 
 
 async def test_recall_opens_a_stub_and_a_read_gives_real_text_again(project, server):
     content = numbered(100, "written")
-    server.will(Call("write", {"path": "new.txt", "content": content}), *reads(project, 40))
+    server.will(Call("write", {"path": "new.txt", "content": content}), *reads(project, 70))
     await project.agent().turn("go")
     last = server.exchanges[-1]
     assert "written 50" not in last.text
@@ -243,7 +243,7 @@ async def test_what_is_in_force_outlasts_a_fold_and_a_compaction(project, server
     await agent.turn("one")
     agent.set_mode("plan")
     rules.write_text(numbered(40, "rule") + "Use tabs.\n")
-    server.will(Call("find_tools", {"query": "fetch"}), *reads(project, 55))
+    server.will(Call("find_tools", {"query": "fetch"}), *reads(project, 70))
     await agent.turn("two")
     folded = server.exchanges[-1]
     await agent.compact()
@@ -274,7 +274,7 @@ async def test_a_reply_that_ran_into_the_window_makes_room_before_it_goes_on(pro
 
 async def test_recall_has_the_arguments_of_a_call_whose_output_was_cut_too(project, server):
     script = f"cat >/dev/null <<'E'\n{numbered(30, 'script')}E\nseq 5000"
-    server.will(Call("shell", {"command": script}), *reads(project, 40))
+    server.will(Call("shell", {"command": script}), *reads(project, 70))
     agent = project.agent()
     await agent.turn("go")
     assert "script 20" not in server.exchanges[-1].text
@@ -285,7 +285,7 @@ async def test_recall_has_the_arguments_of_a_call_whose_output_was_cut_too(proje
 
 @pytest.mark.parametrize("growing", [False, True])
 async def test_overlapping_reads_of_one_file_still_fold(project, server, growing):
-    path = project.write("a.txt", numbered(9000))
+    path = project.write("a.txt", numbered(12_000))
 
     def page(number):
         def step(exchange):
@@ -295,10 +295,10 @@ async def test_overlapping_reads_of_one_file_still_fold(project, server, growing
 
         return step
 
-    server.will(*map(page, range(60)))
+    server.will(*map(page, range(85)))
     await project.agent().turn("go")
     assert set(breaks(server)) == {"fold"}
-    assert max(e.usage.prompt for e in server.exchanges) < 90_000
+    assert max(e.usage.prompt for e in server.exchanges) < 160_000
 
 
 async def test_the_read_just_made_is_spelled_out_if_a_compaction_takes_what_it_points_at(project, server):
@@ -315,7 +315,7 @@ async def test_the_users_reason_for_a_refusal_is_never_folded(project, server):
     async def refuse(question):
         return Answer(False, feedback=words)
 
-    server.will(Call("shell", {"command": "touch x"}), *reads(project, 45))
+    server.will(Call("shell", {"command": "touch x"}), *reads(project, 70))
     await project.agent(yes=False, approve=refuse).turn("go")
     assert "fold" in breaks(server)
     assert words in server.exchanges[-1].text

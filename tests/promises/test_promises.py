@@ -1,6 +1,7 @@
 """What a release offered still works, and what it stored still opens."""
 
 import json
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -19,7 +20,19 @@ HERE = Path(__file__).parent
 
 
 def test_nothing_promised_is_gone():
-    assert set(SNAPSHOT.read_text().splitlines()) - set(surface()) == set()
+    present = set(surface())
+    gone = set(SNAPSHOT.read_text().splitlines()) - present
+    assert {line for line in gone if not asks_for_less(line, present)} == set()
+
+
+def asks_for_less(promised, present):
+    """Whether this is a tool that still takes the arguments that it required, and requires no other."""
+    tool = re.fullmatch(r"(tool \w+)\((.*)\)", promised)
+    if not tool:
+        return False
+    required = set(tool[2].split(", "))
+    forms = (re.fullmatch(rf"{tool[1]}\((.*)\)", line) for line in present)
+    return any(form and set(re.findall(r"\w+", form[1])) <= required for form in forms)
 
 
 def test_nothing_is_public_by_accident():

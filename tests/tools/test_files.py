@@ -39,7 +39,8 @@ async def test_an_edit_in_plain_text_keeps_every_other_byte(project, call, form,
 
 async def test_writing_over_a_file_keeps_its_endings_and_mark(project, call):
     path = project.write("a.txt", codecs.BOM_UTF8 + b"one\r\n")
-    assert "had not read" in await call("write", path="a.txt", content="uno\ndos\n")
+    await call("read", path="a.txt")
+    await call("write", path="a.txt", content="uno\ndos\n")
     assert path.read_bytes() == codecs.BOM_UTF8 + b"uno\r\ndos\r\n"
 
 
@@ -109,7 +110,7 @@ async def test_bulky_changes_outside_the_lines_asked_for_are_named_and_come_when
     assert part.count("the user's") == 1
     assert ": 1-19, 31-50 (+1), 52-76 (+2)," in part
     whole = await call("read", path="a.txt")
-    assert whole.count("the user's") == 11
+    assert whole.count("the user's") == 12
     assert "line 40:" not in whole
 
 
@@ -187,4 +188,8 @@ async def test_what_the_model_wrote_and_edited_is_held(project, call):
     for number in range(10, 40):
         await call("edit", path="a.txt", old=f"line {number}: the", new=f"added\nline {number}: a")
     (project.root / "a.txt").touch()
-    assert (await call("read", path="a.txt")).startswith("[lines 1-130 unchanged")
+    assert [row for row in (await call("read", path="a.txt")).splitlines() if row.startswith("[lines")] == [
+        "[lines 1-9 unchanged: you have them above]",
+        "[lines 10-69 of 130]",  # thirty edits have left these in pieces
+        "[lines 70-130 unchanged: you have them above as lines 40-100]",
+    ]

@@ -3,7 +3,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from keepwarm.errors import ToolError
-from keepwarm.workspace.edits import Splice, replace, rewrite
+from keepwarm.workspace.edits import Stretch, replace, rewrite
 from keepwarm.workspace.text import parse
 
 
@@ -80,11 +80,11 @@ def test_a_long_failed_edit_shows_where_it_differs():
 @pytest.mark.parametrize(
     ("old", "new", "splices"),
     [
-        ("cd\n", "", [Splice(2, 1, 0, True, True)]),
-        ("cd", "x\ny", [Splice(2, 1, 2, True, True)]),
-        ("d", "x\ny", [Splice(2, 1, 2, False, True)]),
-        ("cd\n", "x", [Splice(2, 2, 1, False, False)]),
-        ("a", "x\n", [Splice(1, 1, 2, True, False), Splice(4, 1, 3, False, False, known=False)]),
+        ("cd\n", "", [Stretch(2, 1, 0, True, True)]),
+        ("cd", "x\ny", [Stretch(2, 1, 2, True, True)]),
+        ("d", "x\ny", [Stretch(2, 1, 2, False, True)]),
+        ("cd\n", "x", [Stretch(2, 2, 1, False, False)]),
+        ("a", "x\n", [Stretch(1, 1, 2, True, False), Stretch(4, 1, 3, False, False, known=False)]),
     ],
 )
 def test_splices_name_only_the_lines_that_changed(old, new, splices):

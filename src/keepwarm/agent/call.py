@@ -13,7 +13,7 @@ from keepwarm.agent import questions
 from keepwarm.agent.approval import Approval, Declined
 from keepwarm.agent.events import Emit, ToolProgress, ToolStarted
 from keepwarm.agent.extension import Extension, ToolCall
-from keepwarm.agent.outputs import Ending, as_event
+from keepwarm.agent.outputs import Ending, as_event, followed_by
 from keepwarm.agent.questions import Questions
 from keepwarm.agent.turn import Turn
 from keepwarm.agent.views import ShownCall
@@ -21,7 +21,7 @@ from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access, Mode
 from keepwarm.prompt.entries import Call, Json
 from keepwarm.tools.base import Output, Tool, Workspace
-from keepwarm.tools.outcome import Refusal, Refused, cause_of
+from keepwarm.tools.outcome import Refusal, Refused, Unwritten, cause_of
 from keepwarm.tools.question import Answer, Change
 from keepwarm.tools.toolbox import Toolbox
 
@@ -57,6 +57,7 @@ class RunningCall:
         self.quotes_user = False
         self.so_far = ""
         self.ending: Ending | None = None
+        self.done_so_far: Output | None = None  # a change that stands, while the command after it runs
         self.its_turn = asyncio.Event()  # the results of the reply's earlier calls are in the history
         self._around = around
         self._turn = turn
@@ -70,7 +71,8 @@ class RunningCall:
             output = Output(str(refusal), error=True, for_user=refusal.reason)
             self.ending = Ending(output, "refused", refusal.by)
         except ToolError as error:
-            output = Output(str(error), error=True, for_user=cause_of(error))
+            unwritten = error.path if isinstance(error, Unwritten) else ""
+            output = Output(str(error), error=True, for_user=cause_of(error), unwritten=unwritten)
             self.ending = Ending(output, "interrupted" if isinstance(error, _Skipped) else "failed")
         return self.ending
 
@@ -78,7 +80,11 @@ class RunningCall:
         name, arguments = self._around.toolbox.unwrap(name, arguments)
         inner = RunningCall(self._around, self._turn, self.id, name, nested=True)
         inner.its_turn = self.its_turn
-        return await inner._run(arguments)
+        try:
+            return await inner._run(arguments)
+        finally:
+            self.so_far = inner.so_far or self.so_far
+            self.quotes_user |= inner.quotes_user
 
     async def is_concurrent(self, name: str, arguments: Json) -> bool:
         name, _ = self._around.toolbox.unwrap(name, arguments)
@@ -134,6 +140,7 @@ class RunningCall:
             raise _Skipped("Not run: the turn was stopped at an earlier call.")
         await self.workspace.sandbox.sweep()  # so that the call cannot load what a running job has just written
         tool = await around.toolbox.get(self.name)
+        self._arguments = tool.completed(self._arguments, self.workspace)
         args = tool.parse(self._arguments)
         call = ToolCall(self.name, self._arguments, tool.access(args, self.workspace))
         doubts = [await extension.before_tool(call) for extension in around.extensions]
@@ -149,11 +156,23 @@ class RunningCall:
         except OSError as error:
             raise ToolError(f"{self.name} failed: {error}") from error
         output = Output(returned) if isinstance(returned, str) else returned
-        if output.change:
-            around.emit(as_event(self.id, output.change))
+        for change in output.changes:
+            around.emit(as_event(self.id, change))
         for extension in around.extensions:
             await extension.after_tool(call, output)
-        return output
+        command = tool.follow_up(args)
+        return await self._followed_up(output, command) if command.strip() else output
+
+    async def _followed_up(self, change: Output, command: str) -> Output:
+        """A change's result, and after it the command's. Whatever becomes of the command, the change stands."""
+        self.done_so_far = change
+        try:
+            ran = await self.invoke("shell", {"command": command})
+        except Refusal as refusal:
+            ran = Output(str(refusal), error=True, for_user=refusal.reason)
+        except ToolError as error:
+            ran = Output(str(error), error=True, for_user=cause_of(error))
+        return followed_by(change, command, ran)
 
     async def _permit(self, access: Access, preview: Callable[[], Change | None]) -> None:
         verdict = await self._around.approval.permit(self.id, self._shown, access, preview)

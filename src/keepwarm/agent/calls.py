@@ -95,6 +95,9 @@ class Runner:
 def _interrupted(call: RunningCall) -> Ending:
     if call.ending:
         return call.ending
+    if call.done_so_far:
+        unfinished = _unfinished("Interrupted by the user", call.so_far, what="the command")
+        return Ending(outputs.followed_by(call.done_so_far, "", unfinished.output), "interrupted")
     if call.began:
         return _unfinished("Interrupted by the user", call.so_far)
     return Ending(
@@ -102,8 +105,8 @@ def _interrupted(call: RunningCall) -> Ending:
     )
 
 
-def _unfinished(why: str, so_far: str = "") -> Ending:
-    text = f"{why} before this call finished. It may have had all, part or none of its effect."
+def _unfinished(why: str, so_far: str = "", what: str = "this call") -> Ending:
+    text = f"{why} before {what} finished. It may have had all, part or none of its effect."
     if so_far:
         text += f" Its last output:\n{so_far}"
     for_user = f"{so_far.rstrip()}\nInterrupted before it finished.".lstrip()

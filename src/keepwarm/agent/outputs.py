@@ -3,6 +3,7 @@
 import os
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from keepwarm.agent.events import FileChanged
 from keepwarm.prompt.entries import Result
@@ -40,6 +41,8 @@ def as_result(workspace: Workspace, call_id: str, output: Output, room: float, q
     shown = _joined(parts.pieces, None)
     if output.advice:
         text = f"{text}\n{output.advice}" if text else output.advice
+    if output.unwritten:
+        text += f' If this text is then still right, write with content "recall({history.next_id})" sends it again.'
     images = output.images if workspace.vision else ()
     if images != output.images:
         text += "\n[An image was left out: this model takes only text.]"
@@ -57,11 +60,31 @@ def as_result(workspace: Workspace, call_id: str, output: Output, room: float, q
         needs=output.needs,
         quotes_user=quotes_user,
         for_user=None if shown == text else shown,
+        also_seen=output.also_seen,
+        unwritten=output.unwritten,
+        gist=output.gist,
     )
     if result.tokens <= max(room, _ALWAYS_SHOWN) or quotes_user or images:
         return result
     stub = f"[Not shown, as this reply's other results fill the window: recall({history.next_id})]"
-    return Result(call_id, stub, error=output.error, spill=parts.spill or session.spill(text), for_user=shown)
+    seen = None if output.shows_a_file else output.seen
+    spill = parts.spill or session.spill(text)
+    return replace(result, text=stub, spill=spill, lasting="", seen=seen, needs=(), for_user=shown)
+
+
+def followed_by(change: Output, command: str, ran: Output) -> Output:
+    """One output for a change and the command that ran after it."""
+    heading = f"{change.text}\n[then]\n"
+    shown = ran.text + ran.tail if ran.for_user is None else ran.for_user
+    return replace(
+        ran,
+        text=heading + (ran.text or "(no output)"),
+        error=False,
+        seen=change.seen,
+        changes=change.changes,
+        gist=ran.gist or "then failed",
+        for_user=f"{change.text}\n$ {command}\n{shown}" if command else f"{change.text}\n{shown}",
+    )
 
 
 def _within_limit(workspace: Workspace, output: Output) -> _Parts:
@@ -73,7 +96,7 @@ def _within_limit(workspace: Workspace, output: Output) -> _Parts:
         return _Parts(_ends(output.text, output.omitted, output.tail, limit), output.spill)
     if output.of_command:
         limit = min(limit, WHOLE_CHARS + _STATUS_CHARS)
-    if output.seen or len(output.text) <= limit:
+    if output.shows_a_file or len(output.text) <= limit:
         return _Parts([output.text], "")
     whole = session.history.clean(output.text)
     if output.of_command:

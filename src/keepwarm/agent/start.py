@@ -15,6 +15,7 @@ from keepwarm.permissions.policy import Policy
 from keepwarm.prompt.admit import clean
 from keepwarm.prompt.head import Head
 from keepwarm.prompt.history import History
+from keepwarm.prompt.ledger import Ledger
 from keepwarm.providers.endpoint import Endpoint, cloud_variables, key_variables, resolve
 from keepwarm.store.checkpoints import Checkpoints
 from keepwarm.store.records import VERSION, Header
@@ -95,6 +96,7 @@ def workspace(
         policy=policy,
         checkpoints=parent.checkpoints if parent else Checkpoints(session.folder / "checkpoints"),
         jobs=Jobs(),
+        ledger=Ledger(history),
         sandbox=sandbox,
         checkpoint=parent.session.history.leaf if parent else 0,
         entered=facts.entered(config.root, history),

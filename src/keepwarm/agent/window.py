@@ -20,7 +20,7 @@ _SMALLEST_WINDOW = 8_000  # that is guessed from a refusal which states none
 _WHY: dict[policy.Why, str] = {
     "window": "to fit the window",
     "cold": "while the cache is cold anyway",
-    "rent": "as their rent has reached the price",
+    "rent": "as their rent has outgrown the price",
     "asked": "as you asked",
 }
 

@@ -107,8 +107,8 @@ class Hooks(Extension):
         response: Json = {"success": True, "text": text}
         if call.name == "shell":
             response |= {"stdout": text, "stderr": "", "interrupted": False}
-        if output.change:
-            response["filePath"] = str(output.change.path)
+        if output.changes:
+            response["filePath"] = str(output.changes[0].path)
         outcomes = await self._run(self._for_call("PostToolUse", call, {"tool_response": response}))
         self._pass_on(outcomes)
         self._heed_halts(outcomes)

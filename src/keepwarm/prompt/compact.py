@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keepwarm.prompt import fold, restate
+from keepwarm.prompt import fold, restate, stubs
 from keepwarm.prompt.entries import Call, Entry, Note, Reply, Result, User
 from keepwarm.prompt.history import History, Rewrite
 from keepwarm.prompt.tokens import estimate
@@ -98,8 +98,8 @@ def _rewrite(history: History, kept: set[int], summary: str | None, most: float,
     for result in _dangling(left):
         if result.seen and result.id > left[_tail(left, 0)].id:
             changed[result.id] = restate.spelled_out(history, result)
-    changed |= _shrunk(so_far(), most)
-    changed |= fold.stubs(so_far(), _dangling(so_far()))
+    changed |= _shrunk(history, so_far(), most)
+    changed |= stubs.in_place_of(history, so_far(), _dangling(so_far()))
     if not gone and not changed:
         return None
     if bound:
@@ -149,7 +149,7 @@ def _tail(entries: Sequence[Entry], budget: float) -> int:
     return edge or 0
 
 
-def _shrunk(entries: Sequence[Entry], budget: float) -> dict[int, Entry]:
+def _shrunk(history: History, entries: Sequence[Entry], budget: float) -> dict[int, Entry]:
     """Cut down the largest entries, if even what must stay is too much."""
     excess = sum(entry.tokens for entry in entries) - budget
     calls = {call.id: call for entry in entries if isinstance(entry, Reply) for call in entry.calls}
@@ -169,9 +169,9 @@ def _shrunk(entries: Sequence[Entry], budget: float) -> dict[int, Entry]:
             excess -= size(entry)
         elif isinstance(entry, User) and entry.tokens > max(budget / 4, 200):
             text = shortened(entry.text, max(budget / 4, 100), entry.id)
-            changed[entry.id] = replace(entry, text=text, images=())
+            changed[entry.id] = replace(entry, text=text, images=(), files=())
             excess -= entry.tokens - changed[entry.id].tokens
-    return changed | fold.stubs(entries, results)
+    return changed | stubs.in_place_of(history, entries, results)
 
 
 def _dangling(entries: Sequence[Entry]) -> list[Result]:
@@ -179,6 +179,8 @@ def _dangling(entries: Sequence[Entry]) -> list[Result]:
     legible: set[int] = set()
     dangling = []
     for entry in entries:
+        if isinstance(entry, User) and entry.files:
+            legible.add(entry.id)
         if not isinstance(entry, Result):
             continue
         if not legible.issuperset(entry.needs):

@@ -60,19 +60,56 @@ class Splice(Value, frozen=True):
     known: bool = True  # false if the call alone does not show what the lines are
 
 
+class Shown(Struct, frozen=True, array_like=True):
+    """`count` lines of a file, from line `line`, stand in an entry's text from row `row`. Rows count from 0."""
+
+    row: int
+    line: int
+    count: int
+
+
+class Move(Struct, frozen=True, array_like=True):
+    """`count` lines outlived a change on disk. They began at line `old`, and now begin at line `new`."""
+
+    old: int
+    new: int
+    count: int
+
+
+class Span(Struct, frozen=True, array_like=True):
+    line: int
+    count: int
+
+
+class Citation(Struct, frozen=True, array_like=True):
+    """What a pointer points at: `count` lines that the entry `source` showed, from the number `line` that it gave."""
+
+    source: int
+    line: int
+    count: int
+
+
 class Seen(Value, frozen=True):
-    """What one result tells the model of a file. The ledger is derived from these."""
+    """What one entry tells the model of a file. The ledger is derived from these."""
 
     path: str
     digest: str  # of the file, after the call
     total: int  # its lines, after the call
-    shown: tuple[tuple[int, int, int], ...] = ()  # row in the result's text, line in the file, count
-    moves: tuple[tuple[int, int, int], ...] = ()  # old line, new line, count: what outlived a change on disk
-    pointed: tuple[tuple[int, int], ...] = ()  # line, count: asked for, and left out as held
+    shown: tuple[Shown, ...] = ()
+    moves: tuple[Move, ...] = ()
+    pointed: tuple[Span, ...] = ()  # asked for, and left out as held
     edited: str = ""  # for an edit, the digest before it
     splices: tuple[Splice, ...] = ()
     wrote: bool = False
     untold: bool = False  # the read said that the file had changed elsewhere too, and did not show how
+    asked: Span | None = None  # by a read
+    cited: tuple[Citation, ...] = ()  # where the lines in `pointed` are; sessions of the first release lack it
+    displaced: tuple[str, ...] = ()  # the lines that an edit replaced, if it has no splices to say where they were
+    carried: bool = False  # the entry is a stub, and shows these lines only because pointers need them
+
+    @property
+    def is_read(self) -> bool:
+        return not (self.edited or self.wrote)
 
 
 class Node(Value, frozen=True, kw_only=True, dict=True):
@@ -85,6 +122,7 @@ class User(Node, frozen=True, tag="user"):
     text: str
     images: tuple[Image, ...] = ()
     spill: str = ""  # where the whole text is kept, if it was cut
+    files: tuple[Seen, ...] = ()  # that are attached in the text
 
     @cached_property
     def tokens(self) -> int:
@@ -145,10 +183,17 @@ class Result(Node, frozen=True, tag="result"):
     spill: str = ""  # where the whole text is kept, if this is less
     lasting: str = ""  # the newest result of this name is never folded, and is said again after a compaction
     seen: Seen | None = None
-    needs: tuple[int, ...] = ()  # the results whose text it points at
+    needs: tuple[int, ...] = ()  # the entries whose text it points at
     quotes_user: bool = False  # and so is never folded
     folded: bool = False  # its text, or its call's arguments, gave way to a stub
     for_user: str | None = None  # what the user saw, where that was not the text
+    also_seen: tuple[Seen, ...] = ()  # of further files, where one call changes several
+    unwritten: str = ""  # the path of a write that was refused until the model has read the file
+    gist: str = ""  # the few words of it that its stub keeps
+
+    @property
+    def files(self) -> tuple[Seen, ...]:
+        return (self.seen, *self.also_seen) if self.seen else ()
 
     @property
     def as_shown(self) -> str:

@@ -1,157 +1,314 @@
-"""The text of a read: the lines that the model lacks, and a pointer for each run that it holds."""
+"""The text of a read: the lines that the model lacks, and a pointer for each run that it holds.
+
+The rules:
+1. Every line that was asked for is shown, pointed at, or named as left out for size.
+2. A pointer stands for a run that the model has in one piece. A short run is sent again, and so is a part that would
+   take many pointers: either is easier to read than to look up.
+3. If the file has changed, held lines that changed are shown even outside the range. Past a limit they are only named.
+
+An example. The model has read all 300 lines of a file and then added five at the top. A read of lines 1-40 gives:
+
+    [lines 1-6 of 305]
+    ...six lines...
+    [lines 7-40 unchanged: you have them above as lines 2-35]
+    [Repeat this call to get the full text.]
+"""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import groupby, pairwise
 
-from keepwarm.prompt import ledger
-from keepwarm.prompt.ledger import Move, View
+from msgspec import Struct
+from msgspec.structs import replace
 
-_MOST_MOVES = 60  # a file that changed in more places is easier to read anew
+from keepwarm.prompt.entries import Citation, Move, Seen, Shown, Span
+from keepwarm.prompt.ledger import Held, View
+from keepwarm.sequences import compare
+
 ELSEWHERE = 2_000  # characters: changes outside the lines asked for are shown up to this, and only named past it
-_HEADER = 50  # characters
-_FOOTER = 250
+SHORT = 240  # characters in a run that is not worth a pointer
+_FEW_POINTERS = 8
+_SHORT_AMONG_MANY = 1_000  # the same, in a read with more pointers than a few
+_MOST_POINTERS = 60
+_HEADER = 70  # characters
+_FOOTER = 350
+
+_CHANGED = "[This file has changed since you last saw it.]"
+_REVERTED = "[It is back to an earlier state: your last change to it is gone.]"
+_REPEAT = "[Repeat this call to get the full text.]"
 
 
-class Excerpt(NamedTuple):
+class FileNow(Struct, frozen=True):
+    path: str
+    digest: str
+    lines: Sequence[str]
+    stale: bool = False  # it has changed since the model last knew it
+    reverted: bool = False  # and that has undone the model's own change
+
+
+class Wanted(Struct, frozen=True):
+    lines: range  # numbers, from 1
+    limit: int  # characters in the whole text
+    clip: Callable[[str], str] = str  # shortens a line that is too long to show
+    elsewhere: int = ELSEWHERE
+
+
+class Excerpt(Struct, frozen=True):
     text: str
-    shown: tuple[tuple[int, int, int], ...]  # see Seen
-    moves: tuple[Move, ...]
-    pointed: tuple[tuple[int, int], ...]
-    needs: tuple[int, ...]
-    untold: bool
+    seen: Seen
+
+    @property
+    def needs(self) -> tuple[int, ...]:
+        return tuple(sorted({citation.source for citation in self.seen.cited}))
 
 
-class _Run(NamedTuple):
-    first: int
-    last: int
-    asked: bool = True  # or else shown only because it changed
-    pointer: str = ""  # said in place of the lines
+class _Text(Struct, frozen=True):
+    """Lines to show."""
+
+    lines: range
+    asked: bool = True  # or else they are shown only because they changed
+
+    def continues(self, other: "_Text") -> bool:
+        return self.lines.start == other.lines.stop and self.asked == other.asked
 
 
-def excerpt(
-    known: View,
-    lines: Sequence[str],
-    digest: str,
-    start: int,
-    end: int,
-    limit: int,
-    clip: Callable[[str], str],
-    stale: bool,
-    elsewhere: int = ELSEWHERE,
-) -> Excerpt:
-    """Lines `start` to `end` in `limit` characters. Of a changed file, also what changed in the other lines held."""
-    changed = known.digest not in ("", digest)
-    held = ledger.align(known, lines) if changed else ledger.held_runs(known, lines, start, end) if known.digest else []
-    if len(held) > min(_MOST_MOVES, limit // (4 * _HEADER)):
-        held = []
-    runs = list(_changes(known, held, len(lines), start, end) if changed else _gaps(held, start, end))
-    unasked = (line for run in runs if not (run.asked or run.pointer) for line in lines[run.first - 1 : run.last])
-    if untold := sum(map(len, unasked)) > elsewhere:
-        runs = [run for run in runs if run.asked]
-    rows = ["[This file has changed since you last saw it.]"] if stale or changed else []
-    shown = []
-    for run, last in zip(runs, _fitted(runs, lines, limit, clip), strict=True):
-        if run.pointer:
-            rows.append(run.pointer)
-            continue
-        if last >= run.first:
-            rows.append(f"[lines {run.first}-{last} of {len(lines)}]")
-            shown.append((len(rows), run.first, last - run.first + 1))
-            rows += map(clip, lines[run.first - 1 : last])
-        if last < run.last:
-            rows.append(f"[lines {last + 1}-{run.last} are left out for size; read from start={last + 1}]")
-    parts = [part for move in held for part in _split(move, start, end)]
+class _Pointer(Struct, frozen=True):
+    """Lines that were asked for, and that the model holds."""
+
+    lines: range
+    first: Held
+
+
+class _Remark(Struct, frozen=True):
+    """What became of lines that are not shown. It stays true if their text is folded."""
+
+    text: str
+    asked: bool = False
+
+
+_Part = _Text | _Pointer | _Remark
+
+
+def excerpt(known: View, file: FileNow, wanted: Wanted) -> Excerpt:
+    changed = known.digest not in ("", file.digest)
+    moves = _survivors(known, file, wanted) if changed else []
+    parts = list(_changed_parts(known, file, moves, wanted.lines) if changed else _unchanged_parts(known, file, wanted))
+    parts = _joined(_without_weak_pointers(parts, file, wanted))
+    untold = _unasked_size(parts, file) > wanted.elsewhere
     if untold:
-        rows.append(_survivors([part for part in parts if not start <= part[1] <= end]))
-    if asked := [part for part in parts if start <= part[1] <= end]:
-        rows.append("[Repeat this call to get the full text.]")
-    if not lines:
+        parts = [part for part in parts if isinstance(part, _Pointer) or part.asked]
+
+    rows = [_CHANGED] if changed or file.stale else []
+    if file.reverted:
+        rows.append(_REVERTED)
+    shown = _add_rows(rows, parts, file, wanted)
+    pointers = [part for part in parts if isinstance(part, _Pointer)]
+    if untold:
+        rows.append(_changes_named(moves, wanted.lines))
+    if pointers:
+        rows.append(_REPEAT)
+    if not file.lines:
         rows.append("[The file is empty.]")
-    needs = ledger.sources(known, ((old, count) for old, _, count in asked))
-    moves, pointed = tuple(held) if changed else (), tuple(move[1:] for move in asked)
-    return Excerpt("\n".join(rows), tuple(shown), moves, pointed, needs, untold)
+    seen = Seen(
+        file.path,
+        file.digest,
+        len(file.lines),
+        shown=tuple(shown),
+        moves=tuple(moves),
+        pointed=tuple(Span(one.lines.start, len(one.lines)) for one in pointers),
+        cited=tuple(Citation(one.first.source, one.first.number, len(one.lines)) for one in pointers),
+        asked=Span(wanted.lines.start, len(wanted.lines)),
+        untold=untold,
+    )
+    return Excerpt("\n".join(rows), seen)
 
 
-def _survivors(moves: Sequence[Move]) -> str:
-    listed = ", ".join(f"{new}-{new + n - 1}" + (f" ({new - old:+})" if new != old else "") for old, new, n in moves)
-    kept = f" Only these lines there are as you had them (moved by): {listed}." if listed else ""
-    return f"[Much has changed elsewhere in it too; read that again before you rely on it.{kept}]"
+def header(lines: range, total: int) -> str:
+    return f"[lines {_numbers(lines)} of {total}]"
 
 
-def _split(move: Move, start: int, end: int) -> Iterator[Move]:
-    """A run's parts before, within and after the lines asked for."""
-    old, new, count = move
-    edges = sorted({new, new + count, *(edge for edge in (start, end + 1) if new < edge < new + count)})
-    return ((old + first - new, first, following - first) for first, following in pairwise(edges))
+# Choosing the parts
 
 
-def _pointer(old: int, new: int, count: int, asked: bool = True) -> _Run:
-    """Of lines that were not asked for it says only where they are, which stays true if their text is folded."""
-    former = "" if old == new else f" lines {old}-{old + count - 1}"
-    where = f": you have them above{former and ' as'}{former}" if asked else former and f", formerly{former}"
-    return _Run(new, new + count - 1, asked, f"[lines {new}-{new + count - 1} unchanged{where}]")
+def _unchanged_parts(known: View, file: FileNow, wanted: Wanted) -> Iterator[_Part]:
+    if known.digest:
+        yield from _held_parts(known, file, wanted.lines, shift=0)
+    elif wanted.lines:
+        yield _Text(wanted.lines)
 
 
-def _gaps(held: Sequence[Move], start: int, end: int) -> Iterator[_Run]:
-    for move in held:
-        if start < move[1]:
-            yield _Run(start, move[1] - 1)
-        yield _pointer(*move)
-        start = move[1] + move[2]
-    if start <= end:
-        yield _Run(start, end)
+def _held_parts(known: View, file: FileNow, lines: range, shift: int) -> Iterator[_Part]:
+    """A pointer for each run of these lines that the model has in one piece. They were `shift` higher in its view."""
+
+    def held_at(number: int) -> Held | None:
+        held = known.lines[number - shift - 1]
+        return held if held and held.text == file.lines[number - 1] and known.can_point_at(held) else None
+
+    def piece_of(number: int) -> tuple[int, int] | None:
+        """Equal for neighbours that one entry has under neighbouring numbers."""
+        held = held_at(number)
+        return (held.source, held.number - number) if held else None
+
+    for _, group in groupby(lines, piece_of):
+        numbers = list(group)
+        run, first = range(numbers[0], numbers[-1] + 1), held_at(numbers[0])
+        yield _Pointer(run, first) if first else _Text(run)
 
 
-def _changes(known: View, held: Sequence[Move], total: int, start: int, end: int) -> Iterator[_Run]:
+def _survivors(known: View, file: FileNow, wanted: Wanted) -> list[Move]:
+    """Where the held runs are in a file that has changed. None, if it is easier to read anew."""
+    old = [held.text if held else None for held in known.lines]
+    if not any(known.lines):
+        return []
+    moves = [
+        Move(run.old.start + 1, run.new.start + 1, len(run.new))
+        for run in compare(old, file.lines)
+        if run.same and _size(file, range(run.new.start + 1, run.new.stop + 1)) >= SHORT
+    ]
+    return moves if len(moves) <= _most_pointers(wanted) else []
+
+
+def _changed_parts(known: View, file: FileNow, moves: list[Move], asked: range) -> Iterator[_Part]:
     """Between two runs that survived lie new lines. They are shown if asked for, or if they replace held ones."""
-    edges = [(1, 1, 0), *held, (len(known.lines) + 1, total + 1, 0)]
-    for (old, new, count), following in pairwise(edges):
-        first, last = new + count, following[1] - 1
-        replaced = known.lines[old + count - 1 : following[0] - 1]
-        low, high = max(first, start), min(last, end)
-        if first > last and any(replaced):
-            removed = f"[former lines {old + count}-{following[0] - 1} were removed]"
-            yield _Run(first, last, start < first <= end, removed)
-        elif first <= last:
-            spans = _changed_spans(replaced, first, last)
-            for a, b in _joined([*spans, *([(low, high)] if low <= high else [])]):
-                parts = (a, min(b, low - 1)), (max(a, low), min(b, high)), (max(a, high + 1), b)
-                if low > high:
-                    yield _Run(a, b, asked=False)
-                else:
-                    yield from (_Run(x, y, asked=index == 1) for index, (x, y) in enumerate(parts) if x <= y)
-        yield from (_pointer(*part, asked=start <= part[1] <= end) for part in _split(following, start, end))
+    top = Move(1, 1, 0)
+    bottom = Move(len(known.lines) + 1, len(file.lines) + 1, 0)
+    for above, below in pairwise([top, *moves, bottom]):
+        old = range(above.old + above.count, below.old)
+        new = range(above.new + above.count, below.new)
+        replaced = known.lines[old.start - 1 : old.stop - 1]
+        if new:
+            yield from _new_parts(new, replaced, asked)
+        elif any(replaced):
+            yield _Remark(f"[former lines {_numbers(old)} were removed]", asked=asked.start < new.start < asked.stop)
+        shift = below.new - below.old
+        for piece in _split(range(below.new, below.new + below.count), asked):
+            if piece.start in asked:
+                yield from _held_parts(known, file, piece, shift)
+            else:
+                formerly = f", formerly lines {_numbers(_shifted(piece, -shift))}" if shift else ""
+                yield _Remark(f"[lines {_numbers(piece)} unchanged{formerly}]")
 
 
-def _changed_spans(replaced: Sequence[ledger.Held | None], first: int, last: int) -> list[tuple[int, int]]:
-    """The new lines that stand where held ones stood. Lines that the model never had are no news to it."""
-    if all(replaced):
-        return [(first, last)]
-    growth = max(last - first + 1 - len(replaced), 0)
-    places = (first + index for index, held in enumerate(replaced) if held)
-    return _joined([(place, min(place + growth, last)) for place in places if place <= last])
+def _new_parts(new: range, replaced: Sequence[Held | None], asked: range) -> Iterator[_Text]:
+    """Lines that the model never had are no news to it, so only those in the place of held ones are shown unasked."""
+    growth = max(len(new) - len(replaced), 0)
+    news_until = new.stop if all(replaced) else new.start
+    for index, number in enumerate(new):
+        if index < len(replaced) and replaced[index]:
+            news_until = max(news_until, number + growth + 1)
+        if number in asked or number < news_until:
+            yield _Text(range(number, number + 1), asked=number in asked)
 
 
-def _joined(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    joined: list[tuple[int, int]] = []
-    for first, last in sorted(spans):
-        if joined and first <= joined[-1][1] + 1:
-            joined[-1] = joined[-1][0], max(joined[-1][1], last)
+def _without_weak_pointers(parts: list[_Part], file: FileNow, wanted: Wanted) -> list[_Part]:
+    def keeping(least: float) -> list[_Part]:
+        return [
+            _Text(part.lines) if isinstance(part, _Pointer) and _size(file, part.lines) < least else part
+            for part in parts
+        ]
+
+    for least, most in ((SHORT, _FEW_POINTERS), (_SHORT_AMONG_MANY, _MOST_POINTERS)):
+        kept = keeping(least)
+        if sum(isinstance(part, _Pointer) for part in kept) <= min(most, _most_pointers(wanted)):
+            return kept
+    return keeping(float("inf"))
+
+
+def _joined(parts: list[_Part]) -> list[_Part]:
+    """Neighbouring lines go under one header."""
+    joined: list[_Part] = []
+    for part in parts:
+        last = joined[-1] if joined else None
+        if isinstance(part, _Text) and isinstance(last, _Text) and part.continues(last):
+            joined[-1] = replace(last, lines=range(last.lines.start, part.lines.stop))
         else:
-            joined.append((first, last))
+            joined.append(part)
     return joined
 
 
-def _fitted(runs: Sequence[_Run], lines: Sequence[str], limit: int, clip: Callable[[str], str]) -> list[int]:
-    """The last line of each run that there is room for. What was asked for comes first, and at least one line of it."""
-    room = limit - _FOOTER - _HEADER * len(runs)
-    lasts = [run.first - 1 for run in runs]
-    empty = True
-    for index in sorted(range(len(runs)), key=lambda index: not runs[index].asked):
-        while not runs[index].pointer and lasts[index] < runs[index].last:
-            room -= len(clip(lines[lasts[index]])) + 1
-            if room < 0 and not empty:
-                return lasts
-            lasts[index], empty = lasts[index] + 1, False
-    return lasts
+def _unasked_size(parts: list[_Part], file: FileNow) -> int:
+    return sum(
+        _size(file, part.lines) - len(part.lines) for part in parts if isinstance(part, _Text) and not part.asked
+    )
+
+
+def _most_pointers(wanted: Wanted) -> int:
+    return min(_MOST_POINTERS, wanted.limit // (3 * _HEADER))
+
+
+# Writing them out
+
+
+def _add_rows(rows: list[str], parts: list[_Part], file: FileNow, wanted: Wanted) -> list[Shown]:
+    """Append each part's rows, and say in which of them lines of the file stand."""
+    fitting = _fitting(parts, file, wanted)
+    shown = []
+    for part in parts:
+        if isinstance(part, _Remark):
+            rows.append(part.text)
+        elif isinstance(part, _Pointer):
+            rows.append(_pointer_text(part))
+        else:
+            count = fitting.get(part, 0)
+            lines, rest = part.lines[:count], part.lines[count:]
+            if lines:
+                rows.append(header(lines, len(file.lines)))
+                shown.append(Shown(len(rows), lines.start, count))
+                rows += [wanted.clip(file.lines[number - 1]) for number in lines]
+            if rest:
+                rows.append(f"[lines {_numbers(rest)} are left out for size; read from start={rest.start}]")
+    return shown
+
+
+def _fitting(parts: list[_Part], file: FileNow, wanted: Wanted) -> dict[_Text, int]:
+    """How many lines of each part there is room for. What was asked for comes first, and at least one line of it."""
+    room = wanted.limit - _FOOTER - _HEADER * len(parts)
+    texts = [part for part in parts if isinstance(part, _Text)]
+    counts: dict[_Text, int] = {}
+    for part in sorted(texts, key=lambda part: not part.asked):
+        for count, number in enumerate(part.lines, 1):
+            room -= len(wanted.clip(file.lines[number - 1])) + 1
+            if room < 0 and counts:
+                return counts
+            counts[part] = count
+    return counts
+
+
+def _pointer_text(pointer: _Pointer) -> str:
+    there = _shifted(pointer.lines, pointer.first.number - pointer.lines.start)
+    where = ""
+    if pointer.first.in_edit:
+        where = f", from your edit of lines {_numbers(there)}"
+    elif there != pointer.lines:
+        where = f" as lines {_numbers(there)}"
+    return f"[lines {_numbers(pointer.lines)} unchanged: you have them above{where}]"
+
+
+def _changes_named(moves: Sequence[Move], asked: range) -> str:
+    survivors = []
+    for move in moves:
+        moved_by = f" ({move.new - move.old:+})" if move.new != move.old else ""
+        pieces = _split(range(move.new, move.new + move.count), asked)
+        survivors += [f"{_numbers(piece)}{moved_by}" for piece in pieces if piece.start not in asked]
+    kept = f" Only these lines there are as you had them (moved by): {', '.join(survivors)}." if survivors else ""
+    return f"[Much has changed elsewhere in it too; read that again before you rely on it.{kept}]"
+
+
+# Ranges of line numbers
+
+
+def _split(lines: range, asked: range) -> list[range]:
+    """The parts before, within and after the lines asked for."""
+    cuts = [edge for edge in (asked.start, asked.stop) if lines.start < edge < lines.stop]
+    return [range(start, stop) for start, stop in pairwise([lines.start, *cuts, lines.stop]) if start < stop]
+
+
+def _shifted(lines: range, by: int) -> range:
+    return range(lines.start + by, lines.stop + by)
+
+
+def _numbers(lines: range) -> str:
+    return f"{lines.start}-{lines.stop - 1}"
+
+
+def _size(file: FileNow, lines: range) -> int:
+    return sum(map(len, file.lines[lines.start - 1 : lines.stop - 1])) + len(lines)

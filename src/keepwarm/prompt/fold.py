@@ -1,41 +1,54 @@
 """Folding: old tool output and bulky old arguments give way to stubs that `recall` opens.
 
-It never touches the user's words, the model's prose, notes, lasting results, or lines that a later result points at.
+This module works out what a fold would be. `policy` decides whether to make it. The rails:
+1. The user's words, the model's prose, notes and lasting results (a plan, a skill, a found tool) are never touched.
+2. The newest 16,000 tokens and the newest 10 steps are spared.
+3. A call and its result are left alone where stubs would save under 300 tokens.
+4. No pointer loses its text. A stub keeps the lines that a spared read points at, and an old pointer folds with them.
+5. What lies before the anchor was settled by an earlier fold, and stays as it is, so that it stays cached.
+
+An example, with the last step spared:
+
+    before                               after
+    3  read a.py: 200 lines              3  [201-line read output, a.py lines 1-200: recall(3)] and its lines 10-30
+    5  shell: 900 lines of tests         5  [900-line shell error, exit 1, "2 failed": recall(5)]
+    7  edit: "Edited line 80"            7  unchanged, as it is small
+    9  read a.py 10-30: a pointer at 3   9  unchanged, as it is spared
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
-import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
-from keepwarm.prompt import restate
-from keepwarm.prompt.entries import Call, Entry, Reply, Result, Value
+from keepwarm.prompt import restate, stubs
+from keepwarm.prompt.entries import Entry, Reply, Result
 from keepwarm.prompt.history import History, Rewrite
-from keepwarm.prompt.tokens import estimate
 
-_BULKY = 40  # characters in one argument
-_NAMING = dict.fromkeys(("path", "command", "name", "url", "pattern"), 160)  # these say what the call was
-_LEAST_GAIN = 8  # tokens that a stub must save to be worth the detail that it hides
+_MARGIN = 1.03  # on the spared tokens, since their count is an estimate
 _ROOMY = 60_000  # the smallest window that has room for the rails in full
 
 
-class Rails(Value, frozen=True):
-    spared_tokens: int = 16_000
+class Rails(Struct, frozen=True):
+    spared_tokens: float = 16_000
     spared_steps: int = 10
-    least_context: int = 40_000
+    least_context: int = 40_000  # a smaller context is left alone
+    least_gain: int = 300
 
     @classmethod
     def within(cls, window: int) -> "Rails":
         share, full = min(window / _ROOMY, 1), cls()
         return cls(
-            int(full.spared_tokens * share), max(int(full.spared_steps * share), 1), int(full.least_context * share)
+            spared_tokens=int(full.spared_tokens * share),
+            spared_steps=max(int(full.spared_steps * share), 1),
+            least_context=int(full.least_context * share),
+            least_gain=int(full.least_gain * share),
         )
 
 
-class Fold(Value, frozen=True):
+class Fold(Struct, frozen=True):
     """A fold that could be made now. Sizes are estimates."""
 
     rewrite: Rewrite
@@ -46,73 +59,42 @@ class Fold(Value, frozen=True):
 
 
 def plan(history: History, rails: Rails, scale: float = 1, *, bound: bool = False) -> Fold | None:
-    """`scale` turns estimates into the provider's tokens. `bound` says that reasoning does not outlive its prefix."""
+    """None if a fold would save nothing.
+
+    `scale` turns estimates into the provider's tokens. `bound` says that reasoning does not outlive its prefix.
+    """
     entries = history.entries
-    edge = spared_from(entries, rails.spared_tokens / scale, rails.spared_steps)
+    rails = replace(
+        rails, spared_tokens=rails.spared_tokens * _MARGIN / scale, least_gain=round(rails.least_gain / scale)
+    )
+    edge = _spared_from(entries, rails)
     settled = next((i + 1 for i in reversed(range(edge)) if entries[i].id == history.anchor), 0)
-    lasting = {e.lasting: e.id for e in entries[settled:] if isinstance(e, Result) and e.lasting}.values()
-    old = (e for e in entries[settled:edge] if isinstance(e, Result))
-    changed = stubs(entries[settled:edge], (e for e in old if not (e.folded or e.quotes_user or e.id in lasting)))
-    restated, carriers = restate.carried(history, edge, changed)
-    changed |= restated
-    saved = sum(entry.tokens - changed[entry.id].tokens for entry in entries if entry.id in changed)
-    if saved <= 0:
+    old, spared = entries[settled:edge], entries[edge:]
+
+    pinned = restate.needed_whole(history, old, spared)
+    chosen = [result for result in _foldable(old, spared) if result.id not in pinned]
+    changed = stubs.in_place_of(history, old, chosen, rails.least_gain)
+    carriers = restate.carriers(history, spared, changed)
+    changed |= carriers
+    changed = {entry.id: changed[entry.id] for entry in old if changed.get(entry.id, entry) != entry}
+    if sum(entry.tokens - changed[entry.id].tokens for entry in old if entry.id in changed) <= 0:
         return None
-    first = next(i for i in range(edge) if entries[i].id in changed)
-    rent = _rent(entries[first:], changed, rails.spared_tokens / scale, rails.spared_steps)
+
+    first = next(i for i in range(settled, edge) if entries[i].id in changed)
+    results = sum(isinstance(entry, Result) for entry in changed.values())
+    rent = _rent(entries[first:], changed, rails)
     if bound:
         changed |= without_reasoning(changed.get(entry.id, entry) for entry in entries[first:])
     after = [changed.get(entry.id, entry) for entry in entries]
     # An automatic cache keeps all before the first change. A marked one keeps only what a marker has kept alive.
     surviving = {"none": first, "four": settled}.get(history.setup.markers, 0)
     return Fold(
-        Rewrite("fold", tuple(changed.values()), anchor=_anchor(entries, edge, carriers)),
-        results=sum(isinstance(entry, Result) and entry.id in changed for entry in entries[first:edge]),
-        saved=round(scale * (history.tokens - history.head.tokens - sum(entry.tokens for entry in after))),
-        rewritten=round(scale * sum(entry.tokens for entry in after[surviving:])),
+        Rewrite("fold", tuple(changed.values()), anchor=_anchor(entries, edge, pinned | carriers.keys())),
+        results=results,
+        saved=round(scale * (_tokens(entries) - _tokens(after))),
+        rewritten=round(scale * _tokens(after[surviving:])),
         rent=round(scale * rent),
     )
-
-
-def spared_from(entries: Sequence[Entry], tokens: float, steps: int) -> int:
-    """The index of the reply that opens the newest so many steps and so many tokens."""
-    for index in reversed(range(len(entries))):
-        entry = entries[index]
-        tokens -= entry.tokens
-        if isinstance(entry, Reply):
-            steps -= 1
-            if tokens <= 0 and steps <= 0:
-                return index
-    return 0
-
-
-def _rent(entries: Sequence[Entry], changed: dict[int, Entry], tokens: float, steps: int) -> int:
-    """Add up, over the past requests, what lay outside the spared part of each and could have been folded."""
-    sizes = [0, *accumulate(entry.tokens for entry in entries)]
-    gains = [0, *accumulate(entry.tokens - changed.get(entry.id, entry).tokens for entry in entries)]
-    replies = [index for index, entry in enumerate(entries) if isinstance(entry, Reply)]  # each followed a request
-    return sum(
-        gains[min(replies[step - steps], max(bisect_right(sizes, sizes[end] - tokens) - 1, 0))]
-        for step, end in enumerate(replies)
-        if step >= steps
-    )
-
-
-def stubs(entries: Sequence[Entry], results: Iterable[Result]) -> dict[int, Entry]:
-    """The entries that change if these results and their calls are folded, by id."""
-    chosen = {result.call: result for result in results}
-    changed: dict[int, Entry] = {}
-    for reply in entries:
-        if not isinstance(reply, Reply):
-            continue
-        calls = {}
-        for call in reply.calls:
-            if (result := chosen.get(call.id)) and (pair := _stubbed(call, result)):
-                calls[call.id], changed[result.id] = pair
-        if any(calls.get(call.id, call) is not call for call in reply.calls):
-            parts = tuple(calls.get(part.id, part) if isinstance(part, Call) else part for part in reply.parts)
-            changed[reply.id] = replace(reply, parts=parts)
-    return changed
 
 
 def without_reasoning(entries: Iterable[Entry]) -> dict[int, Entry]:
@@ -123,41 +105,46 @@ def without_reasoning(entries: Iterable[Entry]) -> dict[int, Entry]:
     }
 
 
-def _stubbed(call: Call, result: Result) -> tuple[Call, Result] | None:
-    arguments = _short_arguments(call.arguments, result.id)
-    lines = result.text.count("\n") + 1
-    what = "image" if result.images else f"{lines}-line {call.name} {'error' if result.error else 'output'}"
-    stub = f"[{what}: recall({result.id})]"
-    # An edit's result stays, as it says how the file's lines have moved. A pointer goes with what it points at.
-    kept = not result.needs and (bool(result.seen and result.seen.edited) or result.tokens - _LEAST_GAIN < _size(stub))
-    if kept and arguments is None:
-        return None
-    folded = replace(result, folded=True) if kept else replace(result, text=stub, images=(), needs=(), folded=True)
-    return (call if arguments is None else replace(call, arguments=arguments)), folded
+def _spared_from(entries: Sequence[Entry], rails: Rails) -> int:
+    """The index of the reply that opens the spared part."""
+    tokens, steps = 0, 0
+    for index in reversed(range(len(entries))):
+        tokens += entries[index].tokens
+        if isinstance(entries[index], Reply):
+            steps += 1
+            if tokens >= rails.spared_tokens and steps >= rails.spared_steps:
+                return index
+    return 0
 
 
-@lru_cache(maxsize=1024)
-def _size(stub: str) -> int:
-    return Result("", stub).tokens
+def _foldable(old: Sequence[Entry], spared: Sequence[Entry]) -> Iterator[Result]:
+    newest_lasting = {entry.lasting: entry.id for entry in (*old, *spared) if isinstance(entry, Result)}
+    for entry in old:
+        if not isinstance(entry, Result) or entry.folded or entry.quotes_user:
+            continue
+        in_force = entry.lasting and newest_lasting[entry.lasting] == entry.id
+        if not in_force:
+            yield entry
 
 
-@lru_cache(maxsize=1024)
-def _short_arguments(arguments: str, ref: int) -> str | None:
-    """The bulky arguments give way to one that no tool takes, so a model that imitates a stub writes nothing."""
-    if len(arguments) < _BULKY:
-        return None
-    given = msgspec.json.decode(arguments)
-    short = {key: value for key, value in given.items() if len(str(value)) < _NAMING.get(key, _BULKY)}
-    if len(short) == len(given):
-        return None
-    if not short:
-        key, value = next(iter(given.items()))
-        short = {key: str(value)[:60].split("\n")[0] + "…"}
-    stub = msgspec.json.encode(short | {"folded": f"recall({ref})"}).decode()
-    return stub if estimate(arguments) - estimate(stub) >= _LEAST_GAIN else None
+def _rent(entries: Sequence[Entry], changed: dict[int, Entry], rails: Rails) -> int:
+    """Add up, over the past requests, what lay outside the spared part of each and could have been folded."""
+    size_before = [0, *accumulate(entry.tokens for entry in entries)]
+    gain_before = [0, *accumulate(entry.tokens - changed.get(entry.id, entry).tokens for entry in entries)]
+    replies = [index for index, entry in enumerate(entries) if isinstance(entry, Reply)]  # each followed a request
+    rent = 0
+    for spared_by_steps, end in zip(replies, replies[rails.spared_steps :], strict=False):
+        spared_by_tokens = max(bisect_right(size_before, size_before[end] - rails.spared_tokens) - 1, 0)
+        rent += gain_before[min(spared_by_steps, spared_by_tokens)]
+    return rent
 
 
-def _anchor(entries: Sequence[Entry], edge: int, carriers: set[int]) -> int:
-    first_left = next((i for i in range(edge) if entries[i].id in carriers), edge)
+def _anchor(entries: Sequence[Entry], edge: int, unfinished: set[int]) -> int:
+    """The last entry before any that the next fold should look at again."""
+    first_left = next((i for i in range(edge) if entries[i].id in unfinished), edge)
     reply = next(i for i in range(first_left, -1, -1) if isinstance(entries[i], Reply))
     return entries[reply - 1].id
+
+
+def _tokens(entries: Sequence[Entry]) -> int:
+    return sum(entry.tokens for entry in entries)

@@ -13,7 +13,7 @@ from typing import Literal, TypeVar
 from msgspec.structs import replace
 
 from keepwarm.prompt import admit
-from keepwarm.prompt.entries import Call, Entry, Image, Json, Node, Note, Part, Reply, Result, User
+from keepwarm.prompt.entries import Call, Entry, Image, Json, Node, Note, Part, Reply, Result, Seen, User
 from keepwarm.prompt.head import Head, Replay, Setup
 
 Cause = Literal["fold", "compact", "rewind", "retract", "reconfigure", "rebuild"]
@@ -129,7 +129,8 @@ class History:
     def declared_since(self, node: int) -> Cause | None:
         """The latest break declared after that node was made. A fold that rides on another break yields to it."""
         causes = [cause for at, cause in self._declared if at > node]
-        return min(reversed(causes), key=lambda cause: cause == "fold", default=None)
+        weightier = [cause for cause in causes if cause != "fold"] or causes
+        return weightier[-1] if weightier else None
 
     def told(self, topic: str) -> str:
         """What the model now believes on a topic."""
@@ -147,8 +148,8 @@ class History:
     def call_of(self, result: Result) -> Call:
         return self._calls[result.call]
 
-    def user(self, text: str, images: Iterable[Image] = (), *, spill: str = "") -> User:
-        return self._add(User(admit.disarm(self.clean(text)), tuple(images), spill))
+    def user(self, text: str, images: Iterable[Image] = (), *, spill: str = "", files: Iterable[Seen] = ()) -> User:
+        return self._add(User(admit.disarm(self.clean(text)), tuple(images), spill, tuple(map(self._cleaned, files))))
 
     def note(self, note: Note | str) -> Note:
         note = Note(note) if isinstance(note, str) else note
@@ -161,10 +162,10 @@ class History:
 
     def result(self, result: Result) -> Result:
         text = admit.disarm(self.clean(result.text)) if result.text.strip() else "(no output)"
-        if seen := result.seen:
-            splices = tuple(replace(s, lines=tuple(map(self.clean, s.lines))) for s in seen.splices)
-            seen = replace(seen, path=self.clean(seen.path), splices=splices)
-        return self._add(replace(result, text=text, seen=seen))
+        seen = self._cleaned(result.seen) if result.seen else None
+        also_seen = tuple(map(self._cleaned, result.also_seen))
+        gist = admit.disarm(self.clean(result.gist))
+        return self._add(replace(result, text=text, seen=seen, also_seen=also_seen, gist=gist))
 
     def rewrite(self, rewrite: Rewrite) -> Rewrite:
         """Change what was sent before, and declare why."""
@@ -200,6 +201,11 @@ class History:
         """The same, for every string in a value."""
         cleaned: Json = admit.clean(value, self.secrets)
         return cleaned
+
+    def _cleaned(self, seen: Seen) -> Seen:
+        splices = tuple(replace(splice, lines=tuple(map(self.clean, splice.lines))) for splice in seen.splices)
+        displaced = tuple(map(self.clean, seen.displaced))
+        return replace(seen, path=self.clean(seen.path), splices=splices, displaced=displaced)
 
     def _add(self, change: _C) -> _C:
         change = replace(change, id=self.next_id)
@@ -290,5 +296,7 @@ def _check_whole(entries: Sequence[Entry]) -> None:
             break
         elif isinstance(entry, Reply):
             waiting = {call.id for call in entry.calls}
+        elif isinstance(entry, User) and entry.files:
+            legible.add(entry.id)
     if waiting:
         raise PrefixError(f"calls {sorted(waiting)} would lose their results")

@@ -1,168 +1,244 @@
-"""Which lines of a file the model holds in its present context.
+"""The ledger: which lines of a file the model holds in its present context, and where it has them.
 
-Nothing is kept between calls: the ledger is read off the history, so resuming, rewinding and folding cannot put it
-out of step. A line counts as held only while its text is in an entry and equals the line on disk.
+The rules:
+1. It is read off the history, from each entry's `Seen` records. So resuming, rewinding and folding cannot put it out
+   of step, and timestamps play no part.
+2. A line is held while its whole text stands in one entry: a read, a command's output, an attached file, a write, or
+   the new text of an edit. A line that the model would have to piece together is not held.
+3. A held line keeps the number under which the model saw it, however the file has moved since. A pointer gives that
+   number, so it never asks the model for arithmetic.
+4. A number means the newest text that was shown under it. A line whose number has since been used for other text
+   cannot be pointed at.
+
+An example. Entry 3 reads a file of three lines, and entry 5 is an edit that turns "a" into two lines:
+
+    line   text   held in   under the number
+    1      x      5         1, of the edit
+    2      y      5         2, of the edit
+    3      b      3         2
+    4      c      3         3
+
+A read of lines 3-4 can now say "you have them above as lines 2-3". If entry 3 is folded, they are sent again.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 import msgspec
+from msgspec import Struct, field
 
-from keepwarm.prompt.entries import Entry, Result, Seen, Splice
-from keepwarm.prompt.history import History
-from keepwarm.sequences import common_ends
+from keepwarm.prompt.entries import Entry, Reply, Result, Seen, Span, Splice, User
+from keepwarm.prompt.history import Change, History
 
-SHORT = 240  # characters: a held run below this is easier to read again than to look up
-_LONGEST_COMPARISON = 20_000  # lines that differ; past this, a changed file is simply shown anew
+UNSEEN = "?"  # the digest of a state that the model has not been shown; it equals no file's
+NO_FILE = "none"  # the digest before an edit that creates its file, and after one that deletes it
 
-Move = tuple[int, int, int]  # old line, new line, count
-
-
-class Held(NamedTuple):
-    text: str
-    sources: frozenset[int]  # the results that it takes to know this line
+Source = Result | User
 
 
-class View(NamedTuple):
+class Held(Struct, frozen=True):
+    text: str | None  # None where the model knows that the line has changed, but not what it has become
+    source: int  # the id of the entry that has it
+    number: int  # under which that entry has it
+    in_edit: bool = False  # it is in the call of an edit, and not under a header
+    # False for a line that the model knows of, so that a change to it is news, but should not be sent to look up:
+    # one that is in pieces, or in a stub that the next fold should be free to remove.
+    pointable: bool = True
+
+
+class View(Struct):
     """A file as the model knows it."""
 
-    digest: str
-    lines: list[Held | None]
-    movers: tuple[int, ...] = ()  # the reads that said where held lines had gone after a change on disk
+    digest: str = ""  # of the state that `lines` describes; empty if it knows none
+    lines: list[Held | None] = field(default_factory=list)
+    shown_under: dict[int, str] = field(default_factory=dict)  # the newest text that a read or write gave each number
+    edited_under: dict[int, str] = field(default_factory=dict)  # and that an edit did
+
+    def can_point_at(self, held: Held) -> bool:
+        newest = self.edited_under if held.in_edit else self.shown_under
+        return held.pointable and newest.get(held.number) == held.text
 
 
-def view(history: History, path: str, entries: Sequence[Entry] | None = None) -> View:
-    """The file as the whole context shows it, or only these entries of it."""
-    known = View("", [])
-    for result in about(history.entries if entries is None else entries, path):
-        known = after(known, result, history)
-    return known
+class Memory(Struct):
+    """What the model has ever been told of a file, even in entries that have left its context."""
+
+    digest: str | None = None  # of the last state that it knew the file to be in
+    was_read: bool = False  # or written whole; an edit alone shows nothing of the rest
+    has_untold_changes: bool = False  # a read left changes out, and none has covered the whole file since
+    own_digest: str = ""  # of the state that its last change left, until a read has shown another
+    earlier: set[str] = field(default_factory=set)  # the digests of the states before that change
+
+    def is_stale(self, digest: str) -> bool:
+        """Whether the file has changed since the model last knew it."""
+        return self.digest not in (None, digest)
+
+    def is_reverted(self, digest: str) -> bool:
+        """Whether the file is back in a state from before the model's last change."""
+        return self.own_digest not in ("", digest) and digest in self.earlier
+
+    def take(self, seen: Seen) -> None:
+        if not seen.is_read:
+            self.earlier.update(filter(None, (self.digest, seen.edited)))
+            self.own_digest = seen.digest
+        elif seen.digest != self.own_digest:
+            self.own_digest = ""
+        if seen.edited:
+            # An edit of a file that had changed meanwhile does not tell the model of that change.
+            self.digest = UNSEEN if self.is_stale(seen.edited) else seen.digest
+            self.was_read |= seen.edited == NO_FILE
+            return
+        covered = sum(run.count for run in seen.shown) + sum(run.count for run in seen.pointed)
+        sees_all = seen.wrote or covered >= seen.total
+        self.has_untold_changes = seen.untold or (self.has_untold_changes and not sees_all)
+        self.digest = seen.digest
+        self.was_read = True
 
 
-def about(entries: Sequence[Entry], path: str) -> list[Result]:
-    return [entry for entry in entries if isinstance(entry, Result) and entry.seen and entry.seen.path == path]
+class Ledger:
+    """Answers for one history. It keeps its place there, so that a question costs only what has been added since."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._entries: Sequence[Entry] = ()
+        self._entries_taken = 0
+        self._views: dict[str, View] = defaultdict(View)
+        self._untaken: dict[str, list[tuple[Source, Seen]]] = defaultdict(list)  # a view is brought up only when asked
+        self._this_step: list[Result] = []
+        self._last_step = Step()
+        self._branch: Sequence[Change] = ()
+        self._branch_taken = 0
+        self._memories: dict[str, Memory] = defaultdict(Memory)
+
+    def view(self, path: str) -> View:
+        """The file as the context shows it. The view is the ledger's own: look, and do not keep it."""
+        self._follow_entries()
+        view = self._views[path]
+        for entry, seen in self._untaken.pop(path, ()):
+            take(view, entry, seen, self._history)
+        return view
+
+    def memory(self, path: str) -> Memory:
+        branch = self._history.branch
+        if branch is not self._branch:  # a rewind makes a new list
+            self._branch, self._branch_taken = branch, 0
+            self._memories.clear()
+        for change in branch[self._branch_taken :]:
+            for seen in change.files if isinstance(change, Source) else ():
+                self._memories[seen.path].take(seen)
+        self._branch_taken = len(branch)
+        return self._memories[path]
+
+    @property
+    def last_step(self) -> "Step":
+        """The step before the one whose calls are running."""
+        self._follow_entries()
+        return self._last_step
+
+    def _follow_entries(self) -> None:
+        entries = self._history.entries
+        if entries is not self._entries:  # a rewrite or a rewind makes a new list
+            self._entries, self._entries_taken = entries, 0
+            self._views.clear()
+            self._untaken.clear()
+            self._this_step = []
+        for entry in entries[self._entries_taken :]:
+            if isinstance(entry, Reply):
+                self._last_step, self._this_step = Step.of(self._this_step), []
+            if isinstance(entry, Result):
+                self._this_step.append(entry)
+            if isinstance(entry, Source):
+                for seen in entry.files:
+                    self._untaken[seen.path].append((entry, seen))
+        self._entries_taken = len(entries)
 
 
-def after(known: View, result: Result, history: History) -> View:
-    """The view with one more result taken in. `known` is used up."""
-    assert result.seen
-    if result.seen.wrote:
-        return _after_write(result, result.seen, history.call_of(result).arguments)
-    return (_after_edit if result.seen.edited else _after_read)(known, result, result.seen)
+class Step(Struct, frozen=True):
+    """What the results of one reply mean for the reads of the next."""
+
+    pointed: frozenset[tuple[str, Span]] = frozenset()  # the path and range of each read that got a pointer
+    unwritten: frozenset[str] = frozenset()  # the paths of writes that were refused until the model has read them
+
+    @classmethod
+    def of(cls, results: Sequence[Result]) -> "Step":
+        pointed = {(one.seen.path, one.seen.asked) for one in results if one.seen and one.seen.asked and one.needs}
+        return cls(frozenset(pointed), frozenset(one.unwritten for one in results if one.unwritten))
 
 
-def last_known(history: History, path: str) -> str | None:
-    """The digest of the last state that the model knew the file to be in, even if the text has left its context."""
-    digest = None
-    for seen in _ever_seen(history, path):
-        # An edit of a file that had changed meanwhile does not tell the model of that change.
-        if not seen.edited or digest in (None, seen.edited):
-            digest = seen.digest
-    return digest
+def view_in(entries: Iterable[Entry], path: str, history: History) -> View:
+    """The file as just these entries show it."""
+    view = View()
+    for entry in entries:
+        if isinstance(entry, Source):
+            for seen in entry.files:
+                if seen.path == path:
+                    take(view, entry, seen, history)
+    return view
 
 
-def has_untold_changes(history: History, path: str) -> bool:
-    """Whether a read left changes out, and none has covered the whole file since."""
-    untold = False
-    for seen in _ever_seen(history, path):
-        covered = sum(run[-1] for run in (*seen.shown, *seen.pointed))
-        untold = seen.untold or (untold and covered < seen.total and not seen.wrote)
-    return untold
+def take(view: View, entry: Source, seen: Seen, history: History) -> None:
+    """Bring a view up to date with one more entry."""
+    if seen.edited:
+        _take_edit(view, entry, seen)
+        return
+    if seen.digest != view.digest or seen.wrote:
+        _take_new_state(view, seen)
+    for number, text in displayed(entry, seen, history).items():
+        view.lines[number - 1] = Held(text, entry.id, number, pointable=not seen.carried)
+        view.shown_under[number] = text
 
 
-def _ever_seen(history: History, path: str) -> Iterator[Seen]:
-    """What each result on the branch told of the file, even one that has left the context."""
-    for change in history.branch:
-        if isinstance(change, Result) and change.seen and change.seen.path == path:
-            yield change.seen
+def displayed(entry: Source, seen: Seen, history: History) -> dict[int, str]:
+    """The lines of a file that a read or a write has in the context, by number."""
+    if isinstance(entry, Result) and entry.folded:
+        return {}
+    if isinstance(entry, Result) and seen.wrote and not seen.carried:
+        content = msgspec.json.decode(history.call_of(entry).arguments).get("content")
+        return dict(enumerate(content.split("\n")[: seen.total], 1)) if isinstance(content, str) else {}
+    rows = entry.text.split("\n")
+    lines: dict[int, str] = {}
+    for run in seen.shown:
+        lines.update(enumerate(rows[run.row : run.row + run.count], run.line))
+    return lines
 
 
-def align(known: View, lines: Sequence[str]) -> list[Move]:
-    """Where the held runs are in a file that has changed."""
-    from difflib import SequenceMatcher
-
-    old = [held.text if held else None for held in known.lines]
-    top, bottom = common_ends(old, lines)
-    middle_old, middle_new = old[top : len(old) - bottom], lines[top : len(lines) - bottom]
-    blocks = [(0, 0, top)]
-    if len(middle_new) <= _LONGEST_COMPARISON and any(middle_old):
-        matcher: SequenceMatcher[str | None] = SequenceMatcher(None, middle_old, middle_new)
-        blocks += [(top + a, top + b, count) for a, b, count in matcher.get_matching_blocks()]
-    blocks.append((len(old) - bottom, len(lines) - bottom, bottom))
-    return [(a + 1, b + 1, count) for a, b, count in blocks if _worth_a_pointer(lines[b : b + count])]
+def _take_new_state(view: View, seen: Seen) -> None:
+    before = view.lines
+    view.digest = seen.digest
+    view.lines = [None] * seen.total
+    for move in seen.moves:
+        moved = before[move.old - 1 : move.old - 1 + move.count]
+        view.lines[move.new - 1 : move.new - 1 + len(moved)] = moved
 
 
-def held_runs(known: View, lines: Sequence[str], start: int, end: int) -> list[Move]:
-    """The runs between two lines of an unchanged file that need not be sent."""
-
-    def holds(index: int) -> bool:
-        held = known.lines[index]
-        return held is not None and held.text == lines[index]
-
-    runs = (list(run) for held, run in groupby(range(start - 1, end), holds) if held)
-    return [(run[0] + 1, run[0] + 1, len(run)) for run in runs if _worth_a_pointer(lines[run[0] : run[-1] + 1])]
-
-
-def sources(known: View, runs: Iterable[tuple[int, int]]) -> tuple[int, ...]:
-    """The results that it takes to know these runs, each a first line and a count."""
-    distinct = {held.sources for first, count in runs for held in known.lines[first - 1 : first - 1 + count] if held}
-    texts = frozenset[int]().union(*distinct)
-    return tuple(sorted(texts.union(mover for mover in known.movers if texts and mover > min(texts))))
-
-
-def _worth_a_pointer(lines: Sequence[str]) -> bool:
-    return sum(map(len, lines)) + len(lines) >= SHORT
-
-
-def _after_read(known: View, result: Result, seen: Seen) -> View:
-    source = frozenset({result.id})
-    if seen.digest != known.digest:
-        moves = () if result.folded else seen.moves
-        before, known = known, View(seen.digest, [None] * seen.total, (*known.movers, result.id) if moves else ())
-        for old, new, count in moves:
-            moved = before.lines[old - 1 : old - 1 + count]
-            known.lines[new - 1 : new - 1 + len(moved)] = moved
-    if not result.folded:
-        rows = result.text.split("\n")
-        for row, line, count in seen.shown:
-            known.lines[line - 1 : line - 1 + count] = [Held(text, source) for text in rows[row : row + count]]
-    return known
-
-
-def _after_write(result: Result, seen: Seen, arguments: str) -> View:
-    content = "" if result.folded else msgspec.json.decode(arguments).get("content")
-    written = content.split("\n")[: seen.total] if content and isinstance(content, str) else []
-    source = frozenset({result.id})
-    return View(seen.digest, [*(Held(text, source) for text in written), *[None] * (seen.total - len(written))])
-
-
-def _after_edit(known: View, result: Result, seen: Seen) -> View:
-    if seen.edited != known.digest:
-        if any(known.lines):
-            return known  # its line numbers are of a state that the model never saw; the next read compares by content
-        known = View("", [None] * (seen.total + sum(s.removed - len(s.lines) for s in seen.splices)))
+def _take_edit(view: View, entry: Source, seen: Seen) -> None:
+    if seen.edited != view.digest and any(view.lines):
+        # The edit's line numbers are of a state that the model never saw. The next read compares by content.
+        view.digest = UNSEEN
+        _forget(view, set(seen.displaced))
+        return
     if not seen.splices:
-        return View(seen.digest, [None] * seen.total)
+        view.digest, view.lines = seen.digest, [None] * seen.total
+        return
+    if seen.edited != view.digest:
+        growth = sum(len(splice.lines) - splice.removed for splice in seen.splices)
+        view.lines = [None] * (seen.total - growth)
+    view.digest = seen.digest
+    legible = not (isinstance(entry, Result) and entry.folded)
     for splice in seen.splices:
-        span = slice(splice.start - 1, splice.start - 1 + splice.removed)
-        known.lines[span] = _spliced(known.lines[span], splice, result)
-    return View(seen.digest, known.lines, known.movers)
+        added = [_added(splice, index, entry.id) if legible else None for index in range(len(splice.lines))]
+        view.lines[splice.start - 1 : splice.start - 1 + splice.removed] = added
+        view.edited_under.update(enumerate(splice.lines, splice.start))
 
 
-def _spliced(removed: list[Held | None], splice: Splice, result: Result) -> list[Held | None]:
-    if result.folded:
-        return [None] * len(splice.lines)
-    source = frozenset({result.id})
+def _forget(view: View, displaced: set[str]) -> None:
+    """These lines may be gone. The next read shows whatever stands in their place, even if it is they again."""
+    for index, held in enumerate(view.lines):
+        if held and held.text in displaced:
+            view.lines[index] = Held(None, held.source, held.number)
 
-    def line(index: int, text: str) -> Held | None:
-        """A line that keeps some old text is held only if the old line was."""
-        needed = [] if splice.known else list(removed)
-        needed += removed[:1] if splice.keeps_first and index == 0 else []
-        needed += removed[-1:] if splice.keeps_last and index == len(splice.lines) - 1 else []
-        if len(splice.lines) == 1 and (splice.keeps_first or splice.keeps_last):
-            needed += removed[:1] + removed[-1:]
-        return Held(text, source.union(*(held.sources for held in needed if held))) if all(needed) else None
 
-    return [line(index, text) for index, text in enumerate(splice.lines)]
+def _added(splice: Splice, index: int, source: int) -> Held:
+    """One new line of an edit. The call has it whole unless it keeps part of an old line."""
+    is_first, is_last = index == 0, index == len(splice.lines) - 1
+    is_pieced = not splice.known or (is_first and splice.keeps_first) or (is_last and splice.keeps_last)
+    return Held(splice.lines[index], source, splice.start + index, in_edit=True, pointable=not is_pieced)

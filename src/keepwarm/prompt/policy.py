@@ -4,8 +4,10 @@ Before each request, `decide` looks at the history, the prices and the state of 
 
 1. A context past its limit must shrink. A fold is tried first, as it destroys nothing; otherwise it is compacted.
 2. Under the policy `keep`, or in a small context, nothing else is done.
-3. A cold cache makes a fold free, so one is made.
-4. Otherwise a fold waits until it pays: until the rent spent on what it would remove has reached its price.
+3. Where a fold would cost the model the reasoning of its present turn, it is put off, up to 200,000 tokens.
+4. A cold cache makes a fold free, so one is made.
+5. Otherwise a fold waits until the rent spent on what it would remove is twice its price, or within a turn four times.
+   Folding sooner would cost a little less, but the model would more often need what was folded.
 """
 
 from collections.abc import Callable
@@ -19,6 +21,9 @@ from keepwarm.prompt.entries import Reply
 from keepwarm.prompt.history import History
 
 ROOM_WON = 0.9  # a forced fold that leaves the context fuller than this share of the limit would soon be forced again
+_PATIENCE_BETWEEN_TURNS = 2  # times the price of a fold
+_PATIENCE_WITHIN_A_TURN = 4
+_LONGEST_BOUND_CONTEXT = 200_000  # tokens; by here other agents would have summarised, and lost the reasoning too
 _USABLE = 0.95  # of the window, as our count of tokens is an estimate
 
 Why = Literal["window", "cold", "rent", "asked"]
@@ -64,14 +69,14 @@ def decide(history: History, now: Conditions) -> Decision:
         return _make_room(history, now)
     if not now.thrifty or now.in_use < fold.Rails.within(now.window).least_context:
         return None
-    if now.bound and _turn_holds_reasoning(history):
+    if now.bound and now.in_use <= _LONGEST_BOUND_CONTEXT and _turn_holds_reasoning(history):
         return None
     plan = foldable(history, now)
     if plan is None:
         return None
     if now.cold:
         return FoldNow(plan, "cold")
-    return FoldNow(plan, "rent") if _pays(plan, now) else None
+    return FoldNow(plan, "rent") if _pays(plan, now, _is_within_turn(history)) else None
 
 
 def foldable(history: History, now: Conditions) -> fold.Fold | None:
@@ -89,11 +94,17 @@ def _make_room(history: History, now: Conditions) -> Decision:
     return CompactNow()
 
 
-def _pays(plan: fold.Fold, now: Conditions) -> bool:
-    """Waiting until the rent has reached the price costs at most twice the best that foresight could do."""
+def _pays(plan: fold.Fold, now: Conditions, within_turn: bool) -> bool:
     rent_paid = cost.rent(now.price(), plan.rent)
     price = cost.premium(now.price(), plan.rewritten, now.long)
-    return plan.rent > 0 and rent_paid >= price
+    patience = _PATIENCE_WITHIN_A_TURN if within_turn else _PATIENCE_BETWEEN_TURNS
+    return plan.rent > 0 and rent_paid >= patience * price
+
+
+def _is_within_turn(history: History) -> bool:
+    """Whether the model is in the middle of its work: its last reply made calls."""
+    newest = next((entry for entry in reversed(history.entries) if isinstance(entry, Reply)), None)
+    return newest is not None and bool(newest.calls)
 
 
 def _turn_holds_reasoning(history: History) -> bool:

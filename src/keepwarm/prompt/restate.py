@@ -1,63 +1,113 @@
-"""Keeping pointers true when the text that they point at is about to leave the context."""
+"""Keeping pointers true when the text that they point at is about to leave the context.
 
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+A fold may not touch the newest reads, and they may point at old ones. The stub of such an old read then carries just
+the lines that are pointed at, under the numbers that they had:
+
+    [201-line read output, a.py lines 1-200: recall(3)]
+    [Later reads point at these lines of it, as they were then:]
+    [lines 10-29 of 200]
+    ...
+    [outdated lines 30-30, which have since been changed]
+    ...
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from keepwarm.prompt import ledger
-from keepwarm.prompt.entries import Entry, Result, Seen
+from keepwarm.prompt import ledger, stubs
+from keepwarm.prompt.entries import Entry, Result, Seen, Shown, Span
+from keepwarm.prompt.excerpt import header
 from keepwarm.prompt.history import History
-from keepwarm.prompt.ledger import Held, View
+
+_HEADING = "[Later reads point at these lines of it, as they were then:]"
 
 
-def carried(history: History, edge: int, stubs: dict[int, Entry]) -> tuple[dict[int, Entry], set[int]]:
-    """For a fold of all before `edge`: one stub for each file carries the lines that later results point at.
+def needed_whole(history: History, old: Sequence[Entry], spared: Sequence[Entry]) -> set[int]:
+    """The old results that later ones point at, and that no stub can stand for.
 
-    Gives the entries that change for it, and the ids of those stubs. Sparing the old results instead would spare
-    the ones that they point at too, and so on back to the first read.
+    Those are edits, whose lines are in the call, and whatever a pointer needs that does not say which lines.
     """
-    old, spared = history.entries[:edge], history.entries[edge:]
-    orphans = (e for e in spared if isinstance(e, Result) and not stubs.keys().isdisjoint(e.needs))
-    changed: dict[int, Entry] = {}
-    carriers = set()
-    for path in dict.fromkeys(result.seen.path for result in orphans if result.seen):
-        at_edge = ledger.view(history, path, old)
-        carrier = next(r for r in reversed(ledger.about(old, path)) if r.seen and r.seen.digest == at_edge.digest)
-        # Each line goes by the negative of its number, so that it can be traced through the later edits and moves.
-        known = View(at_edge.digest, [h and Held(h.text, frozenset({-n})) for n, h in enumerate(at_edge.lines, 1)])
-        wanted: set[int] = set()
-        for result in ledger.about(spared, path):
-            known = ledger.after(known, result, history)
-            if result.needs and result.seen:
-                sources = set(ledger.sources(known, result.seen.pointed)) - {result.id}
-                wanted |= {-source for source in sources if source < 0}
-                needs = {source if source > 0 else carrier.id for source in sources}
-                changed[result.id] = replace(result, needs=tuple(sorted(needs)))
-        stub = stubs.get(carrier.id, carrier)
-        assert isinstance(stub, Result)
-        heading = stub.text.partition("\n")[0] if stub is not carrier or stub.folded else f"[recall({carrier.id})]"
-        changed[carrier.id] = _showing(carrier, [heading, "[Lines of it that are still in use:]"], at_edge, wanted)
-        carriers.add(carrier.id)
-    return changed, carriers
+    needed: set[int] = set()
+    for entry in spared:
+        if isinstance(entry, Result):
+            needed.update(need for need in entry.needs if not _says_which(entry) or _is_edit(history, need))
+    for entry in reversed(old):
+        if isinstance(entry, Result) and entry.id in needed:
+            needed.update(entry.needs)
+    return needed.intersection(entry.id for entry in old if isinstance(entry, Result))
+
+
+def carriers(history: History, spared: Sequence[Entry], folding: Mapping[int, Entry]) -> dict[int, Entry]:
+    """In place of each stub in `folding` that spared results point at, one that carries those lines. By id."""
+    cited: dict[int, set[int]] = defaultdict(set)
+    for entry in spared:
+        if isinstance(entry, Result) and entry.seen and entry.needs:
+            for citation in entry.seen.cited:
+                if citation.source in folding:
+                    cited[citation.source].update(range(citation.line, citation.line + citation.count))
+    return {source: _carrier(history, source, numbers) for source, numbers in cited.items()}
 
 
 def spelled_out(history: History, result: Result) -> Result:
     """A read with the lines in place of its pointers."""
-    assert result.seen
-    known = ledger.view(history, result.seen.path, [entry for entry in history.entries if entry.id <= result.id])
-    runs = [*result.seen.pointed, *(run[1:] for run in result.seen.shown)]
-    return _showing(result, [], known, (line for first, count in runs for line in range(first, first + count)))
+    seen = result.seen
+    assert seen
+    view = ledger.view_in((entry for entry in history.entries if entry.id <= result.id), seen.path, history)
+    lines = {}
+    for run in (*seen.pointed, *(Span(run.line, run.count) for run in seen.shown)):
+        for number in range(run.line, run.line + run.count):
+            held = view.lines[number - 1]
+            if held and held.text is not None:
+                lines[number] = held.text
+    rows: list[str] = []
+    shown = _add_rows(rows, lines, seen.total, outdated=set())
+    text = "\n".join(rows) or stubs.text_for(history, result)
+    return replace(result, text=text, seen=Seen(seen.path, seen.digest, seen.total, shown), needs=(), folded=False)
 
 
-def _showing(result: Result, heading: Sequence[str], known: View, numbers: Iterable[int]) -> Result:
-    assert result.seen
-    rows, shown = list(heading), []
-    lines = [(n, held.text) for n in sorted(set(numbers)) if n <= len(known.lines) and (held := known.lines[n - 1])]
-    for _, group in groupby(enumerate(lines), lambda item: item[1][0] - item[0]):
-        run = [line for _, line in group]
-        rows.append(f"[lines {run[0][0]}-{run[-1][0]} of {len(known.lines)}]")
-        shown.append((len(rows), run[0][0], len(run)))
-        rows += [text for _, text in run]
-    seen = Seen(result.seen.path, known.digest, len(known.lines), tuple(shown))
-    return replace(result, text="\n".join(rows) or f"[recall({result.id})]", seen=seen, needs=(), folded=False)
+def _says_which(result: Result) -> bool:
+    return result.seen is not None and {citation.source for citation in result.seen.cited} == set(result.needs)
+
+
+def _is_edit(history: History, node: int) -> bool:
+    result = history.node(node)
+    return isinstance(result, Result) and result.seen is not None and bool(result.seen.edited)
+
+
+def _carrier(history: History, source: int, numbers: set[int]) -> Result:
+    result = next(entry for entry in history.entries if entry.id == source)
+    assert isinstance(result, Result) and result.seen
+    lines = {
+        number: text for number, text in ledger.displayed(result, result.seen, history).items() if number in numbers
+    }
+    present = {held.text for held in ledger.view_in(history.entries, result.seen.path, history).lines if held}
+    outdated = {number for number, text in lines.items() if text not in present}
+    rows = [stubs.text_for(history, result), _HEADING]
+    shown = _add_rows(rows, lines, result.seen.total, outdated)
+    seen = replace(result.seen, shown=shown, pointed=(), cited=(), carried=True)
+    return replace(result, text="\n".join(rows), seen=seen, needs=(), folded=False)
+
+
+def _add_rows(rows: list[str], lines: Mapping[int, str], total: int, outdated: set[int]) -> tuple[Shown, ...]:
+    """Append the lines, each run of them under a header, and say in which rows they stand."""
+    shown = []
+    for run in _runs(sorted(lines), outdated):
+        if run.start in outdated:
+            rows.append(f"[outdated lines {run[0]}-{run[-1]}, which have since been changed]")
+        else:
+            rows.append(header(run, total))
+        shown.append(Shown(len(rows), run.start, len(run)))
+        rows += [lines[number] for number in run]
+    return tuple(shown)
+
+
+def _runs(numbers: list[int], outdated: set[int]) -> list[range]:
+    """Neighbouring numbers that are all outdated, or all not."""
+    runs: list[range] = []
+    for number in numbers:
+        follows = runs and runs[-1].stop == number and (number in outdated) == (number - 1 in outdated)
+        start = runs.pop().start if follows else number
+        runs.append(range(start, number + 1))
+    return runs

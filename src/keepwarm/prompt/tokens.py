@@ -1,9 +1,11 @@
 """A quick guess at token counts, for decisions made before a provider has counted."""
 
 import string
+from functools import lru_cache
 
 FRAMING = 4  # what a chat template adds around one block
 IMAGE = 1_500
+_SHORT = 2_000  # characters
 
 _CLASSES = {"a": string.ascii_letters, "0": string.digits, ".": string.punctuation, "n": "\n", " ": " \t\r"}
 _TABLE = bytes(ord(next((k for k, members in _CLASSES.items() if chr(b) in members), "x")) for b in range(256))
@@ -13,6 +15,14 @@ _WEIGHTS = {b"a": 0.075, b" a": 0.75, b".a": 0.6, b"0": 0.7, b".": 0.55, b"n": 0
 
 def estimate(text: str) -> int:
     """Count by kinds of character, which tells code from prose better than length alone and is nearly as fast."""
+    # A fold is weighed before every request, on much the same stubs and prose.
+    return _remembered(text) if len(text) < _SHORT else _counted(text)
+
+
+def _counted(text: str) -> int:
     kinds = text.encode().translate(_TABLE)
     weighed = sum(kinds.count(pattern) * weight for pattern, weight in _WEIGHTS.items())
     return round(max(weighed, len(kinds) / 8))
+
+
+_remembered = lru_cache(maxsize=8192)(_counted)

@@ -37,7 +37,7 @@ class _Write(_Line, frozen=True, tag="write"):
     at: int
     path: bytes  # a file's name need not be valid Unicode
     before: str | None
-    after: str
+    after: str | None
 
 
 class _Undone(_Line, frozen=True, tag="undone"):
@@ -55,10 +55,14 @@ class Checkpoints:
         self._folder = folder
         self._index = folder / "index.jsonl"
 
-    def record(self, at: int, path: Path, before: bytes | None, after: bytes) -> None:
-        """Note a write that is about to happen for history entry `at`. `before` is None for a new file."""
+    def record(self, at: int, path: Path, before: bytes | None, after: bytes | None) -> None:
+        """Note a write that is about to happen for history entry `at`. `before` is None for a new file.
+
+        `after` is None for a file that is deleted.
+        """
         old = None if before is None else self._put(before)
-        self._append(_Write(_FORMAT, at, os.fsencode(path.resolve()), old, self._put(after)))
+        new = None if after is None else self._put(after)
+        self._append(_Write(_FORMAT, at, os.fsencode(path.resolve()), old, new))
 
     def restore(self, ats: Collection[int], save: Callable[[Path, bytes], None]) -> Restored:
         """Undo those entries' writes, newest first, keeping what others changed. A file is undone wholly or not."""
@@ -69,7 +73,7 @@ class Checkpoints:
             try:
                 now = _read(path)
                 wanted = self._undo(list(writes.values()), now)
-                if wanted != now and now is not None:
+                if wanted != now:
                     self._replace(path, now, wanted, save)
                     if wanted is None:
                         removed.append(path)
@@ -100,11 +104,13 @@ class Checkpoints:
             before, digest = write.before, _digest(now)
             if digest == before:  # the write never happened, or was taken back by hand
                 continue
-            if now is None:
-                raise _Spare("it has been deleted since")
             if digest == write.after:
                 now = None if before is None else self._get(before)
                 continue
+            if now is None:
+                raise _Spare("it has been deleted since")
+            if write.after is None:
+                raise _Spare("Keepwarm deleted it, but it has been made again since")
             while writes and writes[-1].after == before:  # an unbroken run of writes is one change
                 before = writes.pop().before
             if before is None:
@@ -114,8 +120,11 @@ class Checkpoints:
                 raise _Spare("the lines that Keepwarm changed have been changed again since")
         return now
 
-    def _replace(self, path: Path, now: bytes, wanted: bytes | None, save: Callable[[Path, bytes], None]) -> None:
-        replace_file(self._folder / "overwritten" / f"{_digest(now):.12}-{path.name[-50:]}", now)
+    def _replace(
+        self, path: Path, now: bytes | None, wanted: bytes | None, save: Callable[[Path, bytes], None]
+    ) -> None:
+        if now is not None:
+            replace_file(self._folder / "overwritten" / f"{_digest(now):.12}-{path.name[-50:]}", now)
         if wanted is None:
             path.unlink()
         else:
@@ -147,6 +156,8 @@ class Checkpoints:
     def _append(self, line: _Line) -> None:
         with open(open_for_append(self._index), "ab") as index:
             index.write(b"\n" + msgspec.json.encode(line))  # the break comes first, to close a line cut short
+            index.flush()
+            os.fsync(index.fileno())
 
     def _put(self, data: bytes) -> str:
         digest = hashlib.sha256(data).hexdigest()

@@ -10,6 +10,7 @@ from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access, Mode, Policy
 from keepwarm.prompt.entries import Image, Json, Seen
 from keepwarm.prompt.head import ToolSpec
+from keepwarm.prompt.ledger import Ledger
 from keepwarm.store.checkpoints import Checkpoints
 from keepwarm.store.session import Session
 from keepwarm.tools.question import Answer, Change
@@ -27,17 +28,25 @@ class Output(Struct, frozen=True):
     text: str
     images: tuple[Image, ...] = ()
     error: bool = False
-    lasting: str = ""  # see Result
+    lasting: str = ""  # for this and the next five, see Result
     seen: Seen | None = None
+    also_seen: tuple[Seen, ...] = ()
     needs: tuple[int, ...] = ()
+    gist: str = ""
+    unwritten: str = ""
     whole: str = ""  # what `recall` gives, where that is more than `text`
     spill: str = ""  # for a tool that has cut its own output: the file with all of it,
     omitted: int = 0  # how much is missing after `text`,
     tail: str = ""  # and what follows that
     of_command: bool = False  # then, if it is too long, it loses what is repetitive first
-    change: Change | None = None  # for the user's eyes
+    changes: tuple[Change, ...] = ()  # for the user's eyes
     advice: str = ""  # follows the text, for the model alone
     for_user: str | None = None  # shown in place of the text, where all of that is written for the model
+
+    @property
+    def shows_a_file(self) -> bool:
+        """Then the tool has kept it within the limit, and the ledger counts on its rows."""
+        return self.seen is not None and self.seen.is_read
 
 
 class Workspace(Struct):
@@ -53,8 +62,10 @@ class Workspace(Struct):
     checkpoints: Checkpoints
     jobs: Jobs
     sandbox: Sandbox
+    ledger: Ledger
     checkpoint: int = 0  # the entry to file changes under, where that is in a parent session
     entered: set[Path] = field(default_factory=set)  # the folders that calls have touched
+    seen_by_scripts: dict[str, str] = field(default_factory=dict)  # digests by path; the ledger has none of these
     limit: int = LONGEST_RESULT  # characters in one result; less in a small window
     vision: bool = True
 
@@ -106,6 +117,7 @@ class Tool(Generic[A]):
     description: str  # one line: in the schema, or for a deferred tool in the list of them
     guidance = ""  # how to use it well: in the static text, or for a deferred tool beside its schema
     arguments: type[A]
+    undeclared: tuple[str, ...] = ()  # arguments that it takes, and that its schema leaves out
     declared = False  # has its schema in the head; all others are reached through call_tool
     listed = False  # deferred, but the same for every user, so the static text names it
     writes = False  # left out of a session that starts read-only
@@ -114,11 +126,11 @@ class Tool(Generic[A]):
 
     @property
     def spec(self) -> ToolSpec:
-        fields = msgspec.structs.fields(self.arguments)  # type: ignore[arg-type]
-        schema: Json = {"type": "object", "properties": {field.name: _schema(field.type) for field in fields}}
-        if required := [field.name for field in fields if field.required]:
-            schema["required"] = required
-        return ToolSpec(self.name, self.description, schema)
+        return ToolSpec(self.name, self.description, _object_schema(self.arguments, self.undeclared))
+
+    def completed(self, given: Json, workspace: Workspace) -> Json:
+        """The arguments as they will run, where the model may give one of them by a reference."""
+        return given
 
     def parse(self, given: Json) -> A:
         try:
@@ -134,6 +146,10 @@ class Tool(Generic[A]):
         """The change to show the user who is asked."""
         return None
 
+    def follow_up(self, args: A) -> str:
+        """A command to run if the call has worked."""
+        return ""
+
     async def run(self, args: A, context: Context) -> Output | str:
         raise NotImplementedError
 
@@ -147,10 +163,20 @@ class FreeTool(Tool[A]):
         return Access("free", self.name, "")
 
 
+def _object_schema(kind: Any, left_out: tuple[str, ...] = ()) -> Json:
+    fields = [one for one in msgspec.structs.fields(kind) if one.name not in left_out]
+    schema: Json = {"type": "object", "properties": {one.name: _schema(one.type) for one in fields}}
+    if required := [one.name for one in fields if one.required]:
+        schema["required"] = required
+    return schema
+
+
 def _schema(kind: Any) -> Json:
     origin, args = get_origin(kind), get_args(kind)
     if kind in _TYPES:
         return {"type": _TYPES[kind]}
+    if origin is None:
+        return _object_schema(kind)
     if origin is list:
         return {"type": "array", "items": _schema(args[0])}
     if origin is Literal:

@@ -1,31 +1,37 @@
 """Replacing text in a file."""
 
-import os
-
+from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access
-from keepwarm.prompt import ledger
-from keepwarm.prompt.entries import Seen, Splice
 from keepwarm.tools import changing
 from keepwarm.tools.base import Arguments, Context, Output, Tool, Workspace
+from keepwarm.tools.changing import FileChange
 from keepwarm.tools.question import Change
-from keepwarm.workspace import edits, files, text
+from keepwarm.workspace import documents, elision, files, replacements
+from keepwarm.workspace.replacements import Replacement
+from keepwarm.workspace.text import TextFile, clip
 
-_MOST_LISTED = 20  # past this the result gives only a count, and the model no longer holds the file
 
-
-class _Edit(Arguments, frozen=True):
-    path: str
+class _OneEdit(Arguments, frozen=True):
     old: str
     new: str
     all: bool = False
 
 
+class _Edit(Arguments, frozen=True):
+    path: str
+    old: str | None = None
+    new: str | None = None
+    all: bool = False
+    edits: list[_OneEdit] | None = None
+    then: str = ""
+
+
 class Edit(Tool[_Edit]):
     name = "edit"
-    description = "Replace exact text in a file."
+    description = "Replace exact text in a file: old by new, or several edits at once."
     guidance = (
-        "edit needs old to match once, whitespace included, unless all is true. Keep old short. "
-        "Do not read to confirm an edit."
+        "edit needs old to match once, whitespace included, unless all is true. Keep old short. Do not read to "
+        "confirm an edit. then, on edit or write, is a command to run if the change worked, such as the tests."
     )
     arguments = _Edit
     declared = writes = reversible = True
@@ -34,44 +40,40 @@ class Edit(Tool[_Edit]):
         return Access("edit", self.name, str(workspace.path(args.path)))
 
     def preview(self, args: _Edit, workspace: Workspace) -> Change:
-        before, edited = _edited(args, workspace)
-        return changing.change(workspace.path(args.path), before, edited.after)
+        return _edited(args, workspace).for_user
+
+    def follow_up(self, args: _Edit) -> str:
+        return args.then
 
     async def run(self, args: _Edit, context: Context) -> Output:
-        path = context.workspace.path(args.path)
-        async with files.alone(path):
-            before, edited = _edited(args, context.workspace)
-            changing.commit(context.workspace, path, before, edited.after)
-        # Line numbers of a state that the model never saw would mislead it about the lines that it holds.
-        stale = ledger.last_known(context.workspace.session.history, os.path.realpath(path)) not in (
-            None,
-            before.digest,
+        workspace = context.workspace
+        async with files.alone(workspace.path(args.path)):
+            change = _edited(args, workspace)
+            changing.commit(workspace, change)
+        told = changing.told(workspace, change)
+        text = f"Edited {told.where}{changing.syntax_warning(change)}"
+        return Output(text, seen=told.seen, changes=(change.for_user,))
+
+
+def _edited(args: _Edit, workspace: Workspace) -> FileChange:
+    path, wanted = workspace.path(args.path), _edits(args)
+    file = documents.load(path, args.path)
+    replaced = replacements.apply(file, args.path, [_replacement(one, file) for one in wanted])
+    return FileChange(path, args.path, file, replaced.after, replaced.splices)
+
+
+def _edits(args: _Edit) -> list[_OneEdit]:
+    if args.edits and not (args.old or args.new):  # some models fill in every argument, if only with nothing
+        return args.edits
+    if args.edits or args.old is None or args.new is None:
+        raise ToolError("Not run: edit takes either old and new, or edits: a list of {old, new}.")
+    return [_OneEdit(args.old, args.new, args.all)]
+
+
+def _replacement(edit: _OneEdit, file: TextFile) -> Replacement:
+    if mark := elision.mark_in(edit.new, edit.old):
+        raise ToolError(
+            f"Edit not applied: the line {clip(mark, 100)!r} in new seems to stand for code that it would delete. "
+            "Send only the parts that change. If you do mean that line, add it in an edit of its own."
         )
-        after, listed = edited.after, [] if stale or len(edited.splices) > _MOST_LISTED else edited.splices
-        splices = tuple(
-            Splice(
-                s.start,
-                s.removed,
-                tuple(after.lines[s.start - 1 : s.start - 1 + s.added]),
-                not s.whole_first,
-                not s.whole_last,
-                s.known,
-            )
-            for s in listed
-        )
-        seen = Seen(os.path.realpath(path), after.digest, len(after.lines), edited=before.digest, splices=splices)
-        where = ", ".join(map(_described, listed)) or f"{len(edited.splices)} place(s)"
-        where += ". The file had also changed since you last read it." if stale else ""
-        return Output(f"Edited {where}", seen=seen, change=changing.change(path, before, after))
-
-
-def _edited(args: _Edit, workspace: Workspace) -> tuple[text.TextFile, edits.Edited]:
-    file = text.load(workspace.path(args.path), args.path)
-    old, new = changing.as_on_disk(args.old, file), changing.as_on_disk(args.new, file)
-    return file, edits.replace(file, args.path, old, new, args.all)
-
-
-def _described(splice: edits.Splice) -> str:
-    """Enough for the model to follow how the lines below have moved."""
-    growth = splice.added - splice.removed
-    return f"line {splice.start}" + (f" ({growth:+})" if growth else "")
+    return Replacement(changing.as_on_disk(edit.old, file), changing.as_on_disk(edit.new, file), edit.all)

@@ -31,3 +31,11 @@ class Refused(Struct, frozen=True):
 def cause_of(error: ToolError) -> str:
     """An error gives its cause and then a remedy. The remedy is the model's, so the user sees only the cause."""
     return re.split(r"(?<=[.?]) (?=[A-Z])|\n", str(error), maxsplit=1)[0]
+
+
+class Unwritten(ToolError):
+    """A write was held back, lest it lose work. The model can confirm it later without sending its text again."""
+
+    def __init__(self, path: str, message: str) -> None:
+        super().__init__(message)
+        self.path = path

@@ -2,21 +2,14 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
 from pathlib import Path
-
-import msgspec
 
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access
-from keepwarm.prompt import ledger
-from keepwarm.prompt.entries import Reply, Result, Seen
-from keepwarm.prompt.excerpt import ELSEWHERE, Excerpt, excerpt
-from keepwarm.prompt.history import History
 from keepwarm.tools.base import Arguments, Context, Output, Tool, Workspace
-from keepwarm.workspace import images, text
+from keepwarm.tools.reading import LONGEST_LINE, Reading, told
+from keepwarm.workspace import documents, images, text
 
-LONGEST_LINE = 4_000
 _SLOW = 1 << 20  # bytes; a smaller file is read sooner than a thread is started
 
 
@@ -49,55 +42,22 @@ class Read(Tool[_Read]):
             raise ToolError(f"end ({args.end}) is before start ({start}). Leave it out to read to the end.")
         try:
             large = os.path.isfile(path) and os.path.getsize(path) > _SLOW
-            file = await asyncio.to_thread(text.load, path, args.path) if large else text.load(path, args.path)
+            file = (
+                await asyncio.to_thread(documents.load, path, args.path) if large else documents.load(path, args.path)
+            )
         except text.TooLarge:
+            if context.nested:  # a script could not tell a part from the whole
+                raise
             return await asyncio.to_thread(_window, path, args, start, workspace.limit)
         if start > max(len(file.lines), 1):
             raise ToolError(f"{args.path} has only {len(file.lines):,} lines. Ask for an earlier range.")
+        real_path = os.path.realpath(path)
         if context.nested:
+            workspace.seen_by_scripts[real_path] = file.digest
             return "\n".join(file.lines[start - 1 : args.end])
         await context.earlier()
-        return _told(workspace, os.path.realpath(path), file, args, start)
-
-
-def _told(workspace: Workspace, path: str, file: text.TextFile, args: _Read, start: int) -> Output:
-    history, end = workspace.session.history, min(args.end or len(file.lines), len(file.lines))
-    stale = ledger.last_known(history, path) not in (None, file.digest)
-    # A model whose write was refused is about to replace the whole file, so every change matters to it.
-    refused = any(result.error and history.call_of(result).name == "write" for result in _last_step(history))
-    elsewhere = workspace.limit if refused else ELSEWHERE
-
-    def page(known: ledger.View) -> Excerpt:
-        return excerpt(known, file.lines, file.digest, start, end, workspace.limit, _clipped, stale, elsewhere)
-
-    nothing, known = ledger.View("", []), ledger.view(history, path)
-    told = page(nothing if known.digest == file.digest and _insists(history, path, args) else known)
-    seen = Seen(path, file.digest, len(file.lines), told.shown, told.moves, told.pointed, untold=told.untold)
-    return Output(told.text, seen=seen, needs=told.needs, whole=page(nothing).text if told.needs else "")
-
-
-def _clipped(line: str) -> str:
-    return text.clip(line, LONGEST_LINE)
-
-
-def _insists(history: History, path: str, args: _Read) -> bool:
-    """Whether the step before this one made the same call and got a pointer."""
-    for result in _last_step(history):
-        if result.needs and result.seen and result.seen.path == path:
-            before = Read().parse(msgspec.json.decode(history.call_of(result).arguments))
-            if (before.start, before.end) == (args.start, args.end):
-                return True
-    return False
-
-
-def _last_step(history: History) -> Iterator[Result]:
-    replies = 0
-    for entry in reversed(history.entries):
-        replies += isinstance(entry, Reply)
-        if replies > 1:
-            return
-        if replies and isinstance(entry, Result):
-            yield entry
+        end = min(args.end or len(file.lines), len(file.lines))
+        return told(workspace, Reading(real_path, args.path, file, range(start, end + 1)))
 
 
 def _window(path: Path, args: _Read, start: int, limit: int) -> str:

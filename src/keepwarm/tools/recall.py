@@ -3,26 +3,43 @@
 import io
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
+from msgspec import Struct
 
 from keepwarm.errors import ToolError
-from keepwarm.prompt.entries import Call, Note, Reply, Result, User
+from keepwarm.prompt.entries import Call, Note, Reply, Result, Seen, User
 from keepwarm.prompt.history import History
 from keepwarm.store.session import Session
-from keepwarm.tools.base import Arguments, Context, FreeTool, Output
+from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Workspace
+from keepwarm.workspace import documents
+from keepwarm.workspace.text import clip
 
 _REF = re.compile(r"(?:recall\()?(\d{1,9})(?:-(\d{1,9}))?(?::(\d{1,15}))?\)?")
+_MOST_FOUND = 60  # lines
+_FOUND_CHARS = 200  # of each
 
 
 class _Recall(Arguments, frozen=True):
-    ref: str | int
+    ref: str | int = ""
+    find: str = ""
+
+
+class _Reference(Struct, frozen=True):
+    first: int
+    last: int | None  # None for a single entry
+    offset: int  # in bytes
+
+    @property
+    def name(self) -> str:
+        return str(self.first) if self.last is None else f"{self.first}-{self.last}"
 
 
 class Recall(FreeTool[_Recall]):
     name = "recall"
-    description = "Open cut or folded text, by the reference in its stub."
+    description = "Open cut or folded text by the reference in its stub, or find words in it."
     guidance = (
         "recall opens old results and arguments that were folded into stubs. For a file's present text, read it again."
     )
@@ -30,19 +47,32 @@ class Recall(FreeTool[_Recall]):
     declared = concurrent = True
 
     async def run(self, args: _Recall, context: Context) -> Output:
-        session, parts = context.workspace.session, _REF.fullmatch(str(args.ref).strip())
-        entry = session.history.node(int(parts[1])) if parts else None
-        if not parts or not (parts[2] or isinstance(entry, User | Result)):
-            raise ToolError(f"There is no reference {args.ref!r}. Give what stands in a stub's brackets after recall.")
-        offset, ref = int(parts[3] or 0), parts[1] + (f"-{parts[2]}" if parts[2] else "")
-        if parts[2] or not isinstance(entry, User | Result):
-            listing = "\n".join(_listed(session.history, int(parts[1]), int(parts[2])))
-            return Output(_page(io.BytesIO(listing.encode()), ref, offset, context.workspace.limit))
-        history, workspace = session.history, context.workspace
-        call = _spelled(history.call_of(entry)) if isinstance(entry, Result) and _was_stubbed(history, entry) else ""
-        with _opened(session, entry) as source:
-            page = _page(source, ref, offset, workspace.limit, call.encode())
-        return Output(page, entry.images if workspace.vision and not offset else ())
+        workspace, history = context.workspace, context.workspace.session.history
+        if args.find:
+            reference = _reference(args.ref, history) if args.ref != "" else _Reference(1, history.next_id, 0)
+            return Output(_found(workspace, reference, args.find, everywhere=args.ref != ""))
+        reference = _reference(args.ref, history)
+        entry = history.node(reference.first)
+        if reference.last is None and isinstance(entry, User | Result):
+            return _opened_entry(workspace, entry, reference)
+        listing = "\n".join(_listed(history, reference))
+        return Output(_page(io.BytesIO(listing.encode()), reference, workspace.limit))
+
+
+def _reference(given: str | int, history: History) -> _Reference:
+    parts = _REF.fullmatch(str(given).strip())
+    if not parts or not (parts[2] or isinstance(history.node(int(parts[1])), User | Result)):
+        raise ToolError(f"There is no reference {given!r}. Give what stands in a stub's brackets after recall.")
+    return _Reference(int(parts[1]), int(parts[2]) if parts[2] else None, int(parts[3] or 0))
+
+
+def _opened_entry(workspace: Workspace, entry: User | Result, reference: _Reference) -> Output:
+    history = workspace.session.history
+    warning = "".join(f"[Outdated: {name} has changed since.]\n" for name in _changed_since(entry, workspace))
+    with _opened(workspace.session, entry) as source:
+        page = _page(source, reference, workspace.limit - len(warning), _lost_arguments(history, entry).encode())
+    images = entry.images if workspace.vision and not reference.offset else ()
+    return Output(warning + page, images)
 
 
 def _opened(session: Session, entry: User | Result) -> BinaryIO:
@@ -52,10 +82,27 @@ def _opened(session: Session, entry: User | Result) -> BinaryIO:
         raise ToolError("That text was deleted from the session's folder. Make the call again instead.") from None
 
 
-def _was_stubbed(history: History, result: Result) -> bool:
-    """Whether the model no longer has the call's arguments either."""
-    call = history.call_of(result)
-    return not any(call in entry.calls for entry in history.entries if isinstance(entry, Reply))
+def _changed_since(entry: User | Result, workspace: Workspace) -> list[str]:
+    """The files whose text the entry has, and that are no longer as it has them."""
+    paths = [seen.path for seen in entry.files if not seen.edited and _has_changed(seen)]
+    return [path.removeprefix(f"{workspace.root}/") for path in paths]
+
+
+def _has_changed(seen: Seen) -> bool:
+    try:
+        return documents.load(Path(seen.path), seen.path).digest != seen.digest
+    except ToolError:
+        return True
+
+
+def _lost_arguments(history: History, entry: User | Result) -> str:
+    """The arguments of a result's call, if the model no longer has those either."""
+    if isinstance(entry, User):
+        return ""
+    call = history.call_of(entry)
+    if any(call in reply.calls for reply in history.entries if isinstance(reply, Reply)):
+        return ""
+    return _spelled(call)
 
 
 def _spelled(call: Call) -> str:
@@ -63,9 +110,9 @@ def _spelled(call: Call) -> str:
     return "".join(f"\n[the call's {name}]\n{value}" for name, value in arguments)
 
 
-def _listed(history: History, first: int, last: int) -> Iterator[str]:
+def _listed(history: History, reference: _Reference) -> Iterator[str]:
     for entry in history.branch:
-        if not first <= entry.id <= last:
+        if not reference.first <= entry.id <= (reference.last or reference.first):
             continue
         if isinstance(entry, User):
             yield f"[user] {entry.text}"
@@ -78,14 +125,71 @@ def _listed(history: History, first: int, last: int) -> Iterator[str]:
             yield f"[note] {entry.text}"
 
 
-def _page(source: BinaryIO, ref: str, offset: int, limit: int, then: bytes = b"") -> str:
+def _found(workspace: Workspace, reference: _Reference, words: str, everywhere: bool) -> str:
+    """The lines that hold these words, newest entry first. Unless `everywhere`, only of what has left the context."""
+    history = workspace.session.history
+    whole = set() if everywhere else _still_whole(history)
+    rows: list[str] = []
+    count = 0
+    for entry in reversed(history.branch):
+        in_range = reference.first <= entry.id <= (reference.last or reference.first)
+        if not (isinstance(entry, User | Result) and in_range) or entry.id in whole:
+            continue
+        matches = list(_matching_lines(workspace.session, entry, words.casefold()))
+        if matches and count < _MOST_FOUND:
+            rows += [_heading(workspace, entry), *matches[: _MOST_FOUND - count]]
+        count += len(matches)
+    if not count:
+        return f"No {'' if everywhere else 'folded or cut '}text holds {words!r}. find takes plain words, in any case."
+    if count > _MOST_FOUND:
+        rows.append(f"[{count - _MOST_FOUND:,} more lines left out. Give more words, or a ref to look in.]")
+    return "\n".join(rows)
+
+
+def _still_whole(history: History) -> set[int]:
+    """The entries that are in the context just as they came, with nothing cut."""
+    uncut = (entry for entry in history.entries if isinstance(entry, User | Result) and not entry.spill)
+    return {entry.id for entry in uncut if entry is history.node(entry.id)}
+
+
+def _matching_lines(session: Session, entry: User | Result, words: str) -> Iterator[str]:
+    """Each after the reference that opens the text from that line on."""
+    try:
+        with _opened(session, entry) as source:
+            data = source.read() + _lost_arguments(session.history, entry).encode()
+    except ToolError:
+        return
+    offset = 0
+    for raw in data.split(b"\n"):
+        line = raw.decode(errors="replace")
+        position = line.casefold().find(words)
+        if position >= 0:
+            start = max(position - _FOUND_CHARS // 2, 0) if len(line) > _FOUND_CHARS else 0
+            yield f"{entry.id}:{offset} {clip(line[start:], _FOUND_CHARS)}"
+        offset += len(raw) + 1
+
+
+def _heading(workspace: Workspace, entry: User | Result) -> str:
+    what = "user"
+    if isinstance(entry, Result):
+        call = workspace.session.history.call_of(entry)
+        what = f"{call.name} {call.arguments[:120]}"
+    outdated = ", outdated" if _changed_since(entry, workspace) else ""
+    return f"[{what}{outdated}: recall({entry.id})]"
+
+
+def _page(source: BinaryIO, reference: _Reference, limit: int, then: bytes = b"") -> str:
     """`then` follows the source, so that a cut's offset into the source holds with or without it."""
-    length, room = source.seek(0, io.SEEK_END), max(limit - 100, 100)
+    offset = reference.offset
+    length = source.seek(0, io.SEEK_END)
+    room = max(limit - 100, 100)
     source.seek(offset)
-    data, size = (source.read(room) + then[max(offset - length, 0) :])[:room], length + len(then)
+    data = (source.read(room) + then[max(offset - length, 0) :])[:room]
+    size = length + len(then)
     if offset + len(data) >= size:
         return data.decode(errors="replace") or "[nothing more]"
     # End at a line, or else before a character that might be incomplete.
     data = data[: data.rfind(b"\n") + 1] or re.sub(rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z", b"", data)
     end = offset + len(data)
-    return f"{data.decode(errors='replace').removesuffix(chr(10))}\n[{size - end:,} more bytes: recall({ref}:{end})]"
+    text = data.decode(errors="replace").removesuffix("\n")
+    return f"{text}\n[{size - end:,} more bytes: recall({reference.name}:{end})]"

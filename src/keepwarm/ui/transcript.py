@@ -20,7 +20,8 @@ _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _LIVE_LINES, _DIFF_LINES, _MESSAGE_LINES = 5, 30, 20
 _MOST_EXPANDABLE = 20
 _QUIET = ("read", "recall", "find_tools")  # what they return is for the model; a row says that they ran
-_SHOWN = {"shell": (2, 4), "todo": (50, 0), "!": (20, 20)}
+_CHANGING = ("edit", "write", "apply_patch")  # a diff says it all, unless there is a warning or a command's output
+_SHOWN = {"shell": (2, 4), "edit": (3, 4), "write": (3, 4), "todo": (50, 0), "!": (20, 20)}
 
 
 class _Call(Struct):
@@ -115,7 +116,7 @@ class Transcript:
             changed = diff(change.old, change.new, change.line)
             about = f"{short_path(Path(change.path), self.root)}  {tally(changed)}"
             self.block(name, about, changed, (_DIFF_LINES, 0))
-        if error or not (call.changes and name in ("edit", "write")):
+        if error or not (call.changes and name in _CHANGING and "\n" not in text):
             self.block(name, call.about, lines, shown, "red" if error else "green")
 
     def block(self, name: str, about: str, lines: list[Line], shown: tuple[int, int], colour: str = "green") -> None:

@@ -15,7 +15,7 @@ MAX_MATCHES = 100_000
 _LISTED = 20
 
 
-class Splice(Struct, frozen=True):
+class Stretch(Struct, frozen=True):
     """`removed` lines from line `start` became `added` lines. `start` counts the splices before it as applied."""
 
     start: int
@@ -30,7 +30,7 @@ class Edited(Struct, frozen=True):
     """The file after an edit, and which lines changed."""
 
     after: TextFile
-    splices: list[Splice]
+    splices: list[Stretch]
 
 
 class _Region(Struct):
@@ -41,8 +41,8 @@ class _Region(Struct):
     matches: list[int]
 
 
-def replace(file: TextFile, name: str, old: str, new: str, every: bool) -> Edited:
-    """Replace the one occurrence of `old`, or all of them."""
+def replace(file: TextFile, name: str, old: str, new: str, every: bool, starts: list[int] | None = None) -> Edited:
+    """Replace the one occurrence of `old`, or all of them, or those that begin at `starts` in the text."""
     _require_text(new, name)
     old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     if not old:
@@ -50,7 +50,8 @@ def replace(file: TextFile, name: str, old: str, new: str, every: bool) -> Edite
     if old == new:
         raise ToolError("Edit not applied: old and new are the same (an edit keeps the file's line endings).")
     source = Source(file, name)
-    starts = _matches(source, old, every)
+    if starts is None or not all(source.view.startswith(old, start) for start in starts):
+        starts = _matches(source, old, every)
     parts = []
     done = 0
     for start in starts:
@@ -65,8 +66,13 @@ def replace(file: TextFile, name: str, old: str, new: str, every: bool) -> Edite
     splices = list(_splices(source.view, starts, old, new))
     if after.text != _replaced(source.view, starts, old, new):
         # The new text fused with its neighbours: a CR met an LF, or a U+FEFF became the byte order mark.
-        splices = [Splice(1, len(file.lines), len(after.lines), False, False, known=False)]
+        splices = [Stretch(1, len(file.lines), len(after.lines), False, False, known=False)]
     return Edited(after, splices)
+
+
+def locate(file: TextFile, name: str, old: str, every: bool) -> list[int]:
+    """Where in the text `replace` would act."""
+    return _matches(Source(file, name), old, every)
 
 
 def rewrite(before: TextFile | None, name: str, content: str) -> TextFile:
@@ -122,7 +128,7 @@ def _replaced(text: str, starts: list[int], old: str, new: str) -> str:
     return new.join(text[end:start] for end, start in zip(ends, [*starts, len(text)], strict=True))
 
 
-def _splices(view: str, starts: list[int], old: str, new: str) -> Iterator[Splice]:
+def _splices(view: str, starts: list[int], old: str, new: str) -> Iterator[Stretch]:
     line = 1
     done = 0
     for region in _regions(view, starts, old, new):
@@ -134,7 +140,7 @@ def _splices(view: str, starts: list[int], old: str, new: str) -> Iterator[Splic
         ends_line = view[region.matches[-1] + len(old) : region.end] in ("", "\n")
         whole_first = known and begins_line and (ends_line or added > 1)
         whole_last = known and ends_line and (begins_line or added > 1)
-        yield Splice(line, _count_lines(before), added, whole_first, whole_last, known)
+        yield Stretch(line, _count_lines(before), added, whole_first, whole_last, known)
         line += added
         done = region.end
 

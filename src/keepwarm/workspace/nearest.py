@@ -2,9 +2,11 @@
 
 import heapq
 import re
+import unicodedata
 from collections import Counter
+from itertools import groupby
 
-from keepwarm.sequences import common_start
+from keepwarm.sequences import common_ends, common_start
 from keepwarm.workspace.text import clip
 
 _LINES = 40
@@ -12,6 +14,8 @@ _LINE_CHARS = 300
 _MOST_SEARCHED = 200_000  # lines
 _MOST_COMPARED = 100
 _LEAST_LIKENESS = 40  # of 100
+_PLAIN_NAMES = {" ": "space", "\t": "tab"}
+_LOOK_ALIKES = str.maketrans("‘’‚“”„‐‑‒–—−аеорсхуіАВЕКМНОРСТХοΟ", "'''\"\"\"------aeopcxyiABEKMHOPCTXoO")
 _WORD = re.compile(r"\w+")
 
 
@@ -32,13 +36,58 @@ def describe_nearest(text: str, old: str) -> str:
     count = 1 if len(wanted) == 1 else len(wanted) + 1  # one more, in case `old` left a line out
     found = lines[start : start + count]
     spacing = " differs only in white space and" if bare[start : start + len(wanted)] == bare_wanted else ""
+    unseen = _unseen_difference(found, wanted, start + 1)
     if len(found) > _LINES:  # Show where the two part, not the long stretch on which they agree.
         agreed = common_start(found, wanted)
         skip = max(agreed - 5, 0) if agreed < len(wanted) else 0
         start += skip
         found = found[skip : skip + _LINES]
     body = "\n".join(clip(line, _LINE_CHARS) for line in found)
-    return f"The nearest text{spacing} is at lines {start + 1}-{start + len(found)}:\n{body}"
+    return f"{unseen}The nearest text{spacing} is at lines {start + 1}-{start + len(found)}:\n{body}"
+
+
+def _unseen_difference(found: list[str], wanted: list[str], first_line: int) -> str:
+    """A sentence on the first difference, if a reader would not see it. Otherwise empty."""
+    for number, (has, old) in enumerate(zip(found, wanted, strict=False), first_line):
+        begins_within = number == first_line and has.endswith(old)
+        if has == old or begins_within:
+            continue
+        top, bottom = common_ends(has, old)
+        if _looks(has) == _looks(old):
+            has, old = has[top : len(has) - bottom], old[top : len(old) - bottom]
+        else:  # `old` may be only a part of the line
+            has, old = _first_unlike(has, old)
+        if has != old:
+            return f"At line {number} the file has {_named(has)} where old has {_named(old)}. "
+        return ""
+    return ""
+
+
+def _looks(text: str) -> str:
+    """What is left of a text when all that is hard to see is evened out."""
+    plain = unicodedata.normalize("NFKC", text).translate(_LOOK_ALIKES)
+    return "".join(one for one in plain if not one.isspace() and unicodedata.category(one) not in ("Cf", "Cc"))
+
+
+def _first_unlike(line: str, part: str) -> tuple[str, str]:
+    """The characters at which `part` first departs from `line`, if it looks like a part of it. Otherwise nothing."""
+    if not _looks(part) or _looks(part) not in _looks(line):
+        return "", ""
+    agreed = next(size for size in range(min(len(part), _LINE_CHARS), -1, -1) if part[:size] in line)
+    at = line.find(part[:agreed]) + agreed
+    return line[at : at + 1], part[agreed : agreed + 1]
+
+
+def _named(characters: str) -> str:
+    names = []
+    for character, group in groupby(characters[:200]):
+        count = len(list(group))
+        name = _PLAIN_NAMES.get(character)
+        if name is None and character.isascii() and character.isprintable():
+            name = repr(character)
+        name = name or f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
+        names.append(name if count == 1 else f"{count} x {name}")
+    return ", ".join(names[:4]) or "nothing"
 
 
 def _by_equal_lines(lines: list[str], wanted: list[str]) -> int | None:

@@ -211,10 +211,10 @@ def _spelled_like(before: str, source: str) -> str:
     return opening + separator.join(lines) + closing
 
 
-def _splices(before: TextFile, after: TextFile, new: str) -> Iterator[edits.Splice]:
+def _splices(before: TextFile, after: TextFile, new: str) -> Iterator[edits.Stretch]:
     """How the view changed. The model is taken to know only the lines that it wrote whole."""
     written = set(new.split("\n"))
     for run in compare(before.lines, after.lines):
         if not run.same:
             known = all(after.lines[index] in written for index in run.new)
-            yield edits.Splice(run.new.start + 1, len(run.old), len(run.new), known, known, known)
+            yield edits.Stretch(run.new.start + 1, len(run.old), len(run.new), known, known, known)

@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 from keepwarm.agent.agent import Agent
 from keepwarm.bench.offline import DATE_LINE, Clock
 from keepwarm.config.load import Layer
-from keepwarm.prompt.entries import Seen
-from keepwarm.prompt.excerpt import excerpt
+from keepwarm.prompt.excerpt import FileNow, Wanted, excerpt
 from keepwarm.prompt.ledger import View
 from keepwarm.tools.base import Context, Output, Tool
 from keepwarm.tools.read import Read
@@ -46,8 +45,9 @@ class _ForgetfulRead(Read):
         path = context.workspace.path(args.path)
         file = text.load(path, args.path)
         end = min(args.end or len(file.lines), len(file.lines))
-        told = excerpt(View("", []), file.lines, file.digest, args.start, end, context.workspace.limit, str, False)
-        return Output(told.text, seen=Seen(os.path.realpath(path), file.digest, len(file.lines), told.shown))
+        now = FileNow(os.path.realpath(path), file.digest, file.lines)
+        told = excerpt(View(), now, Wanted(range(args.start, end + 1), context.workspace.limit))
+        return Output(told.text, seen=told.seen)
 
 
 class NoLedger(Variant):

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keepwarm.prompt.entries import Result
+from keepwarm.prompt.entries import Citation, Entry, Result, Shown, Span, User
 from keepwarm.prompt.history import History, Rewrite
 from keepwarm.store.session import Session
 
@@ -30,21 +30,35 @@ class Reads:
 
     def decided(self, result: Result, history: History, ids: dict[int, int]) -> Result:
         """The result as it enters `history`. `ids` maps the recording's nodes to the replay's."""
-        if not result.seen or result.seen.edited or result.seen.wrote:
+        seen = result.seen
+        if seen is None or not seen.is_read:
             return result
-        held = {entry.id for entry in history.entries if isinstance(entry, Result) and not entry.folded}
+        held = {entry.id for entry in history.entries if _can_be_pointed_at(entry)}
         needs = tuple(ids[need] for need in result.needs)
         if needs and held.issuperset(needs):
-            return replace(result, needs=needs)
-        key = FileText(result.seen.path, self._whole(result))
+            cited = tuple(replace(citation, source=ids[citation.source]) for citation in seen.cited)
+            return replace(result, needs=needs, seen=replace(seen, cited=cited))
+        key = FileText(seen.path, self._whole(result))
         insisted = not needs and self._origin.get(key) not in self._lost
         if not needs:
             self._origin[key] = result.id
-        if self._sent.get(key) in held and not insisted:
-            return replace(result, text=_POINTER, needs=(self._sent[key],))
+        asked = seen.asked or Span(1, seen.total)
+        source = self._sent.get(key)
+        if source in held and source and not insisted:
+            cited = (Citation(source, asked.line, asked.count),)
+            seen = replace(seen, shown=(), pointed=(asked,), cited=cited)
+            return replace(result, text=_POINTER, needs=(source,), seen=seen)
         self._sent[key] = history.next_id
-        return replace(result, text=key.text, needs=())
+        if needs:
+            seen = replace(seen, shown=(Shown(1, asked.line, asked.count),), pointed=(), cited=())
+        return replace(result, text=key.text, needs=(), seen=seen)
 
     def _whole(self, result: Result) -> str:
         path = self._recorded.spilled(result.spill)
         return path.read_text(encoding="utf-8", errors="replace") if result.needs and path.is_file() else result.text
+
+
+def _can_be_pointed_at(entry: Entry) -> bool:
+    if isinstance(entry, Result):
+        return not (entry.folded or (entry.seen and entry.seen.carried))
+    return isinstance(entry, User)
