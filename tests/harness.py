@@ -41,6 +41,7 @@ class Project:
             "LANG": "C.UTF-8",
             "KEEPWARM_HOME": str(self.data),
             "KEEPWARM_API_KEY": KEY,
+            "KEEPWARM_OTHER_AGENTS_MANAGED": str(folder / "managed"),  # not this machine's
             **NO_METADATA,
         }
         self.events = []  # of every agent opened in this process

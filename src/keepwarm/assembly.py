@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 from msgspec.structs import asdict
 
 from keepwarm.agent import questions
-from keepwarm.agent.agent import Agent, Blueprint
+from keepwarm.agent.agent import Agent, Blueprint, files_for
 from keepwarm.agent.extension import Extension
 from keepwarm.agent.options import Options
-from keepwarm.config.folders import Folders, project_key
+from keepwarm.config.folders import Folders
 from keepwarm.config.load import Config, Layer, load
+from keepwarm.config.project import folders_up, session_folders
 from keepwarm.config.settings import Settings
 from keepwarm.config.trust import grant
+from keepwarm.extensions.argument_rules import ArgumentRules
 from keepwarm.extensions.commands import CustomCommands
 from keepwarm.extensions.hooks import Hooks
 from keepwarm.extensions.mcp.extension import Mcp
@@ -25,11 +27,19 @@ from keepwarm.store import catalogue
 from keepwarm.store.session import Session
 from keepwarm.tools.builtin import built_in
 from keepwarm.tools.toolbox import Toolbox
+from keepwarm.workspace.found import FoundFile
 
 if TYPE_CHECKING:
     from keepwarm.extensions.mcp.config import Spec
 
-_EXTENSIONS: tuple[Callable[[Config, Settings], Extension], ...] = (Hooks, Skills, CustomCommands, Subagents, Scripts)
+_EXTENSIONS: tuple[Callable[[Config, Settings], Extension], ...] = (
+    ArgumentRules,
+    Hooks,
+    Skills,
+    CustomCommands,
+    Subagents,
+    Scripts,
+)
 
 
 def open_agent(
@@ -46,27 +56,43 @@ def open_agent(
 
     `servers` are MCP servers beyond those in the user's files.
     """
-    root, options = root.resolve(), options or Options()
+    root = root.resolve()
+    options = options or Options()
     if resume is False:
         return assemble(load(root, env, flags, trust=trust), options, servers=servers)
-    sessions = Folders.of(env).sessions
-    path = catalogue.latest(sessions / project_key(root)) if resume is True else catalogue.named(sessions, resume)
+    folders = Folders.of(env)
+    if resume is True:
+        path = catalogue.latest(*session_folders(folders, root))
+    else:
+        path = catalogue.named(folders.sessions, resume)
     session = Session.open(path)
     try:
-        # A session goes on in its own project, unless that has been moved. Trust was given for this folder alone.
-        own = Path(session.header.root) if Path(session.header.root).is_dir() else root
-        return assemble(load(own, env, flags, trust=trust and own == root), options, session, servers)
+        own = _where_it_goes_on(Path(session.header.root), root, folders)
+        is_trusted = trust and own == root  # trust was given for this folder alone
+        return assemble(load(own, env, flags, trust=is_trusted), options, session, servers)
     except BaseException:
         session.close()
         raise
+
+
+def _where_it_goes_on(begun_in: Path, root: Path, folders: Folders) -> Path:
+    """A session goes on in its own folder, unless that is gone or is above where the user has started."""
+    if not begun_in.is_dir() or begun_in in folders_up(root, folders.home):
+        return root
+    return begun_in
+
+
+def found_files(config: Config) -> list[FoundFile]:
+    """Each file that would bear on a session, and what would become of it. Nothing is started."""
+    return files_for(config, _extensions(config, config.settings()), subfolders=True)
 
 
 def wants_trust(config: Config) -> list[str]:
     """What this project would set or start if it were trusted, a line each. Empty if it is, or has no need to be."""
     if config.trusted:
         return []
-    withheld = [line for extension in _extensions(config, config.settings()) for line in extension.withheld()]
-    return [f"the setting {key}" for key in config.untrusted] + withheld
+    files = files_for(config, _extensions(config, config.settings()), subfolders=False)
+    return [line for file in files for line in file.withheld]
 
 
 async def ask_for_trust(config: Config, options: Options) -> None:
@@ -76,7 +102,7 @@ async def ask_for_trust(config: Config, options: Options) -> None:
         return
     answer = await questions.Questions(options.approve, options.answers).ask(questions.about_trust(wanted))
     if answer and answer.allow:
-        grant(config.folders, config.root, trust=True)
+        grant(config.folders, config.layout.repository, trust=True)
 
 
 def assemble(

@@ -41,7 +41,11 @@ class Launch(Struct, frozen=True, kw_only=True):
         root = worktree.enter(self.root, name, self.env, run_hooks=here.trusted)
         # It is the same project, but the files that hold its trust and rules may be untracked, and so not be there.
         rules = here.settings().permissions
-        flags = self.flags | {"permissions.allow": rules.allow, "permissions.deny": rules.deny}
+        flags = self.flags | {
+            "permissions.allow": rules.allow,
+            "permissions.ask": rules.ask,
+            "permissions.deny": rules.deny,
+        }
         return replace(self, root=root, flags=flags, trust=here.trusted, is_worktree=True)
 
     def _check_session_is_here(self, name: str) -> None:

@@ -67,11 +67,11 @@ async def test_fields_that_do_nothing_here_are_named_once_and_only_on_use(projec
     for name in "commands/look.md", "commands/unused.md", "skills/peek/SKILL.md", "agents/scout.md":
         project.write(f".claude/{name}", fields)
     server.will(Call("call_tool", {"name": "subagent", "arguments": {"agent": "scout", "task": "Look"}}))
-    agent = project.agent()
+    agent = project.agent(trust=True)
     for typed in "/look", "/look", "/peek":
         await agent.turn(typed)
     assert [notice.message for notice in project.said(Notice)] == [
-        ".claude/commands/look.md has fields that do nothing here: allowed-tools, hooks, model.",
+        ".claude/commands/look.md has fields that do nothing here: hooks, model.",
         ".claude/agents/scout.md has fields that do nothing here: allowed-tools, hooks.",
         ".claude/skills/peek/SKILL.md has fields that do nothing here: hooks, model.",
     ]

@@ -165,8 +165,8 @@ async def test_allowed_tools_hold_until_the_turn_ends(project, server, allowed):
     assert breaks(server) == []
 
 
-async def test_allowed_tools_grant_nothing(project, server):
-    add(project, "bold", more="allowed-tools: Bash Write\n")
+async def test_allowed_tools_grant_nothing_in_keepwarms_own_folder(project, server):
+    add(project, "bold", more="allowed-tools: Bash Write\n", folder=".keepwarm/skills")
     server.will(load("bold"), Call("shell", {"command": "touch made"}))
     await project.agent(yes=False, trust=True).turn("Go")
     assert "needs approval" in server.exchanges[-1].results[-1]

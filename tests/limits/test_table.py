@@ -31,11 +31,11 @@ CONSTANTS = {
     "A search's time": "workspace.search:MAX_SECONDS",
     "Tags in a fetched page": "workspace.pages:MOST_TAGS",
     "A fetched page": "workspace.web:_MOST_CHARACTERS",
-    "`AGENTS.md`, or a file that it imports": "workspace.instructions:_MOST_CHARACTERS",
+    "`AGENTS.md`, or a file that it imports": "workspace.instruction_file:MOST_CHARACTERS",
     "`AGENTS.md` with its imports": "workspace.instructions:_MOST_WITH_IMPORTS",
     "Imports within imports": "workspace.instructions:_MOST_DEPTH",
-    "A skill, command or subagent file": "extensions.frontmatter:LARGEST_FILE",
-    "Its front matter": "extensions.frontmatter:_LONGEST_FRONT",
+    "A skill, command or subagent file": "workspace.frontmatter:LARGEST_FILE",
+    "Its front matter": "workspace.frontmatter:_LONGEST_FRONT",
     "A hook's output": "extensions.hook_process:_MOST_BYTES",
     "An MCP message": "extensions.mcp.child:LARGEST_MESSAGE",
     "Tools of one MCP server": "extensions.mcp.connection:MOST_TOOLS",
@@ -46,7 +46,7 @@ CONSTANTS = {
     "A wait that a provider asks for": "providers.failures:LONGEST_WAIT",
     "A session's log, and so any line of it": "store.log:LARGEST",
     "A line of a log given to `doctor`": "doctor.values:LONGEST",
-    "Parts of a key in a settings file": "config.load:MOST_DEPTH",
+    "Parts of a key in a settings file": "config.layers:MOST_DEPTH",
 }
 UNITS = {"kB": 1 << 10, "MB": 1 << 20}
 

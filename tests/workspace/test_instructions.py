@@ -3,7 +3,8 @@ import time
 
 import pytest
 
-from keepwarm.workspace import instructions
+from keepwarm.workspace.instructions import Instructions
+from keepwarm.workspace.layout import Layout, ProjectFolder
 
 
 class Folders:
@@ -16,8 +17,15 @@ class Folders:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(text if isinstance(text, bytes) else text.encode())
 
+    def instructions(self, withheld=lambda path: False, trusted=False):
+        user = self.base / "user"
+        return Instructions(Layout((ProjectFolder(self.root, trusted),), self.base / "home", user, (user,)), withheld)
+
     def standing(self):
-        return instructions.standing(self.root, self.base / "user", self.base / "home")
+        return self.instructions().gather().standing
+
+    def nested(self, path):
+        return self.instructions().gather([self.root / path]).nested
 
 
 @pytest.fixture
@@ -28,7 +36,7 @@ def folders(tmp_path):
 
 
 def test_the_general_comes_before_the_particular_and_agents_md_before_claude_md(folders):
-    folders.write({"AGENTS.md": "root", "CLAUDE.md": "unused", "../CLAUDE.md": "near", "../../AGENTS.md": "far"})
+    folders.write({"AGENTS.md": "root", "CLAUDE.md": "also", "../CLAUDE.md": "near", "../../AGENTS.md": "far"})
     folders.write({"../../user/CLAUDE.md": "mine", "../../user/memory.md": "remembered", "sub/AGENTS.md": "later"})
     assert list(folders.standing().items()) == [
         (f"{folders.base}/user/CLAUDE.md", "mine"),
@@ -36,14 +44,15 @@ def test_the_general_comes_before_the_particular_and_agents_md_before_claude_md(
         (f"{folders.base}/AGENTS.md", "far"),
         (f"{folders.base}/work/CLAUDE.md", "near"),
         ("AGENTS.md", "root"),
+        ("CLAUDE.md", "also"),
     ]
 
 
 def test_subfolders_are_found_on_the_way_to_a_file_or_folder(folders):
     folders.write({"AGENTS.md": "root", "a/AGENTS.md": "a", "a/b/CLAUDE.md": "b", "c/AGENTS.md": "c", "a/b/x.py": ""})
     for path in ("a/b/x.py", "a/b", "a/b/new/file.py"):
-        assert instructions.nested(folders.root, folders.root / path) == {"a/AGENTS.md": "a", "a/b/CLAUDE.md": "b"}
-    assert instructions.nested(folders.root, folders.root / "a/../..") == {}
+        assert folders.nested(path) == {"a/AGENTS.md": "a", "a/b/CLAUDE.md": "b"}
+    assert folders.nested("a/../..") == {}
 
 
 def test_imports_are_relative_to_their_file_and_a_cycle_ends(folders):
@@ -116,10 +125,8 @@ def test_a_rule_that_comes_later_takes_an_import_out(folders):
     folders.write({"AGENTS.md": "@a.md", "a.md": "private"})
     time.sleep(0.1)
     assert "private" in folders.standing()["AGENTS.md"]
-    warnings = []
-    found = instructions.standing(
-        folders.root, folders.base, folders.base / "home", lambda path: path.name == "a.md", warnings.append
-    )
+    gathered = folders.instructions(lambda path: path.name == "a.md").gather()
+    found, warnings = gathered.standing, gathered.warnings
     assert found == {"AGENTS.md": "@a.md"}
     assert warnings == ["a.md is left out of the instructions: a permission rule stands against reading it."]
 
@@ -127,8 +134,8 @@ def test_a_rule_that_comes_later_takes_an_import_out(folders):
 @pytest.mark.parametrize(("text", "encoding"), [("Café", "cp1252"), ("日本語で", "shift_jis"), ("使用中文", "gbk")])
 def test_a_legacy_encoding_is_named_with_its_file(folders, text, encoding):
     folders.write({"a/AGENTS.md": f"Use tabs.\n{text}".encode(encoding)})
-    warnings = []
-    found = instructions.nested(folders.root, folders.root / "a", warn=warnings.append)
+    gathered = folders.instructions().gather([folders.root / "a"])
+    found, warnings = gathered.nested, gathered.warnings
     assert found["a/AGENTS.md"].startswith("Use tabs.")
     assert "AGENTS.md is not UTF-8" in found["a/AGENTS.md"]
     assert [warning.partition(",")[0] for warning in warnings] == ["a/AGENTS.md is not UTF-8 (first on line 2)"]

@@ -9,11 +9,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from keepwarm.agent import asides, attachments, start, undo, user_shell
+from keepwarm.agent import asides, attachments, facts, start, survey, undo, user_shell
 from keepwarm.agent.bill import Bill
 from keepwarm.agent.events import BreakDeclared, Emit, Notice, Status, StopReason, TurnEnded, TurnStarted
-from keepwarm.agent.extension import Command
+from keepwarm.agent.extension import Command, Extension
 from keepwarm.agent.host import AgentHost
+from keepwarm.agent.options import Options
 from keepwarm.agent.parts import Blueprint, Parts
 from keepwarm.agent.turn import Turn, TurnFailed
 from keepwarm.agent.views import (
@@ -39,8 +40,16 @@ from keepwarm.store import catalogue
 from keepwarm.store.checkpoints import Restored
 from keepwarm.tools.base import Tool
 from keepwarm.tools.question import Answer, Question
+from keepwarm.workspace.found import FoundFile
 
-__all__ = ["Agent", "Blueprint"]
+__all__ = ["Agent", "Blueprint", "files_for"]
+
+
+def files_for(config: Config, extensions: Sequence[Extension], *, subfolders: bool) -> list[FoundFile]:
+    """What `Agent.files` would say of a new session, without making one."""
+    instructions = facts.instructions_for(config, start.policy_for(config, config.settings(), Options()))
+    found = survey.files(config, instructions.gather(), extensions)
+    return found + survey.in_subfolders(instructions, found) if subfolders else found
 
 
 class Agent:
@@ -115,6 +124,11 @@ class Agent:
         found = (extension.command(name) for extension in reversed(self._parts.extensions))
         return next(filter(None, found), None)
 
+    async def files(self) -> list[FoundFile]:
+        """Each file that bears on this session, ours or another agent's, and what became of it."""
+        found = self._files()
+        return found + await asyncio.to_thread(survey.in_subfolders, self._parts.instructions, found)
+
     def shown(self, call: Call) -> ShownCall:
         return ShownCall(*self._parts.toolbox.as_shown(call))
 
@@ -128,6 +142,10 @@ class Agent:
     def listen(self, listener: Emit) -> None:
         self._parts.listeners.append(listener)
 
+    def stop_listening(self, listener: Emit) -> None:
+        with suppress(ValueError):
+            self._parts.listeners.remove(listener)
+
     # Turns
 
     async def start(self) -> None:
@@ -136,7 +154,7 @@ class Agent:
             return
         self._started = True
         parts = self._parts
-        for message in start.notices(parts.config, parts.session, parts.extensions):
+        for message in start.notices(parts.config, parts.session):
             parts.emit(Notice(message))
         parts.reconfiguration.resume()
         parts.runner.close_open_calls()
@@ -145,6 +163,9 @@ class Agent:
         host = AgentHost(parts, construct=Agent)
         for extension in parts.extensions:
             await extension.start(host)
+        left_out = "" if parts.options.source == "subagent" else survey.left_out_line(parts.config, self._files())
+        if left_out:
+            parts.emit(Notice(parts.history.clean(left_out)))
 
     async def turn(self, text: str, images: Sequence[Image] = ()) -> TurnEnded:
         """Work on one message of the user's. Cancelling the task interrupts it and leaves the session valid."""
@@ -173,6 +194,7 @@ class Agent:
         finally:
             self._busy = False
             parts.messages.steering.clear()
+            parts.workspace.policy.remove(*turn.granted)
         return self._end(turn, "done", "stopped" if turn.stop.is_set() else "finished")
 
     async def vet(self, text: str) -> None:
@@ -268,7 +290,7 @@ class Agent:
 
     async def compact(self, focus: str = "") -> bool:
         """Replace the older part by a summary. False if there is too little."""
-        return self.cache.last is not None and await self._parts.window.compact(focus)
+        return self.cache.last is not None and await self._parts.window.compact(focus, asked=True)
 
     # Going back
 
@@ -327,6 +349,10 @@ class Agent:
         parts.notes.update()
         parts.client.turn_id = parts.messages.admit(replace(message, text=text)).id
 
+    def _files(self) -> list[FoundFile]:
+        parts = self._parts
+        return survey.files(parts.config, facts.gather(parts.instructions, parts.workspace), parts.extensions)
+
     async def _expanded(self, text: str) -> str:
         """The prompt that a /command stands for, or else the text itself."""
         words = text[1:].split(maxsplit=1) if text.startswith("/") else []
@@ -358,5 +384,7 @@ class Agent:
             output=turn.output,
             on_plan=bill.on_plan,
         )
+        for extension in parts.extensions:
+            extension.end_turn(ended)
         parts.emit(ended)
         return ended

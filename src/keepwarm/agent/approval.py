@@ -1,6 +1,6 @@
 """Whether one call may run: the policy's verdict, and the user's answer where that calls for one."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from keepwarm.agent import questions
 from keepwarm.agent.extension import Doubt
@@ -43,10 +43,17 @@ class Approval:
         self._set_mode = set_mode
 
     async def permit(
-        self, call_id: str, call: ShownCall, access: Access, preview: Callable[[], Change | None]
+        self,
+        call_id: str,
+        call: ShownCall,
+        access: Access,
+        preview: Callable[[], Change | None],
+        before_question: Callable[[str], Awaitable[None]],
     ) -> Verdict:
         """The verdict under which the call runs. Raises Refusal if it may not."""
         verdict = self._policy.judge(access)
+        if verdict.action == "ask":
+            await before_question(verdict.reason)
         if verdict.action == "ask" and self._asking.can_ask("call"):
             async with self._asking.alone() as ask:
                 verdict = self._policy.judge(access)  # an answer given meanwhile may have settled it

@@ -147,14 +147,10 @@ class RunningCall:
         for doubt in filter(None, doubts):
             await around.approval.settle(self.id, self._shown, call.access, doubt)
         await self._permit(call.access, lambda: self._preview(tool, args, call.access))
-        self._note_folder(call.access)
         if call.access.kind == "edit":
             await self.workspace.sandbox.make_way(call.access.subject)
         self.began = True
-        try:
-            returned = await tool.run(args, self)
-        except OSError as error:
-            raise ToolError(f"{self.name} failed: {error}") from error
+        returned = await self._run_tool(tool, args, call)
         output = Output(returned) if isinstance(returned, str) else returned
         for change in output.changes:
             around.emit(as_event(self.id, change))
@@ -174,9 +170,25 @@ class RunningCall:
             ran = Output(str(error), error=True, for_user=cause_of(error))
         return followed_by(change, command, ran)
 
+    async def _run_tool(self, tool: Tool[Any], args: Any, call: ToolCall) -> Output | str:
+        try:
+            return await tool.run(args, self)
+        except (Refusal, _Skipped):
+            raise
+        except (ToolError, OSError) as error:
+            failure = error if isinstance(error, ToolError) else ToolError(f"{self.name} failed: {error}")
+        for extension in self._around.extensions:
+            await extension.after_failure(call, str(failure))
+        raise failure
+
     async def _permit(self, access: Access, preview: Callable[[], Change | None]) -> None:
-        verdict = await self._around.approval.permit(self.id, self._shown, access, preview)
+        async def before_question(reason: str) -> None:
+            for extension in self._around.extensions:
+                await extension.before_question(ToolCall(self.name, self._arguments, access), reason)
+
+        verdict = await self._around.approval.permit(self.id, self._shown, access, preview, before_question)
         self.sandboxed = verdict.sandboxed
+        self._note_path(access)
 
     def _preview(self, tool: Tool[Any], args: Any, access: Access) -> Change | None:
         """A call that is bound to fail is not worth a question, unless its error would quote a guarded file."""
@@ -187,10 +199,15 @@ class RunningCall:
                 raise
             return None
 
-    def _note_folder(self, access: Access) -> None:
-        if access.kind in ("read", "edit"):
-            path = Path(access.subject)
-            self.workspace.entered.add(path if os.path.isdir(path) else path.parent)
+    def _note_path(self, access: Access) -> None:
+        if access.kind not in ("read", "edit"):
+            return
+        path = Path(os.path.normpath(access.subject))
+        if os.path.isdir(path):
+            self.workspace.entered.add(path)
+        else:
+            self.workspace.entered.add(path.parent)
+            self.workspace.touched.add(path)
 
     def _heed(self, answer: Answer) -> None:
         self.quotes_user = bool(answer.feedback)

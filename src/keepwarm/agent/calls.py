@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from keepwarm.agent import outputs
 from keepwarm.agent.call import RunningCall, Surroundings
-from keepwarm.agent.events import ToolEnded
+from keepwarm.agent.events import Event, ToolEnded, ToolProgress
 from keepwarm.agent.outputs import Ending
 from keepwarm.agent.turn import Turn
 from keepwarm.agent.window import ContextWindow
-from keepwarm.prompt.entries import Call, Result
+from keepwarm.prompt.entries import Call, Json, Result
 from keepwarm.tools.base import Output
 
 _KEPT_FOR_USER = 2_000  # characters: enough to show where a resumed session left off
@@ -42,6 +42,22 @@ class Runner:
         finally:
             self._room = math.inf
         return results
+
+    async def run_aside(self, name: str, arguments: Json, turn: Turn) -> Output:
+        """A call that the model did not make. It has no place in the history, and does not move the shell."""
+
+        def emit(event: Event) -> None:
+            if not isinstance(event, ToolProgress):  # no front end has a call to show it under
+                self._around.emit(event)
+
+        workspace = self._around.workspace
+        cwd = workspace.cwd
+        call = RunningCall(replace(self._around, emit=emit), turn, f"aside-{self._history.next_id}", name)
+        call.its_turn.set()
+        try:
+            return await call.invoke(name, arguments)
+        finally:
+            workspace.cwd = cwd
 
     def close_open_calls(self) -> None:
         """Answer the calls that an earlier process left open. None is run again, as it may have had its effect."""

@@ -10,10 +10,12 @@ from keepwarm.agent.events import Emit, Event, TurnEnded
 from keepwarm.agent.views import HistoryView, SessionView
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
-from keepwarm.permissions.policy import Access, Mode
+from keepwarm.permissions.policy import Access, Mode, Rule
 from keepwarm.prompt.entries import Json, Note
+from keepwarm.store.records import FrontEnd
 from keepwarm.tools.base import Output, Tool
 from keepwarm.tools.question import Answer, Kind, Question
+from keepwarm.workspace.found import FoundFile
 
 
 class Command(Struct, frozen=True):
@@ -42,10 +44,16 @@ class Doubt(Struct, frozen=True):
     reason: str
 
 
+class Compaction(Struct, frozen=True):
+    asked: bool  # by the user, and not forced by the window
+    focus: str
+
+
 class SubagentSetup(Struct, frozen=True, kw_only=True):
     """What a subagent is to be. It gets the rest, and all of its rights, from its parent."""
 
     label: str
+    role: str = ""  # the name of its definition, if it has one
     call: str  # the id of the parent's call that starts it
     model: str
     steps: int
@@ -86,6 +94,9 @@ class Host(Protocol):
     def mode(self) -> Mode: ...
 
     @property
+    def front_end(self) -> FrontEnd: ...
+
+    @property
     def cwd(self) -> Path:
         """Where the shell is."""
 
@@ -104,11 +115,20 @@ class Host(Protocol):
 
     def can_ask(self, kind: Kind) -> bool: ...
 
+    def tell_at_once(self, text: str) -> None:
+        """As the session closes: leave a note for the model to find if it is resumed."""
+
     def stop_turn(self) -> None:
         """End the turn with this step."""
 
     def allow(self, rule: str) -> None:
         """Add an allow rule, for this run."""
+
+    def allow_for_turn(self, rules: Iterable[Rule]) -> None:
+        """Add allow rules until this turn ends."""
+
+    async def call(self, name: str, arguments: Json) -> Output:
+        """Make a call under the same hooks, rules and sandbox as the model's. Raises ToolError or Refusal."""
 
     def has_tool(self, name: str) -> bool: ...
 
@@ -137,8 +157,8 @@ class Extension:
         """The one of that name. It may be one that cannot be listed yet."""
         return self.commands().get(name)
 
-    def withheld(self) -> Iterable[str]:
-        """What the project asks for and does not get, as it is not trusted."""
+    def files(self) -> Iterable[FoundFile]:
+        """Each of its files, and what became of it. It may be asked without being started, and must start nothing."""
         return ()
 
     def opening(self) -> Iterable[Note]:
@@ -162,7 +182,22 @@ class Extension:
         """Raise Refusal to refuse the call."""
         return None
 
+    async def before_question(self, call: ToolCall, reason: str) -> None:
+        """The call needs the user's approval. Raise Refusal to refuse it unasked."""
+
     async def after_tool(self, call: ToolCall, output: Output) -> None:
+        pass
+
+    async def after_failure(self, call: ToolCall, error: str) -> None:
+        """The tool began, and gave no output."""
+
+    async def before_compaction(self, compaction: Compaction) -> None:
+        """Raise KeepwarmError to call off one that the user asked for."""
+
+    async def after_compaction(self, compaction: Compaction, summary: str) -> None:
+        pass
+
+    def end_turn(self, ended: TurnEnded) -> None:
         pass
 
     async def on_stop(self, text: str) -> str | None:
@@ -173,7 +208,7 @@ class Extension:
         """The value that a turn's answer stands for, or None. Raise KeepwarmError if the turn has failed without it."""
         return None
 
-    def for_subagent(self) -> Iterable["Extension"]:
+    def for_subagent(self, setup: SubagentSetup) -> Iterable["Extension"]:
         """What takes part in a subagent's session. By default, whatever holds the parent's calls back holds its too."""
         return [_AroundCalls(self)]
 
@@ -190,3 +225,6 @@ class _AroundCalls(Extension):
 
     async def after_tool(self, call: ToolCall, output: Output) -> None:
         await self._parents.after_tool(call, output)
+
+    async def before_question(self, call: ToolCall, reason: str) -> None:
+        await self._parents.before_question(call, reason)

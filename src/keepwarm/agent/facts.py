@@ -1,7 +1,7 @@
 """What the model should know of its surroundings. The head states it once; after that, a change is a note."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from keepwarm.config.load import Config
@@ -9,13 +9,13 @@ from keepwarm.config.settings import Settings
 from keepwarm.permissions.policy import Mode, Policy
 from keepwarm.prompt.entries import Note, Result
 from keepwarm.prompt.history import History
+from keepwarm.sequences import compare, hunks
 from keepwarm.tools.base import Workspace
-from keepwarm.workspace import instructions
-
-Warn = Callable[[str], None]
+from keepwarm.workspace.instructions import Gathered, Instructions
 
 _STANDING = "instructions "
 _NESTED = "folder instructions "
+_FOR_PATHS = "path instructions "
 _MODES = {
     "plan": (
         "Plan mode is on. Explore with read, search and read-only commands; any change will be refused. When you know "
@@ -25,8 +25,12 @@ _MODES = {
 }
 
 
+def instructions_for(config: Config, policy: Policy) -> Instructions:
+    return Instructions(config.layout, policy.withholds, config.claude.excluded_instructions)
+
+
 def opening(config: Config, settings: Settings, policy: Policy, now: float) -> list[Note]:
-    found = instructions.standing(config.root, config.folders.config, config.folders.home, policy.withholds)
+    found = instructions_for(config, policy).gather().standing
     return [
         *_surroundings(config.root, settings, now),
         *(_instructions(_STANDING + label, label, text, "") for label, text in found.items()),
@@ -42,15 +46,22 @@ def _repo_map(config: Config, settings: Settings, policy: Policy) -> Note:
     return Note(f"Project map, which may be out of date:\n{drawn}", "map", "drawn" if drawn else "")
 
 
-def present(config: Config, settings: Settings, workspace: Workspace, now: float, warn: Warn) -> Iterator[Note]:
-    """All that holds now. `warn` hears, each time, of the files that cannot be used as they are."""
+def gather(instructions: Instructions, workspace: Workspace) -> Gathered:
+    """The instructions for where the model has been. A rule that it has been told holds on after a resume."""
+    in_force = _labels(workspace.session.history, _FOR_PATHS)
+    return instructions.gather(workspace.entered | {workspace.cwd}, workspace.touched, in_force)
+
+
+def present(settings: Settings, workspace: Workspace, instructions: Gathered, now: float) -> Iterator[Note]:
+    """All that holds now."""
     history = workspace.session.history
-    yield from _surroundings(config.root, settings, now)
+    yield from _surroundings(workspace.root, settings, now)
     yield _working_folder(workspace)
     yield _further_folders(workspace.policy)
     yield _mode(workspace.policy.mode)
-    yield from _standing(config, history, workspace.policy, warn)
-    yield from _nested(workspace, warn)
+    yield from _all_of_one_kind(_STANDING, instructions.standing, history)
+    yield from _all_of_one_kind(_NESTED, instructions.nested, history)
+    yield from _all_of_one_kind(_FOR_PATHS, instructions.for_paths, history)
     yield from lasting(history)
 
 
@@ -72,22 +83,14 @@ def _mode(mode: Mode) -> Note:
     return Note("Plan and read-only modes are off: you may make changes.", "mode", "")
 
 
-def _standing(config: Config, history: History, policy: Policy, warn: Warn) -> Iterator[Note]:
-    found = instructions.standing(config.root, config.folders.config, config.folders.home, policy.withholds, warn)
-    gone = {topic.removeprefix(_STANDING): "" for topic in history.topics() if topic.startswith(_STANDING)}
+def _all_of_one_kind(prefix: str, found: dict[str, str], history: History) -> Iterator[Note]:
+    gone = dict.fromkeys(_labels(history, prefix), "")
     for label, text in (gone | found).items():
-        yield _instructions(_STANDING + label, label, text, history.told(_STANDING + label))
+        yield _instructions(prefix + label, label, text, history.told(prefix + label))
 
 
-def _nested(workspace: Workspace, warn: Warn) -> Iterator[Note]:
-    """The instructions of the subfolders that the model has been in."""
-    history = workspace.session.history
-    found: dict[str, str] = {}
-    for folder in sorted(workspace.entered | {workspace.cwd}):
-        found |= instructions.nested(workspace.root, folder, workspace.policy.withholds, warn)
-    gone = {topic.removeprefix(_NESTED): "" for topic in history.topics() if topic.startswith(_NESTED)}
-    for label, text in (gone | found).items():
-        yield _instructions(_NESTED + label, label, text, history.told(_NESTED + label))
+def _labels(history: History, prefix: str) -> list[str]:
+    return [topic.removeprefix(prefix) for topic in history.topics() if topic.startswith(prefix)]
 
 
 def entered(root: Path, history: History) -> set[Path]:
@@ -110,7 +113,8 @@ def lasting(history: History) -> Iterator[Note]:
 
 
 def _surroundings(root: Path, settings: Settings, now: float) -> list[Note]:
-    date, language = time.strftime("%Y-%m-%d", time.localtime(now)), settings.language
+    date = time.strftime("%Y-%m-%d", time.localtime(now))
+    language = settings.language
     return [
         Note(f"Project root: {root}", "root", str(root)),
         Note(f"Today's date: {date}", "date", date),
@@ -123,9 +127,18 @@ def _instructions(topic: str, label: str, text: str, told: str) -> Note:
         return Note(f"The instructions in {label} no longer apply.", topic, "")
     if told in ("", text):
         return Note(f"Instructions from {label}:\n{text.strip()}", topic, text)
-    from difflib import unified_diff
-
-    changes = "\n".join(list(unified_diff(told.splitlines(), text.splitlines(), n=1, lineterm=""))[2:])
+    changes = "\n".join(_changed_lines(told.splitlines(), text.splitlines()))
     if 0 < len(changes) < len(text) / 2:
         return Note(f"The instructions in {label} have changed:\n{changes}", topic, text)
     return Note(f"The instructions in {label} are now:\n{text.strip()}", topic, text)
+
+
+def _changed_lines(old: list[str], new: list[str]) -> Iterator[str]:
+    for hunk in hunks(compare(old, new), context=1):
+        yield f"@@ line {hunk[0].new.start + 1} @@"
+        for run in hunk:
+            if run.same:
+                yield from (f" {new[index]}" for index in run.new)
+            else:
+                yield from (f"-{old[index]}" for index in run.old)
+                yield from (f"+{new[index]}" for index in run.new)

@@ -13,10 +13,11 @@ from keepwarm.agent.parts import Blueprint, Parts
 from keepwarm.agent.views import HistoryView, SessionView
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
-from keepwarm.permissions.policy import Mode, parse_rule
-from keepwarm.store.records import Exchange
+from keepwarm.permissions.policy import Mode, Rule, parse_rule
+from keepwarm.prompt.entries import Json
+from keepwarm.store.records import Exchange, FrontEnd
 from keepwarm.store.session import Session
-from keepwarm.tools.base import Tool
+from keepwarm.tools.base import Output, Tool
 from keepwarm.tools.question import Answer, Kind, Question
 
 
@@ -46,6 +47,10 @@ class AgentHost:
         return self._parts.workspace.policy.mode
 
     @property
+    def front_end(self) -> FrontEnd:
+        return self._parts.options.front_end
+
+    @property
     def cwd(self) -> Path:
         return self._parts.workspace.cwd
 
@@ -65,11 +70,25 @@ class AgentHost:
     def can_ask(self, kind: Kind) -> bool:
         return self._parts.asking.can_ask(kind)
 
+    def tell_at_once(self, text: str) -> None:
+        parts = self._parts
+        if parts.session.stored and not parts.history.unanswered:
+            parts.history.note(text)
+
     def stop_turn(self) -> None:
         self._parts.turn.stop.set()
 
     def allow(self, rule: str) -> None:
         self._parts.workspace.policy.add(parse_rule(rule))
+
+    def allow_for_turn(self, rules: Iterable[Rule]) -> None:
+        policy = self._parts.workspace.policy
+        new = [rule for rule in rules if rule not in policy.rules]
+        policy.add(*new)
+        self._parts.turn.granted += new
+
+    async def call(self, name: str, arguments: Json) -> Output:
+        return await self._parts.runner.run_aside(name, arguments, self._parts.turn)
 
     def has_tool(self, name: str) -> bool:
         return name in self._parts.toolbox.tools
@@ -88,7 +107,7 @@ class AgentHost:
         parts = self._parts
         cache = replace(parts.settings.cache, ttl="1h" if setup.long else "5m")
         settings = replace(parts.settings, model=setup.model, cache=cache)
-        inherited = [theirs for extension in parts.extensions for theirs in extension.for_subagent()]
+        inherited = [theirs for extension in parts.extensions for theirs in extension.for_subagent(setup)]
         extensions = [*setup.extensions, *inherited]
         options = replace(
             parts.options,

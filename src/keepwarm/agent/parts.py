@@ -70,11 +70,12 @@ class Parts:
         self.workspace = start.workspace(config, settings, self.session, options, parent.workspace if parent else None)
         for folder in options.folders:
             self.workspace.policy.add_folder(folder)
+        self.instructions = facts.instructions_for(config, self.workspace.policy)
         self.asking = parent.asking if parent else Questions(options.approve, options.answers)
 
         endpoint = start.endpoint_for(config, settings, self.session.header.affinity)
         self.client = ModelClient(self.session, endpoint, settings.network, options, self.emit)
-        self.window = ContextWindow(self.client, settings.context, self.emit)
+        self.window = ContextWindow(self.client, settings.context, self.emit, plan.extensions)
         self.notes = Notes(self.history, self._facts, self._news)
         self.messages = Messages(self.client, self.window, self.emit)
         self.reconfiguration = Reconfiguration(
@@ -152,7 +153,10 @@ class Parts:
         return system.shared(self.toolbox.tools.values(), self.options.static, read_only=False)
 
     def _facts(self) -> Iterator[Note]:
-        yield from facts.present(self.config, self.settings, self.workspace, self.options.clock(), self._warn_once)
+        gathered = facts.gather(self.instructions, self.workspace)
+        for warning in gathered.warnings:
+            self._warn_once(warning)
+        yield from facts.present(self.settings, self.workspace, gathered, self.options.clock())
         for extension in self.extensions:
             yield from extension.facts()
         if effort := self.reconfiguration.effort_note():

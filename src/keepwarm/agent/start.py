@@ -48,20 +48,16 @@ def new_session(
 def session_head(
     shared: Head, config: Config, settings: Settings, extensions: Sequence[Extension], options: Options
 ) -> Head:
-    known = facts.opening(config, settings, _policy(config, settings, options), options.clock())
+    known = facts.opening(config, settings, policy_for(config, settings, options), options.clock())
     known += [fact for one in extensions for fact in one.opening()]
     return system.with_session(shared, known, options.session_text, secrets(config, settings))
 
 
-def notices(config: Config, session: Session, extensions: Sequence[Extension]) -> Iterator[str]:
+def notices(config: Config, session: Session) -> Iterator[str]:
     """What the user should hear as a session is taken up."""
     if session.torn:
         yield f"The session's last record was incomplete ({session.torn} bytes) and was dropped."
     yield from config.mistyped()
-    withheld = [f"the setting {key}" for key in config.untrusted]
-    withheld += [line for extension in extensions for line in extension.withheld()]
-    if withheld:
-        yield f"This project is not trusted, so this is left out: {'; '.join(withheld)}. --trust lets it in."
 
 
 def secrets(config: Config, settings: Settings) -> Secrets:
@@ -83,15 +79,15 @@ def workspace(
 ) -> Workspace:
     """A subagent has its `parent`'s rights, and its changes are undone with the parent's call."""
     history = session.history
-    policy = parent.policy if parent else _policy(config, settings, options)
+    policy = parent.policy if parent else policy_for(config, settings, options)
     sandbox = parent.sandbox if parent else Sandbox(session.id, session.folder / "sandbox")
     policy.use_scratch(sandbox.scratch)
     return Workspace(
         root=config.root,
-        cwd=Path(history.told("cwd") or config.root),
+        cwd=_shell_folder(config, history),
         home=config.folders.home,
         private=config.folders.own,
-        env=_without_keys(config.env, settings, history),
+        env=_without_keys(config.command_env, settings, history),
         session=session,
         policy=policy,
         checkpoints=parent.checkpoints if parent else Checkpoints(session.folder / "checkpoints"),
@@ -103,13 +99,19 @@ def workspace(
     )
 
 
+def _shell_folder(config: Config, history: History) -> Path:
+    """Where the shell was, unless the session has been taken up in another folder."""
+    has_moved = history.told("root") not in ("", clean(str(config.root)))
+    return config.root if has_moved else Path(history.told("cwd") or config.root)
+
+
 def _without_keys(env: Mapping[str, str], settings: Settings, history: History) -> dict[str, str]:
     """Less the variables that are meant for a key, and any other that holds one."""
     named = _secret_variables(env, settings)
     return {name: value for name, value in env.items() if name not in named and history.clean(value) == clean(value)}
 
 
-def _policy(config: Config, settings: Settings, options: Options) -> Policy:
+def policy_for(config: Config, settings: Settings, options: Options) -> Policy:
     folders, rules = config.folders, settings.permissions
 
     def sandbox() -> bool:
@@ -119,6 +121,9 @@ def _policy(config: Config, settings: Settings, options: Options) -> Policy:
         config.root, settings.mode, list(rules.allow), rules.deny, folders.own, folders.home, sandbox, options.yes
     )
     policy.seal(store_in(folders).folder)
+    policy.add(*config.further_rules(settings))
+    for folder in config.claude.folders:
+        policy.add_folder(folder)
     return policy
 
 

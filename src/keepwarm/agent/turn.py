@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from keepwarm.agent.events import StopReason
 from keepwarm.agent.repeats import Repeats
 from keepwarm.errors import KeepwarmError
+from keepwarm.permissions.policy import Rule
 from keepwarm.tools.outcome import Refused
 
 
@@ -15,6 +16,7 @@ class Turn(Struct):
     # Set when the user or a hook says that the turn is to end with this step. A subagent shares its parent's.
     stop: asyncio.Event = field(default_factory=asyncio.Event)
     refused: list[Refused] = field(default_factory=list)  # likewise shared
+    granted: list[Rule] = field(default_factory=list)  # by its skills and commands; they end with it
     text: str = ""  # the answer so far
     output: object = None  # the answer as a value, if it had a schema to fit
     continuations: int = 0  # replies in a row that the output limit has cut off

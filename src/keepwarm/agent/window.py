@@ -1,8 +1,11 @@
 """Keeping the context within its window: carrying out what the context policy decides, and saying what it cost."""
 
+from collections.abc import Sequence
+
 from keepwarm.agent.bill import dollars
 from keepwarm.agent.client import ModelClient
 from keepwarm.agent.events import BreakDeclared, Emit, Notice
+from keepwarm.agent.extension import Compaction, Extension
 from keepwarm.agent.views import ContextSize, FoldQuote
 from keepwarm.config.settings import Context
 from keepwarm.errors import KeepwarmError
@@ -34,8 +37,9 @@ class _NoSummary(Exception):
 
 
 class ContextWindow:
-    def __init__(self, client: ModelClient, settings: Context, emit: Emit) -> None:
+    def __init__(self, client: ModelClient, settings: Context, emit: Emit, extensions: Sequence[Extension]) -> None:
         self._client = client
+        self._extensions = extensions
         self._history = client.session.history
         self._settings = settings
         self._emit = emit
@@ -98,12 +102,15 @@ class ContextWindow:
             self._fold(plan, "asked")
         return plan is not None
 
-    async def compact(self, focus: str = "", *, shrink: int = 0) -> bool:
+    async def compact(self, focus: str = "", *, shrink: int = 0, asked: bool = False) -> bool:
         """Replace the older part by a summary, or else prune it. Each `shrink` halves what is kept.
 
         False if there was nothing to take out.
         """
         client, history = self._client, self._history
+        compaction = Compaction(asked, focus)
+        for extension in self._extensions:
+            await extension.before_compaction(compaction)
         before = client.in_use
         sizes = Sizes.within(history, self.limit / client.scale, shrink)
         rewrite, message = await self._compaction(sizes, focus, may_summarise=shrink < 2)
@@ -113,6 +120,8 @@ class ContextWindow:
         price = client.premium(client.in_use - history.head.tokens * client.scale)
         change = f"about {before:,} tokens to {client.in_use:,}"
         self._emit(BreakDeclared("compact", f"{message}: {change}. Predicted: {dollars(price)}.", price))
+        for extension in self._extensions:
+            await extension.after_compaction(compaction, rewrite.summary.text if rewrite.summary else "")
         return True
 
     async def make_room(self, stated: int | None, attempt: int) -> bool:

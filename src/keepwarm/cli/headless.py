@@ -60,6 +60,7 @@ async def _until_signal(agent: Agent, messages: AsyncIterator[Message]) -> int:
     except asyncio.CancelledError:
         return _INTERRUPTED
     finally:
+        agent.stop_listening(_print_json)  # a result is the last event; what closing has to say goes to stderr
         await agent.close()
 
 

@@ -16,6 +16,7 @@ COMMANDS = {
     "login": ("keepwarm.cli.login", "store a provider's key, or sign in with a ChatGPT plan"),
     "logout": ("keepwarm.cli.logout", "forget a stored key or sign-in"),
     "sessions": ("keepwarm.cli.sessions", "list stored sessions"),
+    "inspect": ("keepwarm.cli.inspect", "list the instructions, settings, servers and skills that are used here"),
     "export": ("keepwarm.cli.export", "print a stored session as Markdown, or as a trajectory for Harbor"),
     "doctor": ("keepwarm.cli.doctor", "explain the cache misses of a session, or of any agent's log"),
     "watch": ("keepwarm.cli.watch", "record any agent's requests, and show its misses as they happen"),

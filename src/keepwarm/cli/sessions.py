@@ -11,7 +11,8 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from keepwarm.agent.bill import Bill, dollars
-from keepwarm.config.folders import Folders, project_key
+from keepwarm.config.folders import Folders
+from keepwarm.config.project import session_folders
 from keepwarm.display import safe
 from keepwarm.store import catalogue
 from keepwarm.store.log import StoreError
@@ -61,8 +62,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    project = "*" if args.all else project_key(Path.cwd().resolve())
-    paths = catalogue.newest_first(Folders.of(os.environ).sessions, f"{project}/*.jsonl")
+    folders = Folders.of(os.environ)
+    if args.all:
+        paths = catalogue.newest_first(folders.sessions, "*/*.jsonl")
+    else:
+        paths = catalogue.of_project(session_folders(folders, Path.cwd().resolve()))
     if not paths:
         print(
             "No sessions yet." if args.all else "No sessions in this project. --all lists the others.", file=sys.stderr

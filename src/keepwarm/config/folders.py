@@ -17,7 +17,8 @@ class Folders(Struct, frozen=True):
     @classmethod
     def of(cls, env: Mapping[str, str]) -> "Folders":
         home = Path(env.get("HOME") or Path.home())
-        if given := env.get("KEEPWARM_HOME"):
+        given = env.get("KEEPWARM_HOME")
+        if given:
             one = Path(given).expanduser().absolute()
             return cls(home, one, one, one / "cache")
         from platformdirs import PlatformDirs

@@ -1,32 +1,38 @@
-"""Settings in layers, lowest first: the user's file, the project's, a resumed session's choices, environment, flags."""
+"""Settings in layers, lowest first: the user's file, the project's, a resumed session's choices, environment, flags.
 
-import re
-import tomllib
-from collections.abc import Iterator, Mapping
+A project has a layer for each folder from the top of its repository down to where the user started.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any
 
 import msgspec
+from msgspec import Struct, field
 
+from keepwarm.config import claude, layers, other_agents
+from keepwarm.config.claude import ClaudeSettings, HookTable
 from keepwarm.config.folders import Folders
-from keepwarm.config.settings import Settings, keys, variable
+from keepwarm.config.layers import KEYS, RULE_KEYS, Layer
+from keepwarm.config.project import folders_up, or_from_main_checkout
+from keepwarm.config.rules import in_each_folder
+from keepwarm.config.settings import Settings, variable
 from keepwarm.config.trust import granted
-from keepwarm.errors import ConfigError, ToolError, nearest
-from keepwarm.permissions.rules import check_rule
+from keepwarm.errors import nearest
+from keepwarm.permissions.patterns import Rule, parse_rule
 from keepwarm.prompt.gate import merged
-from keepwarm.workspace import text
+from keepwarm.workspace.found import FoundFile, short_name
+from keepwarm.workspace.layout import Layout, OtherAgents, ProjectFolder
 
-Layer = dict[str, Any]  # dotted key -> value
+__all__ = ["Config", "Layer", "load", "nested"]
 
-MOST_DEPTH = 100  # parts in a key; the parser's time and memory grow with their square
-
-_KEYS = keys()
 _HARMLESS = (
     "model",
     "effort",
     "max_output",
     "language",
     "permissions.deny",
+    "permissions.ask",
     "context.",
     "cache.",
     "reasoning.",
@@ -36,16 +42,32 @@ _HARMLESS = (
 OF_ONE_PROVIDER = ("model", "api_key", "base_url", "effort", "pin", "service_tier", "headers", "body")
 
 
-class Config(msgspec.Struct, frozen=True):
+class Config(Struct, frozen=True):
     """All that a run knows of its surroundings."""
 
-    root: Path
+    root: Path  # where the user started
     env: Mapping[str, str]
     folders: Folders
-    trusted: bool
+    trusted: bool  # the whole project is; a subfolder may be trusted alone
     files: tuple[Layer, ...]
     given: tuple[Layer, ...]  # environment and flags
-    untrusted: tuple[str, ...] = ()  # the project's settings that were left out
+    project: tuple[ProjectFolder, ...] = ()  # from the root up; by default, the root alone
+    others: OtherAgents = OtherAgents()
+    claude: ClaudeSettings = field(default_factory=ClaudeSettings)
+    # What the settings of the folders above the root hold that is tied to those folders.
+    outer_rules: tuple[Rule, ...] = ()
+    outer_hooks: tuple[HookTable, ...] = ()
+    found: tuple[FoundFile, ...] = ()  # Keepwarm's own settings files
+
+    @property
+    def layout(self) -> Layout:
+        project = self.project or (ProjectFolder(self.root, self.trusted),)
+        return Layout(project, self.folders.home, self.folders.config, tuple(self.folders.own), self.others)
+
+    @property
+    def command_env(self) -> Mapping[str, str]:
+        """For the programs that a session starts. The endpoint and its key are chosen by `env` alone."""
+        return {**self.env, **self.claude.variables}
 
     def settings(self, resumed: Layer | None = None, chosen: Layer | None = None) -> Settings:
         """`resumed` is what a stored session last used; `chosen`, what the user has picked since this run began."""
@@ -53,7 +75,7 @@ class Config(msgspec.Struct, frozen=True):
         layers = [*saved, *self.given, chosen or {}]
         named = [layer["provider"] for layer in layers if layer.get("provider")]
         provider = named[-1] if named else None
-        flat: Layer = {}
+        flat: Layer = {"mode": self.claude.mode} if self.claude.mode else {}
         meant_for = None
         for index, layer in enumerate(layers):
             meant_for = layer.get("provider") or meant_for
@@ -66,11 +88,22 @@ class Config(msgspec.Struct, frozen=True):
                 if is_foreign and key in OF_ONE_PROVIDER:
                     continue
                 flat[key] = _combined(key, flat[key], value) if key in flat else value
+        # The provider runs a web search itself, so no single one can be refused or asked about.
+        if any(rule.name == "WebSearch" and rule.restricts for rule in self.claude.rules):
+            flat["web.search"] = False
         return msgspec.convert(nested(flat), Settings, strict=False)
+
+    def further_rules(self, settings: Settings) -> list[Rule]:
+        """All permission rules but the allow and deny lists of `settings`."""
+        asking = [parse_rule(text, "ask") for text in settings.permissions.ask]
+        above = [folder.path for folder in self.project[1:]]
+        users = _rules_in(self.files[0]) if self.files else []
+        repeated = [copy for rule in users for copy in in_each_folder(rule, above)]
+        return [*asking, *repeated, *self.outer_rules, *self.claude.rules]
 
     def mistyped(self) -> Iterator[str]:
         """A warning for each variable that is nearly a setting's. Other programs may use the prefix too."""
-        known = {variable(key).removeprefix("KEEPWARM_") for key in _KEYS} | {"HOME"}
+        known = {variable(key).removeprefix("KEEPWARM_") for key in KEYS} | {"HOME"}
         for name in self.env:
             own = name.removeprefix("KEEPWARM_")
             if own == name or own in known:
@@ -80,24 +113,90 @@ class Config(msgspec.Struct, frozen=True):
                 yield f"{name} is not a setting, and is ignored.{hint}"
 
 
+class _ProjectSettings(Struct):
+    """What the folders of a project set, the outermost first."""
+
+    layers: list[Layer] = field(default_factory=list)
+    outer_rules: list[Rule] = field(default_factory=list)
+    outer_hooks: list[HookTable] = field(default_factory=list)
+    found: list[FoundFile] = field(default_factory=list)
+
+
 def load(root: Path, env: Mapping[str, str], flags: Layer | None = None, *, trust: bool = False) -> Config:
     folders = Folders.of(env)
-    grants = granted(folders, root)
-    trusted = trust or grants.trusted
+    project = _project_folders(root, folders, trust)
     user_file = folders.config / "config.toml"
-    project_file = root / ".keepwarm" / "config.toml"
-    project = _file(project_file) if project_file != user_file else {}
-    usable = {key: value for key, value in project.items() if trusted or _harmless(key, value)}
-    saved_rules = _checked({"permissions.allow": list(grants.allow)}, "the saved rules")
+    own = _ProjectSettings([layers.from_file(user_file)])
+    if user_file.exists():
+        own.found.append(FoundFile(user_file, "settings", True))
+    for folder in reversed(project):
+        _add_folder(own, folder, project, folders)
+    given = (layers.from_environment(env), layers.from_tables(flags or {}, "the options"))
+    others = other_agents.locate(
+        env,
+        folders.home,
+        read_homes=_last([*own.layers, *given], "other_agents.home", True),
+        managed=_last([*own.layers, *given], "other_agents.managed", ""),
+    )
     return Config(
         root,
         env,
         folders,
-        trusted,
-        files=(_file(user_file), usable, saved_rules),
-        given=(_environment(env), _checked(dict(_flattened(flags or {})), "the options")),
-        untrusted=tuple(key for key in project if key not in usable),
+        trusted=project[-1].trusted,
+        files=tuple(own.layers),
+        given=given,
+        project=project,
+        others=others,
+        claude=claude.read(Layout(project, folders.home, folders.config, others=others)),
+        outer_rules=tuple(own.outer_rules),
+        outer_hooks=tuple(own.outer_hooks),
+        found=tuple(own.found),
     )
+
+
+def _project_folders(root: Path, folders: Folders, trust: bool) -> tuple[ProjectFolder, ...]:
+    """Trust in a folder covers what is below it, and not what is above."""
+    found = []
+    for path in reversed(folders_up(root, folders.home)):
+        trust = granted(folders, path).trusted or trust
+        found.append(ProjectFolder(path, trust))
+    return tuple(reversed(found))
+
+
+def _add_folder(
+    own: _ProjectSettings, folder: ProjectFolder, project: Sequence[ProjectFolder], folders: Folders
+) -> None:
+    root = project[0].path
+    path = or_from_main_checkout(folder.path / ".keepwarm" / "config.toml", project[-1].path)
+    name = short_name(path, root, folders.home)
+    is_the_users = path == folders.config / "config.toml"
+    written = {} if is_the_users else layers.from_file(path)
+    usable = {key: value for key, value in written.items() if folder.trusted or _is_harmless(key, value)}
+    if written:
+        where = "" if folder.path == root else f" in {name}"
+        withheld = tuple(f"the setting {key}{where}" for key in written if key not in usable)
+        own.found.append(FoundFile(path, "settings", bool(usable), withheld=withheld))
+    saved = layers.from_tables({"permissions.allow": list(granted(folders, folder.path).allow)}, "the saved rules")
+    if folder.path == root:
+        own.layers += [usable, saved]
+        return
+    own.outer_rules += _rules_in(usable, folder.path, name)
+    own.outer_rules += _rules_in(saved, folder.path, f"the saved rules of {folder.path}")
+    if "hooks" in usable:
+        own.outer_hooks.append(HookTable(usable["hooks"], path, folder.path, trusted=True, is_claudes=False))
+    own.layers.append({key: value for key, value in usable.items() if key not in (*RULE_KEYS, "hooks")})
+
+
+def _rules_in(layer: Layer, base: Path | None = None, source: str = "") -> list[Rule]:
+    return [
+        parse_rule(text, effect, base=str(base or ""), source=source)
+        for key, effect in RULE_KEYS.items()
+        for text in layer.get(key, ())
+    ]
+
+
+def _last(layers: Sequence[Layer], key: str, default: Any) -> Any:
+    return next((layer[key] for layer in reversed(layers) if key in layer), default)
 
 
 def nested(flat: Layer) -> dict[str, Any]:
@@ -118,79 +217,10 @@ def _combined(key: str, lower: Any, upper: Any) -> Any:
     return merged(lower, upper) if isinstance(lower, dict) else upper
 
 
-def _harmless(key: str, value: object) -> bool:
-    return key.startswith(_HARMLESS) or (key == "mode" and value in ("plan", "readonly"))
-
-
-def _file(path: Path) -> Layer:
-    if not path.exists():
-        return {}
-    try:
-        written = text.load(path, str(path)).text
-        # A rule or a path with a misread letter would silently match nothing.
-        if misread := re.search(r"^[^#\n]*\ufffd", written, re.MULTILINE):
-            line = written.count("\n", 0, misread.end()) + 1
-            raise ConfigError(f"Line {line} of {path} is not UTF-8. Save the file as UTF-8.")
-        if re.search(rf"""(?:\. *[\w"'-]++ *){{{MOST_DEPTH}}}""", written):
-            raise ConfigError(f"{path} has a key of more than {MOST_DEPTH} parts. See docs/settings.md.")
-        tables = tomllib.loads(written)
-    except ToolError as error:
-        raise ConfigError(f"The settings cannot be read. {error}") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(
-            f'{path} is not valid TOML: {error}. Mend that line; text needs quotes, as in key = "value".'
-        ) from None
-    return _checked(dict(_flattened(tables)), str(path))
-
-
-def _flattened(tables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in tables.items():
-        if isinstance(value, dict) and prefix + name not in _KEYS:
-            yield from _flattened(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
-
-
-def _environment(env: Mapping[str, str]) -> Layer:
-    layer: Layer = {}
-    for key, kind in _KEYS.items():
-        value: Any = env.get(variable(key), "").strip()
-        if not value:
-            continue
-        container = get_origin(get_args(kind)[0])  # `kind` is an Annotated type
-        if container is list and not value.startswith("["):
-            value = [item.strip() for item in re.split(r",(?![^(]*\))", value) if item.strip()]
-        elif container in (list, dict):
-            try:
-                value = msgspec.json.decode(value)
-            except msgspec.DecodeError as error:
-                raise ConfigError(f"{variable(key)} must be JSON: {error}.") from None
-        layer |= _checked({key: value}, variable(key))
-    return layer
-
-
-def _checked(layer: Layer, origin: str) -> Layer:
-    checked = {}
-    for key, value in layer.items():
-        if key not in _KEYS:
-            raise ConfigError(f"Unknown setting {key!r} in {origin}.{nearest(key, _KEYS)} See docs/settings.md.")
-        try:
-            checked[key] = msgspec.convert(value, _KEYS[key], strict=False)
-        except msgspec.ValidationError as error:
-            raise ConfigError(f"Wrong value for {key} in {origin}: {error}.{_choices(_KEYS[key])}") from None
-        if key in ("permissions.allow", "permissions.deny"):
-            for rule in checked[key]:
-                check_rule(rule, origin)
-    return checked
-
-
-def _choices(kind: Any) -> str:
-    words = _literals(kind)
-    return f" Use one of: {', '.join(words)}." if words else " See docs/settings.md."
-
-
-def _literals(kind: Any) -> list[str]:
-    """The words that a type allows, however deep in it they are."""
-    if isinstance(kind, str):
-        return [kind]
-    return [word for part in get_args(kind) for word in _literals(part)]
+def _is_harmless(key: str, value: object) -> bool:
+    """Whether a project may set this before it is trusted."""
+    if key == "mode":
+        return value in ("plan", "readonly")
+    if key == "skills.restrict":
+        return value is True
+    return key.startswith(_HARMLESS)

@@ -51,8 +51,26 @@ class Web(Section, frozen=True):
 
 class Permissions(Section, frozen=True):
     allow: Annotated[list[str], _about("Rules for calls that run unasked.")] = field(default_factory=list)
+    ask: Annotated[list[str], _about("Rules for calls that are always asked about.")] = field(default_factory=list)
     deny: Annotated[list[str], _about("Rules for calls that never run. Deny wins.")] = field(default_factory=list)
     sandbox: Annotated[bool, _about("In `accept-edits`, run commands unasked in a sandbox if there is one.")] = True
+
+
+class Skills(Section, frozen=True):
+    restrict: (
+        Annotated[
+            bool,
+            _about(
+                "Let `allowed-tools` in another agent's skill refuse other calls. On under `-p` and in the library."
+            ),
+        ]
+        | None
+    ) = None
+
+
+class OtherAgents(Section, frozen=True):
+    home: Annotated[bool, _about("Read `~/.claude`, `~/.claude.json`, `~/.codex` and `~/.agents`.")] = True
+    managed: Annotated[str, _about("The folder of Claude Code's managed settings, if not the system's.")] = ""
 
 
 class Terminal(Section, frozen=True):
@@ -89,14 +107,18 @@ class Settings(Section, frozen=True):
     network: Network = field(default_factory=Network)
     terminal: Terminal = field(default_factory=Terminal)
     web: Web = field(default_factory=Web)
+    skills: Skills = field(default_factory=Skills)
+    other_agents: OtherAgents = field(default_factory=OtherAgents)
 
 
 def keys(section: type[Section] = Settings, prefix: str = "") -> dict[str, Any]:
     """Each dotted key, with its annotation."""
     found: dict[str, Any] = {}
     for name, kind in section.__annotations__.items():
-        nested = isinstance(kind, type) and issubclass(kind, Section)
-        found |= keys(kind, f"{prefix}{name}.") if nested else {prefix + name: kind}
+        if isinstance(kind, type) and issubclass(kind, Section):
+            found |= keys(kind, f"{prefix}{name}.")
+        else:
+            found[prefix + name] = kind
     return found
 
 

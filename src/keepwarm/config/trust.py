@@ -32,5 +32,9 @@ def granted(folders: Folders, root: Path) -> Grants:
 
 def grant(folders: Folders, root: Path, *, trust: bool = False, allow: tuple[str, ...] = ()) -> None:
     before = granted(folders, root)
-    after = Grants(1, ascii(str(root))[1:-1], before.trusted or trust, tuple(dict.fromkeys(before.allow + allow)))
+    after = Grants(
+        project=ascii(str(root))[1:-1],  # a path need not be valid Unicode
+        trusted=before.trusted or trust,
+        allow=tuple(dict.fromkeys(before.allow + allow)),
+    )
     replace_file(grants_file(folders, root), msgspec.json.format(msgspec.json.encode(after)))

@@ -8,7 +8,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from keepwarm.config.folders import Folders, project_key
+from keepwarm.config.folders import Folders
+from keepwarm.config.project import session_folders
 from keepwarm.doctor import traces
 from keepwarm.doctor.diagnosis import Diagnosis, LeftOut
 from keepwarm.doctor.examine import Examiner
@@ -41,7 +42,7 @@ def find(target: str | None, env: Mapping[str, str]) -> Path:
     sessions = Folders.of(env).sessions
     if target is not None:
         return catalogue.named(sessions, target)
-    if found := catalogue.newest_first(sessions / project_key(Path.cwd().resolve())):
+    if found := catalogue.of_project(session_folders(Folders.of(env), Path.cwd().resolve())):
         return found[0]
     raise ConfigError(
         "This project has no session yet. Name a session or a log, or read every agent's sessions with --all."

@@ -34,6 +34,7 @@ class Delegation:
         self.prefix = f"{model} {role.long} {host.history.leaf if fork else 'head'}"  # equal for those that share one
         setup = SubagentSetup(
             label=label,
+            role=role.name if role.description else "",
             call=context.id,
             model=model,
             steps=role.steps,

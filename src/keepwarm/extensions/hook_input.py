@@ -3,6 +3,7 @@
 from keepwarm.agent.extension import ToolCall
 from keepwarm.extensions.hook_settings import Hook
 from keepwarm.prompt.entries import Json
+from keepwarm.tools.base import Output
 
 MODES = {"ask": "default", "accept-edits": "acceptEdits", "plan": "plan", "readonly": "plan"}
 _TOOLS = {
@@ -41,6 +42,16 @@ def tool_input(call: ToolCall) -> Json:
     if _lists_files(call):
         more["pattern"] = arguments.get("glob") or "**/*"
     return arguments | more
+
+
+def tool_response(call: ToolCall, output: Output) -> Json:
+    text = output.text + output.tail
+    response: Json = {"success": True, "text": text}
+    if call.name == "shell":
+        response |= {"stdout": text, "stderr": "", "interrupted": False}
+    if output.changes:
+        response["filePath"] = str(output.changes[0].path)
+    return response
 
 
 def _lists_files(call: ToolCall) -> bool:

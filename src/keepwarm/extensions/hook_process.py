@@ -15,6 +15,8 @@ LONGEST_TEXT = 10_000  # characters that reach the model or the user
 _MOST_BYTES = 8 << 20  # on either stream
 _GLANCE = 0.1  # seconds between looks at how much it has written
 
+_PLAIN_OUTPUT_IS_A_NOTE = ("SessionStart", "UserPromptSubmit")
+
 
 class HookResult(Struct, frozen=True):
     failure: str = ""  # completes the sentence "The hook ..."
@@ -23,6 +25,15 @@ class HookResult(Struct, frozen=True):
     halt: str = ""
     context: str = ""  # for the model
     message: str = ""  # for the user
+    approves: bool = False  # which grants nothing
+
+
+class _Decision(Struct):
+    """A PermissionRequest hook's."""
+
+    behavior: str = ""
+    message: str | None = None
+    interrupt: bool = False
 
 
 class _Specific(Struct, rename="camel"):
@@ -30,6 +41,7 @@ class _Specific(Struct, rename="camel"):
     permission_decision_reason: str | None = None
     additional_context: str | None = None
     updated_input: object = None
+    decision: _Decision | None = None
 
 
 class _Answer(Struct, rename="camel"):
@@ -54,11 +66,13 @@ async def run(hook: Hook, given: bytes, cwd: Path, env: Mapping[str, str], start
 
     try:
         with TemporaryDirectory(prefix="keepwarm-hook-") as folder:
-            stdin, stderr = Path(folder, "in"), Path(folder, "errors")
+            stdin = Path(folder, "in")
+            stderr = Path(folder, "errors")
             stdin.write_bytes(given)
             stderr.touch()
             streams = f"<{quote(str(stdin))} 2>{quote(str(stderr))}"
-            started.append(shell := Shell(f"(eval {quote(hook.command)}) {streams}", cwd, env, (), sink))
+            shell = Shell(f"(eval {quote(hook.command)}) {streams}", cwd, env, (), sink)
+            started.append(shell)
             await _wait(shell, hook.timeout, output, stderr)
             with stderr.open("rb") as file:
                 errors = file.read(_MOST_BYTES).decode(errors="replace")
@@ -91,23 +105,27 @@ def _result(hook: Hook, status: int | None, output: str, errors: str) -> HookRes
         if output.startswith("{"):
             return _decided(msgspec.json.decode(output, type=_Answer))
     except (msgspec.MsgspecError, RecursionError) as error:
-        if hook.event not in ("SessionStart", "UserPromptSubmit"):
+        if hook.event not in _PLAIN_OUTPUT_IS_A_NOTE:
             return HookResult(failure=f"failed: its answer cannot be read ({error}).")
-    return HookResult(context=_bounded(output) if hook.event in ("SessionStart", "UserPromptSubmit") else "")
+    return HookResult(context=_bounded(output) if hook.event in _PLAIN_OUTPUT_IS_A_NOTE else "")
 
 
 def _decided(answer: _Answer) -> HookResult:
-    """There is no outcome for "allow": a hook grants nothing."""
     specific = answer.hook_specific_output or _Specific()
-    decisions = {(word or "").lower() for word in (answer.decision, specific.permission_decision)}
-    reason = _reason(specific.permission_decision_reason or answer.reason)
+    on_request = specific.decision or _Decision()
+    words = {(word or "").lower() for word in (answer.decision, specific.permission_decision, on_request.behavior)}
+    reason = _reason(specific.permission_decision_reason or on_request.message or answer.reason)
+    halt = reason if on_request.interrupt else ""
+    if answer.go_on is False:
+        halt = _reason(answer.stop_reason)
     ignored = "Its updatedInput is ignored: a hook cannot change a call." if specific.updated_input else ""
     return HookResult(
-        block=reason if decisions & {"block", "deny"} else "",
-        ask=reason if "ask" in decisions else "",
-        halt=_reason(answer.stop_reason) if answer.go_on is False else "",
+        block=reason if words & {"block", "deny"} else "",
+        ask=reason if "ask" in words else "",
+        halt=halt,
         context=_bounded(specific.additional_context or answer.additional_context or ""),
         message=_bounded(f"{answer.system_message or ''} {ignored}"),
+        approves=bool(words & {"allow", "approve"}),
     )
 
 
@@ -116,7 +134,8 @@ def _reason(given: str | None) -> str:
 
 
 def _bounded(text: str, limit: int = LONGEST_TEXT) -> str:
-    text, half = text.strip(), limit // 2
+    text = text.strip()
+    half = limit // 2
     if len(text) <= limit:
         return text
     return f"{text[:half]}\n[{len(text) - limit:,} characters left out]\n{text[-half:]}"

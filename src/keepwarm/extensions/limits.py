@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from keepwarm.agent.extension import ToolCall
@@ -12,16 +13,18 @@ from keepwarm.permissions.policy import Access, Mode, Policy
 from keepwarm.permissions.rules import permits
 
 
-def covers(rules: Iterable[str], call: ToolCall, config: Config) -> bool:
+def covers(rules: Iterable[str], call: ToolCall, config: Config, base: Path | None = None) -> bool:
     """Whether all of a call is on the list. What touches nothing outside the session always is."""
-    access, valid = _in_full(call), _valid(rules)
+    access = _in_full(call)
+    valid = _valid(rules)
     whole_tool = any(not rule.pattern for rule in rules_for(valid, access))
-    return access.kind == "free" or whole_tool or permits(valid, access, config.root)
+    return access.kind == "free" or whole_tool or permits(valid, access, base or config.root)
 
 
-def catches(rules: Iterable[str], call: ToolCall, config: Config, mode: Mode = "ask") -> bool:
+def catches(rules: Iterable[str], call: ToolCall, config: Config, mode: Mode = "ask", base: str = "") -> bool:
     """Whether any part of a call is on the list, read as widely as deny rules are, or is refused in this mode."""
-    policy = Policy(config.root, mode, [], _valid(rules), [], config.folders.home, lambda: False, yes=True)
+    policy = Policy(config.root, mode, [], [], [], config.folders.home, lambda: False, yes=True)
+    policy.add(*(parse_rule(text, "deny", base=base) for text in _valid(rules)))
     return policy.judge(_in_full(call)).action == "deny"
 
 

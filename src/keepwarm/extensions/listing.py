@@ -8,6 +8,7 @@ from keepwarm.errors import ToolError, nearest
 from keepwarm.extensions.definitions import D, Definition
 from keepwarm.prompt.admit import disarm
 from keepwarm.prompt.entries import Note
+from keepwarm.prompt.tokens import estimate
 
 MOST_LISTED = 60
 BUDGET = 8_000  # characters, for all the descriptions of one kind
@@ -19,11 +20,13 @@ def listing(
 ) -> Iterator[Note]:
     """Each has a topic of its own, so that one can change, or be said again after a compaction, without the rest."""
     prefix = f"listed {kind} "
-    told = [t.removeprefix(prefix) for t in history.topics() if t.startswith(prefix)] if history else []
+    topics = history.topics() if history else ()
+    told = [topic.removeprefix(prefix) for topic in topics if topic.startswith(prefix)]
     names = list(found)
     if names:
         yield Note(usage, f"listed {kind}s", "yes")
-    width = min(BUDGET // min(len(names) or 1, MOST_LISTED), _LONGEST_DESCRIPTION)
+    sharing = min(len(names), MOST_LISTED) or 1
+    width = min(BUDGET // sharing, _LONGEST_DESCRIPTION)
     for name in dict.fromkeys([*names[:MOST_LISTED], *told]):
         if name in found:
             whole = found[name].description
@@ -34,6 +37,13 @@ def listing(
             yield Note(f"The {kind} {name} is gone.", prefix + name, "")
     if len(names) > MOST_LISTED:
         yield Note(f"There are more {kind}s: ask for one by a keyword to see their names.", f"more {kind}s", "yes")
+
+
+def listed_tokens(kind: str, found: Mapping[str, Definition]) -> dict[str, int]:
+    """What each takes in the head, by name."""
+    prefix = f"listed {kind} "
+    notes = (note for note in listing(kind, "", found) if note.topic.startswith(prefix))
+    return {note.topic.removeprefix(prefix): estimate(note.text) for note in notes}
 
 
 def chosen(kind: str, name: str, found: Mapping[str, D]) -> D:

@@ -7,54 +7,61 @@ from copy import copy
 from functools import partial
 from typing import Any
 
-from keepwarm.agent.extension import Command, Extension, Host, ToolCall
+from keepwarm.agent.extension import Command, Extension, Host, SubagentSetup, ToolCall
 from keepwarm.agent.views import HistoryView
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
-from keepwarm.extensions.commands import filled
-from keepwarm.extensions.definitions import Definition, Definitions, Source, description_of, name_of
-from keepwarm.extensions.frontmatter import Document
-from keepwarm.extensions.limits import covers
-from keepwarm.extensions.listing import chosen, listing
+from keepwarm.extensions.definitions import Definitions, Source, description_of, name_of
+from keepwarm.extensions.limits import catches, covers
+from keepwarm.extensions.listing import chosen, listed_tokens, listing
+from keepwarm.extensions.prompts import PromptFile
 from keepwarm.permissions.globs import escape
 from keepwarm.permissions.paths import resolve, within
 from keepwarm.prompt.admit import disarm
 from keepwarm.prompt.entries import Note, Reply, User
 from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Tool
 from keepwarm.tools.outcome import Refusal
+from keepwarm.workspace.found import FoundFile
+from keepwarm.workspace.frontmatter import Document
 
 _USAGE = 'When a task fits one of these skills, first load it: call_tool(skill, {"name": NAME}).'
 _INVOKED = re.compile(r"Use the skill (\S+)\.\n\n\[skill \1;")
 
 
-class Skill(Definition, frozen=True):
+class Skill(PromptFile, frozen=True):
+    disallowed: tuple[str, ...]
     folder: str  # resolved
-    trusted: bool
-    allowed: tuple[str, ...] | None
     for_model: bool
     for_user: bool
 
 
 class Skills(Extension):
     def __init__(self, config: Config, settings: Settings) -> None:
-        self._definitions = Definitions(config, "skills", _skill, ("allowed-tools",), "SKILL.md")
+        self._definitions = Definitions(config, "skill", _skill, ("allowed-tools", "disallowed-tools"))
         self._host: Host | None = None
         self._found: dict[str, Skill] = {}
         self._in_use: dict[str, Skill] = {}  # in this turn
         self._restated = 0  # the node up to which breaks have been made good
 
-    def for_subagent(self) -> Iterable[Extension]:
+    def for_subagent(self, setup: SubagentSetup) -> Iterable[Extension]:
         """The same skills. Those in use bind the subagent too, and one that it loads binds only itself."""
         other = copy(self)
-        other._in_use, other._restated = {}, 0
-        return [*super().for_subagent(), other]
+        other._in_use = {}
+        other._restated = 0
+        return [*super().for_subagent(setup), other]
 
     def tools(self) -> Iterable[Tool[Any]]:
         return [SkillTool(self)]
 
     def commands(self) -> dict[str, Command]:
-        found = self._look().values()
-        return {one.name: Command(one.description[:200], partial(self._invoke, one)) for one in found if one.for_user}
+        return {
+            name: Command(skill.description[:200], partial(self._invoke, skill))
+            for name, skill in self._look().items()
+            if skill.for_user
+        }
+
+    def files(self) -> Iterable[FoundFile]:
+        return self._definitions.files(listed_tokens("skill", self.offered()))
 
     def opening(self) -> Iterable[Note]:
         return listing("skill", _USAGE, self.offered())
@@ -78,29 +85,37 @@ class Skills(Extension):
         if self._found and call.access.kind == "read" and self._open_bundle(resolve(call.access.subject)):
             return
         for skill in self._in_use.values():
-            if skill.allowed is not None and not covers(skill.allowed, call, self._host.config):
-                allowed = ", ".join(skill.allowed) or "no tools"
-                reason = f"Until this turn ends, the skill {skill.name} allows only: {allowed}."
+            reason = self._objection(skill, call, self._host)
+            if reason:
                 raise Refusal("rule", reason, f"Refused. {reason} Do what you can with that, and say what is left.")
+
+    def _objection(self, skill: Skill, call: ToolCall, host: Host) -> str:
+        if skill.disallowed and catches(skill.disallowed, call, host.config):
+            return f"Until this turn ends, the skill {skill.name} rules out: {', '.join(skill.disallowed)}."
+        is_own = skill.collection.is_keepwarms
+        if skill.allowed is None or not (is_own or _restricts(host)):
+            return ""
+        if covers(skill.allowed, call, host.config, skill.collection.base):
+            return ""
+        reason = f"Until this turn ends, the skill {skill.name} allows only: {', '.join(skill.allowed) or 'no tools'}."
+        return reason if is_own else f"{reason} The setting skills.restrict = false lifts that."
 
     def offered(self) -> dict[str, Skill]:
         """Those that the model may load."""
         return {name: skill for name, skill in self._look().items() if skill.for_model}
 
-    def use(self, skill: Skill, arguments: str) -> str | None:
+    async def use(self, skill: Skill, arguments: str) -> str | None:
         """Put a skill in force. Its text, unless the model holds that already."""
         assert self._host
-        self._in_use[skill.name] = skill
         self._definitions.mention_ignored(skill.name, self._host.emit)
+        body = await skill.put_in_force(arguments, self._host)
+        self._in_use[skill.name] = skill  # only now, as its limits are for the model's calls
         history = self._host.history
-        body = filled((skill.body or skill.description).replace("${CLAUDE_SKILL_DIR}", skill.folder), arguments)
         text = disarm(history.clean(f"[skill {skill.name}; the files that it names are in {skill.folder}]\n{body}"))
-        opening = text.partition(";")[0] + ";"
-        versions = (e.text for e in reversed(history.entries) if not isinstance(e, Reply) and opening in e.text)
-        return None if next(versions, "").endswith(text) else text
+        return None if _newest_version(skill.name, history).endswith(text) else text
 
-    def _invoke(self, skill: Skill, arguments: str) -> str:
-        text = self.use(skill, arguments) or f"You have its text above. {arguments}".strip()
+    async def _invoke(self, skill: Skill, arguments: str) -> str:
+        text = await self.use(skill, arguments) or f"You have its text above. {arguments}".strip()
         return f"Use the skill {skill.name}.\n\n{text}"
 
     def _look(self) -> dict[str, Skill]:
@@ -112,7 +127,7 @@ class Skills(Extension):
         assert self._host
         for skill in self._found.values():
             if within(path, skill.folder) and not within(str(self._host.config.root), skill.folder):
-                if skill.trusted and "*" not in skill.folder:
+                if skill.collection.trusted and "*" not in skill.folder:
                     self._host.allow(f"read({escape(skill.folder)}/**)")
                 return True
         return False
@@ -135,16 +150,32 @@ class SkillTool(FreeTool[_Load]):
 
     async def run(self, args: _Load, context: Context) -> Output:
         skill = chosen("skill", args.name.removeprefix("/"), self._skills.offered())
-        if text := self._skills.use(skill, args.arguments):
+        text = await self._skills.use(skill, args.arguments)
+        if text:
             return Output(text, lasting=f"skill {skill.name}", for_user="Loaded.")
         held = f"You have the skill {skill.name} above, and it is unchanged. Follow it."
         return Output(held, for_user="Already loaded.")
 
 
+def _restricts(host: Host) -> bool:
+    """Other agents' allowed-tools only approves calls, but scripts may rely on its refusing the rest here."""
+    chosen = host.settings.skills.restrict
+    return host.front_end in ("headless", "library") if chosen is None else chosen
+
+
+def _newest_version(name: str, history: HistoryView) -> str:
+    """The last entry of the context that holds this skill's text."""
+    opening = f"[skill {name};"
+    texts = (entry.text for entry in reversed(history.entries) if not isinstance(entry, Reply))
+    return next((text for text in texts if opening in text), "")
+
+
 def _compacted_away(history: HistoryView) -> Iterator[Note]:
     """Skills that the user invoked, in messages that have left the context. The core restates those from calls."""
-    messages = (change for change in history.branch if isinstance(change, User))
-    newest = {found[1]: message for message in messages if (found := _INVOKED.match(message.text))}
+    newest = {}
+    for change in history.branch:
+        if isinstance(change, User) and (invoked := _INVOKED.match(change.text)):
+            newest[invoked[1]] = change
     held = {entry.id for entry in history.entries}
     for name, message in newest.items():
         if message.id not in held:
@@ -152,13 +183,20 @@ def _compacted_away(history: HistoryView) -> Iterator[Note]:
 
 
 def _skill(source: Source, document: Document) -> Skill:
+    folder = resolve(os.path.dirname(source.path))
+
+    def with_folders(text: str) -> str:
+        return text.replace("${CLAUDE_SKILL_DIR}", folder).replace("${CLAUDE_PROJECT_DIR}", str(source.collection.base))
+
+    allowed = document.rules("allowedtools")
     return Skill(
-        name_of(source, document),
-        f"{description_of(document)} {document.line('whentouse')}".strip(),
-        document.body,
-        resolve(os.path.dirname(source.path)),
-        source.trusted,
-        document.rules("allowedtools"),
+        name=name_of(source, document),
+        description=f"{description_of(document)} {document.line('whentouse')}".strip(),
+        body=with_folders(document.body),
+        collection=source.collection,
+        allowed=None if allowed is None else tuple(map(with_folders, allowed)),
+        disallowed=document.rules("disallowedtools") or (),
+        folder=folder,
         for_model=not document.flag("disablemodelinvocation", False),
         for_user=document.flag("userinvocable", True),
     )

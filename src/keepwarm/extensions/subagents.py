@@ -13,11 +13,12 @@ from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError, ToolError
 from keepwarm.extensions.definitions import Definitions, Source, description_of, name_of
 from keepwarm.extensions.delegation import Delegation
-from keepwarm.extensions.frontmatter import Document
-from keepwarm.extensions.listing import chosen, listing
+from keepwarm.extensions.listing import chosen, listed_tokens, listing
 from keepwarm.extensions.role import STEPS, Role
 from keepwarm.prompt.entries import Note
 from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Tool
+from keepwarm.workspace.found import FoundFile
+from keepwarm.workspace.frontmatter import Document
 
 MOST_AT_ONCE = 8
 _USAGE = 'When a task fits one of these subagents, hand it over: call_tool(subagent, {"agent": NAME, "task": TEXT}).'
@@ -31,7 +32,7 @@ class Subagents(Extension):
 
     def __init__(self, config: Config, settings: Settings) -> None:
         self._definitions = Definitions(
-            config, "agents", _role, ("tools", "disallowed-tools", "permission-mode", "model")
+            config, "subagent", _role, ("tools", "disallowed-tools", "permission-mode", "model")
         )
         self._places = asyncio.Semaphore(MOST_AT_ONCE)
         self._warming: dict[str, asyncio.Event] = {}  # by the prefix that is being written
@@ -39,6 +40,9 @@ class Subagents(Extension):
 
     def tools(self) -> Iterable[Tool[Any]]:
         return [SubagentTool(self)]
+
+    def files(self) -> Iterable[FoundFile]:
+        return self._definitions.files(listed_tokens("subagent", self._definitions.look()))
 
     def opening(self) -> Iterable[Note]:
         return listing("subagent", _USAGE, self._definitions.look())

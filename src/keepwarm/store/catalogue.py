@@ -13,10 +13,17 @@ def newest_first(folder: Path, pattern: str = "*.jsonl") -> list[Path]:
     return sorted(folder.glob(pattern), key=lambda path: path.stat().st_mtime_ns, reverse=True)
 
 
-def latest(project_folder: Path) -> Path:
-    found = newest_first(project_folder)
-    if found:
-        return found[0]
+def of_project(project_folders: list[Path]) -> list[Path]:
+    """Folder by folder, and in each the newest first."""
+    return [path for folder in project_folders for path in newest_first(folder)]
+
+
+def latest(*project_folders: Path) -> Path:
+    """The newest session in the first of these folders that has any."""
+    for folder in project_folders:
+        found = newest_first(folder)
+        if found:
+            return found[0]
     raise ConfigError("This project has no session to continue. Leave out --continue to start one.")
 
 

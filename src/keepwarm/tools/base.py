@@ -65,6 +65,7 @@ class Workspace(Struct):
     ledger: Ledger
     checkpoint: int = 0  # the entry to file changes under, where that is in a parent session
     entered: set[Path] = field(default_factory=set)  # the folders that calls have touched
+    touched: set[Path] = field(default_factory=set)  # and the files
     seen_by_scripts: dict[str, str] = field(default_factory=dict)  # digests by path; the ledger has none of these
     limit: int = LONGEST_RESULT  # characters in one result; less in a small window
     vision: bool = True

@@ -74,6 +74,11 @@ def decode(data: bytes) -> str:
     return valid(encoding_of(data).decode(data))
 
 
+def as_utf8(data: bytes) -> bytes:
+    """For a parser that takes bytes. Those with no byte order mark are not copied."""
+    return decode(data).encode() if encoding_of(data).mark else data
+
+
 def valid(text: str) -> str:
     """Text that can be sent: U+FFFD in the place of each lone surrogate."""
     return text if text.isascii() else SURROGATE.sub("\ufffd", text)

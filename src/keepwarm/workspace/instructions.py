@@ -1,181 +1,324 @@
-"""AGENTS.md, CLAUDE.md and the user's memory, with the files that they import."""
+"""AGENTS.md, CLAUDE.md, rules and the user's memory, gathered with the files that they import.
+
+Three rules hold. No text is sent twice. A file that came with a project cannot send the provider what lies outside the
+repository, until the project is trusted, and then only from the home folder. No file can import a likely secret, an
+agent's settings, or what a permission rule withholds.
+"""
 
 import os
-import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from keepwarm.errors import ToolError
-from keepwarm.workspace.encoding import SURROGATE, encoding_of
+from keepwarm.prompt.tokens import estimate
+from keepwarm.sequences import compare
+from keepwarm.workspace import instruction_file, instruction_places
+from keepwarm.workspace.found import FileKind, FoundFile, short_name
 from keepwarm.workspace.grants import is_settings
+from keepwarm.workspace.instruction_file import InstructionFile
+from keepwarm.workspace.instruction_places import Origin
+from keepwarm.workspace.layout import Layout
 from keepwarm.workspace.secrets import is_secret
-from keepwarm.workspace.text import load
 
-_NAMES = ("AGENTS.md", "CLAUDE.md")
-_MOST_CHARACTERS = 40_000
 _MOST_WITH_IMPORTS = 160_000
 _MOST_DEPTH = 5
-_CLOCK_TICK_NS = 50_000_000
-_FENCE = re.compile(r"^[ \t>]*(`{3,}(?=[^`\n]*$)|~{3,}).*?(?:^[ \t>]*\1[`~]*[ \t]*$|\Z)", re.MULTILINE | re.DOTALL)
-_SPAN = re.compile(r"(?<!`)(`+)(?!`)(?:(?!\n\n).)+?(?<!`)\1(?!`)", re.DOTALL)
-_IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s\0])+)")
+_LEAST_REPEAT = 80  # characters; a shorter passage costs about what a pointer to it would
 
 Withheld = Callable[[Path], bool]  # whether a permission rule stands against reading a file
-Warn = Callable[[str], None]  # takes a sentence for the user, as often as the files are looked at
 
 
-class _Origin(Struct, frozen=True):
-    """An instruction file, and how far its imports may reach."""
+class Gathered(Struct):
+    """Texts by label, the most general first. A label is a path, relative if it is below where the user started."""
+
+    standing: dict[str, str] = field(default_factory=dict)
+    nested: dict[str, str] = field(default_factory=dict)  # of the subfolders that the model has been in
+    for_paths: dict[str, str] = field(default_factory=dict)  # rules about files that the model has touched
+    warnings: list[str] = field(default_factory=list)
+    files: dict[Path, FoundFile] = field(default_factory=dict)
+
+
+class Instructions:
+    def __init__(self, layout: Layout, withheld: Withheld, excluded: Sequence[str] = ()) -> None:
+        """`excluded` are globs for the absolute paths of Claude Code's files that the user does not want."""
+        self.layout = layout
+        self.withheld = withheld
+        self._excluded = list(excluded)
+        self._began_ns = time.time_ns()
+        self._let_in: set[Path] = set()  # what the project's files have imported from the home folder
+
+    def gather(
+        self, entered: Collection[Path] = (), touched: Collection[Path] = (), in_force: Collection[str] = ()
+    ) -> Gathered:
+        """`entered` are folders and `touched` are files. Rules whose labels are `in_force` have matched before."""
+        gathering = _Gathering(self, touched, in_force)
+        gathering.add_all(instruction_places.standing(self.layout), gathering.result.standing)
+        for folder in self._subfolders(entered):
+            origins = instruction_places.of_folder(folder, self.layout.repository, self.layout)
+            gathering.add_all(origins, gathering.result.nested)
+        return gathering.result
+
+    def excludes(self, origin: Origin) -> bool:
+        is_claudes = origin.is_rule or origin.path.name.startswith("CLAUDE.")
+        managed = self.layout.others.claude_managed
+        if not (self._excluded and is_claudes) or (managed and origin.path.is_relative_to(managed)):
+            return False
+        from wcmatch import glob
+
+        return glob.globmatch(origin.path, self._excluded, flags=glob.GLOBSTAR | glob.DOTGLOB)
+
+    def lets_in(self, real: Path, naming_changed_ns: int) -> bool:
+        """The model may edit a project's instructions, and must not get itself the user's files in that way."""
+        if naming_changed_ns <= self._began_ns:
+            self._let_in.add(real)
+        return real in self._let_in
+
+    def _subfolders(self, entered: Collection[Path]) -> list[Path]:
+        """Those on the way to any of these, each after its parents. The folders above the start count already."""
+        root, repository = self.layout.root, self.layout.repository
+        reached = {Path(os.path.realpath(root / path)) for path in entered}
+        ways = {folder for path in reached for folder in (path, *path.parents)}
+        return sorted(folder for folder in ways if repository in folder.parents and not root.is_relative_to(folder))
+
+
+class _Told(Struct, frozen=True):
+    """A text that has been gathered."""
+
+    real: Path
+    text: str
+    name: str
+    owner: Path
+    scope: Path | None  # the subfolder that it is limited to
+
+
+class _Mention(Struct, frozen=True):
+    """A file to be added, and how it was reached."""
 
     path: Path
-    bounds: Path | None  # for a file that came with a project, the folder that it may not leave
-    home: Path | None  # what ~/ means, if it may be used
+    name: str
+    depth: int  # 0 for an instruction file itself, 1 for what that imports
+    naming_changed_ns: int  # when the file that names it, or the link that leads to it, last changed
 
 
-class _Stamp(Struct, frozen=True):
-    changed_ns: int
-    modified_ns: int
-    size: int
-    inode: int
+class _Gathering:
+    def __init__(self, source: Instructions, touched: Collection[Path], in_force: Collection[str]) -> None:
+        self.result = Gathered()
+        self._source = source
+        self._layout = source.layout
+        self._touched = touched
+        self._in_force = in_force
+        self._told: list[_Told] = []
 
+    def add_all(self, origins: Iterable[Origin], into: dict[str, str]) -> None:
+        for origin in origins:
+            if origin.overridden:
+                self._note(origin.path, "instructions", False, "AGENTS.override.md takes its place.")
+            elif self._source.excludes(origin):
+                self._note(origin.path, "instructions", False, "claudeMdExcludes names it.")
+            else:
+                self._add_origin(origin, into)
 
-class _Document:
-    """One file and its imports, with what must be looked at to tell that they are unchanged."""
+    def _add_origin(self, origin: Origin, into: dict[str, str]) -> None:
+        path, label = origin.path, self._label(origin.path)
+        try:
+            mention = _Mention(path, path.name, 0, os.lstat(path).st_ctime_ns)
+        except OSError:
+            return  # it has just gone
+        file = self._open(mention, origin)
+        if file is None:
+            return
+        scope = origin.owner if into is self.result.nested else None
+        parts: list[str] = []
+        if not file.paths:
+            self._add(file, mention, origin, scope, parts)
+            if parts:
+                into[label] = _joined(tuple(parts))
+        elif self._is_in_force(file, origin, label):
+            told_before = len(self._told)
+            self._add(file, mention, origin, scope, parts)
+            del self._told[told_before:]  # it holds only for some files, so it stands in for no other text
+            if parts:
+                self.result.for_paths[label] = _joined((f"For the files {', '.join(file.paths)}:", *parts))
+        else:
+            self._note(path, "rule", True, f"It is sent when one of these is touched: {', '.join(file.paths)}.")
 
-    def __init__(self, origin: _Origin, withheld: Withheld) -> None:
-        self.text = ""
-        self.warnings: list[str] = []
-        self._origin, self._withheld = origin, withheld
-        self._read_at = time.time_ns()
-        self._stamps: dict[Path, _Stamp | None] = {}
-        self._was_withheld: dict[Path, bool] = {}
-        self._seen: set[Path] = set()
-        self._add(origin.path, "", 0)
-
-    def is_current(self, withheld: Withheld) -> bool:
-        for path, stamp in self._stamps.items():
-            # A file written within a tick of being read could change again and keep its stamp.
-            is_fresh = stamp is not None and stamp.changed_ns >= self._read_at - _CLOCK_TICK_NS
-            if is_fresh or _stamp(path) != stamp:
-                return False
-        return all(withheld(path) == before for path, before in self._was_withheld.items())
-
-    def _add(self, path: Path, name: str, depth: int) -> bool:
-        """Append the file and then its imports. False if there is no such file."""
-        self._stamps[path] = _stamp(path)
-        if not os.path.isfile(path):
-            return False
+    def _add(
+        self, file: InstructionFile, mention: _Mention, origin: Origin, scope: Path | None, parts: list[str]
+    ) -> None:
+        """Append the file's text, and then that of its imports."""
+        path, kind = mention.path, _kind(mention, origin)
         real = path.resolve()
-        if real in self._seen or not self._may_read(path, real, is_import=depth > 0):
+        held = [told for told in self._told if told.scope is None or (scope and scope.is_relative_to(told.scope))]
+        same = next((told for told in held if told.real == real), None)
+        if same:
+            self._note(path, kind, True, f"Its text is sent once, as {same.name}.")
+            return
+        if sum(map(len, parts)) > _MOST_WITH_IMPORTS:
+            parts.append(f"[{mention.name} is left out: the imports exceed {_MOST_WITH_IMPORTS:,} characters.]")
+            self._leave_out(path, kind, f"the imports exceed {_MOST_WITH_IMPORTS:,} characters")
+            return
+        text, remark = _new_text(file, origin.owner, held)
+        self._told.append(_Told(real, file.text, self._label(path), origin.owner, scope))
+        before = len(parts)
+        if text:
+            parts.append(f"Imported from {mention.name}:\n\n{text}" if mention.depth else text)
+        remark = f"It {file.fault}" if file.fault else remark
+        self._note(path, kind, file.readable and bool(file.text), remark, _tokens(text))
+        if mention.depth < _MOST_DEPTH:
+            self._add_imports(file, mention, origin, scope, parts)
+        if file.only_imports and len(parts) == before + 1 and self._are_told(file, real.parent):
+            del parts[before]
+
+    def _add_imports(
+        self, file: InstructionFile, importer: _Mention, origin: Origin, scope: Path | None, parts: list[str]
+    ) -> None:
+        for target in file.imports:
+            name = self._existing(target, importer.path.resolve().parent)
+            if name is None:
+                continue
+            path = Path(os.path.normpath(self._path_of(name, importer.path.resolve().parent)))
+            mention = _Mention(path, name, importer.depth + 1, max(file.changed_ns, importer.naming_changed_ns))
+            imported = self._open(mention, origin)
+            if imported:
+                self._add(imported, mention, origin, scope, parts)
+
+    def _open(self, mention: _Mention, origin: Origin) -> InstructionFile | None:
+        """None, with the cause noted, if the file may not be sent."""
+        if not self._may_send(mention, origin):
+            return None
+        try:
+            is_rule = origin.is_rule and not mention.depth
+            file = instruction_file.read(mention.path.resolve(), mention.name, is_rule=is_rule)
+        except OSError:
+            return None  # it has just gone
+        if file.fault:
+            self.result.warnings.append(f"{self._label(mention.path)} {file.fault}")
+        return file
+
+    def _may_send(self, mention: _Mention, origin: Origin) -> bool:
+        path, kind, layout = mention.path, _kind(mention, origin), self._layout
+        if origin.bounds is None and not mention.depth:
+            return True  # the user wrote it for this purpose
+        real = path.resolve()
+        if self._source.withheld(path):
+            fault = "is left out of the instructions: a permission rule stands against reading it."
+            self.result.warnings.append(f"{self._label(path)} {fault}")
+            self._note(path, kind, False, f"It {fault}")
+            return False
+        if self._is_private(path, real, origin):
+            self._leave_out(path, kind, "it is a likely secret, or belongs to git or an agent's settings")
+            return False
+        if origin.bounds is None or real.is_relative_to(origin.bounds.resolve()):
             return True
-        self._seen.add(real)
-        if len(self.text) > _MOST_WITH_IMPORTS:
-            self.text += f"\n\n[{name} is left out: the imports exceed {_MOST_WITH_IMPORTS:,} characters.]"
-            return True
-        text = self._read(real, name or path.name)
-        self.text += f"\n\nImported from {name}:\n\n{text}" if depth else text
-        if depth < _MOST_DEPTH:
-            prose = _SPAN.sub("`", _FENCE.sub("", text))
-            for target in _IMPORT.findall(prose):
-                self._import(target.replace("\\ ", " "), real.parent, depth + 1)
+        in_project = origin.owner.is_relative_to(layout.repository)
+        if not (in_project and real.is_relative_to(layout.home.resolve())):
+            self._leave_out(path, kind, f"{self._short(origin.path)} may not reach that far from its own folder")
+            return False
+        if not layout.trusts(origin.owner):
+            wanted = f"the import of {self._short(real)} in {self._short(origin.path)}"
+            self.result.files.setdefault(path, FoundFile(path, kind, False, withheld=(wanted,)))
+            return False
+        if not self._source.lets_in(real, mention.naming_changed_ns):
+            warning = f"{self._short(real)} is outside the project, so it is imported only from the next start on."
+            self.result.warnings.append(warning)
+            self._note(path, kind, False, warning)
+            return False
         return True
 
-    def _import(self, target: str, folder: Path, depth: int) -> None:
-        home = self._origin.home
-        for name in dict.fromkeys([target, target.rstrip(".,;:!?)")]):  # it may end a sentence
-            path = home / name[2:] if home and name.startswith("~/") else folder / name
-            if self._add(path, name, depth):
-                return
-
-    def _may_read(self, path: Path, real: Path, *, is_import: bool) -> bool:
-        bounds = self._origin.bounds
-        if bounds is None and not is_import:
-            return True  # the user wrote it for this purpose
-        self._was_withheld[path] = self._withheld(path)
-        if self._was_withheld[path]:
-            self.warnings.append(
-                f"{path} is left out of the instructions: a permission rule stands against reading it."
-            )
+    def _is_private(self, path: Path, real: Path, origin: Origin) -> bool:
+        bounds = origin.bounds.resolve() if origin.bounds else None
+        # The project itself may lie in a folder with a suspect name.
+        name = real.relative_to(bounds).as_posix() if bounds and real.is_relative_to(bounds) else str(real)
+        if is_secret(name) or is_secret(path.name) or ".git" in name.split("/"):
+            return True
+        if real.suffix == ".md":
             return False
-        if bounds is None:
-            return not (is_secret(str(real)) or is_secret(path.name))
-        # A file that came with a project must not send the user's other files to the provider.
-        if not real.is_relative_to(bounds.resolve()):
-            return False
-        inside = real.relative_to(bounds.resolve()).as_posix()
-        is_private = ".git" in inside.split("/") or (is_settings(inside) and not inside.endswith(".md"))
-        return not (is_private or is_secret(inside) or is_secret(path.name))
+        layout = self._layout
+        agents_folders = [*layout.private, *layout.others.homes]
+        holding = [folder for folder in map(Path.resolve, agents_folders) if real.is_relative_to(folder)]
+        is_agents_own = any(not layout.root.is_relative_to(folder) for folder in holding)
+        if origin.bounds is None:  # the user may keep plain notes beside their own instructions
+            is_agents_own = is_agents_own and real.suffix in (".json", ".jsonl", ".toml")
+        return is_settings(name) or is_agents_own
 
-    def _read(self, path: Path, name: str) -> str:
-        try:
-            file = load(path, name)
-        except ToolError as error:
-            self.warnings.append(f"{path} is left out of the instructions: it cannot be read as a text file.")
-            return f"[{name} could not be read: {error}]"
-        text = file.text.replace("\r", "\n").strip()
-        if len(text) > _MOST_CHARACTERS:
-            text = text[:_MOST_CHARACTERS]
-            text += f"\n\n[{name} is cut at {_MOST_CHARACTERS:,} characters. Read it for the rest.]"
-        exact = encoding_of(file.data).decode(file.data)
-        if undecoded := SURROGATE.search(exact):
-            line = exact.count("\n", 0, undecoded.start()) + 1
-            self.warnings.append(
-                f"{path} is not UTF-8 (first on line {line}), so the model cannot read some of its characters. "
-                "Save it as UTF-8."
-            )
-            text += f"\n\n[{name} is not UTF-8: \ufffd stands for each byte that could not be read.]"
-        return text
+    def _is_in_force(self, rule: InstructionFile, origin: Origin, label: str) -> bool:
+        if label in self._in_force:
+            return True
+        bases = [origin.owner] if origin.bounds else [folder.path for folder in self._layout.project]
+        relative = (path.relative_to(base) for base in bases for path in self._touched if path.is_relative_to(base))
+        return any(rule.is_about(path.as_posix()) for path in relative)
 
+    def _are_told(self, file: InstructionFile, folder: Path) -> bool:
+        told = {one.real for one in self._told}
+        return all(self._path_of(name, folder).resolve() in told for name in file.imports)
 
-_documents: dict[_Origin, _Document] = {}
+    def _existing(self, target: str, folder: Path) -> str | None:
+        names = instruction_file.spellings(target)
+        return next((name for name in names if os.path.isfile(self._path_of(name, folder))), None)
 
+    def _path_of(self, name: str, folder: Path) -> Path:
+        return self._layout.home / name[2:] if name.startswith("~/") else folder / name
 
-def standing(
-    root: Path, user_folder: Path, home: Path, withheld: Withheld = lambda path: False, warn: Warn = lambda text: None
-) -> dict[str, str]:
-    """The instructions that hold everywhere in the project, by path, the most general first."""
-    choices = [[_Origin(user_folder / name, None, home) for name in names] for names in (_NAMES, ("memory.md",))]
-    for folder in (*reversed(root.parents), root):
-        choices.append([_Origin(folder / name, folder, home) for name in _NAMES])
-    return _first_of_each(choices, root, withheld, warn)
+    def _note(self, path: Path, kind: FileKind, used: bool, remark: str, tokens: int = 0) -> None:
+        earlier = self.result.files.get(path)
+        if earlier is None or (used and not earlier.used):
+            self.result.files[path] = FoundFile(path, kind, used, remark, tokens)
 
+    def _leave_out(self, path: Path, kind: FileKind, cause: str) -> None:
+        self.result.files.setdefault(path, FoundFile(path, kind, False, left_out=(f"all of it, since {cause}",)))
 
-def nested(
-    root: Path, path: Path, withheld: Withheld = lambda path: False, warn: Warn = lambda text: None
-) -> dict[str, str]:
-    """The instructions of the folders below the root that lead to `path`, outermost first."""
-    root, path = Path(os.path.realpath(root)), Path(os.path.realpath(root / path))
-    folders = [folder for folder in (*reversed(path.parents), path) if root in folder.parents]
-    choices = [[_Origin(folder / name, root, None) for name in _NAMES] for folder in folders]
-    return _first_of_each(choices, root, withheld, warn)
+    def _label(self, path: Path) -> str:
+        root = self._layout.root
+        return path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
+
+    def _short(self, path: Path) -> str:
+        return short_name(path, self._layout.root, self._layout.home)
 
 
-def _first_of_each(choices: list[list[_Origin]], root: Path, withheld: Withheld, warn: Warn) -> dict[str, str]:
-    """From each list of files, the first that says anything."""
-    found = {}
-    for origins in choices:
-        for origin in origins:
-            if origin not in _documents or not _documents[origin].is_current(withheld):
-                _documents[origin] = _Document(origin, withheld)
-            document = _documents[origin]
-            for warning in document.warnings:
-                warn(warning.removeprefix(f"{root}/"))
-            if document.text:
-                found[_label(origin.path, root)] = document.text
-                break
-    return found
+def _kind(mention: _Mention, origin: Origin) -> FileKind:
+    if mention.depth:
+        return "import"
+    return "rule" if origin.is_rule else "instructions"
 
 
-def _label(path: Path, root: Path) -> str:
-    return path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
+def _new_text(file: InstructionFile, owner: Path, held: list[_Told]) -> tuple[str, str]:
+    """What of a file the model does not hold yet, and a remark if that is not all of it."""
+    if not file.text:
+        return "", "It is empty."
+    text = file.text
+    for told in held:
+        if told.text == file.text:
+            return "", f"Its text is sent once, as {told.name}."
+        if told.owner == owner and told.real.name.startswith(("AGENTS.", "CLAUDE.")):
+            text = _without_repeats(text, told.text, told.name)
+    return text, "" if text == file.text else "What it repeats of another file is sent once."
 
 
-def _stamp(path: Path) -> _Stamp | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return _Stamp(status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino)
+@lru_cache(maxsize=512)
+def _without_repeats(text: str, earlier: str, earlier_name: str) -> str:
+    """CLAUDE.md is often a copy of AGENTS.md with a few changes."""
+    lines = text.split("\n")
+    kept = []
+    for run in compare(earlier.split("\n"), lines):
+        passage = "\n".join(lines[run.new.start : run.new.stop])
+        is_a_whole_file = passage.strip() in (text, earlier)
+        if run.same and passage == text:
+            return ""
+        if run.same and (len(passage) >= _LEAST_REPEAT or is_a_whole_file):
+            kept.append(f"[A passage as in {earlier_name}.]")
+        elif run.new:
+            kept.append(passage)
+    return "\n".join(kept)
+
+
+@lru_cache(maxsize=512)
+def _joined(parts: tuple[str, ...]) -> str:
+    """Cached, like the count below, since the instructions are gathered before each request."""
+    return "\n\n".join(parts)
+
+
+@lru_cache(maxsize=512)
+def _tokens(text: str) -> int:
+    return estimate(text)

@@ -86,9 +86,17 @@ def document(path: Path) -> Json:
         found = json.loads(written) if written.strip() else {}
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid JSON: {error}. JSON allows no comments or trailing commas.") from None
-    if not isinstance(found, dict) or not isinstance(found.get(KEY, None if found else {}), dict):
+    if isinstance(found, dict) and KEY not in found and _is_table_of_servers(found):
+        found = {KEY: found}
+    if not isinstance(found, dict) or not isinstance(found.get(KEY), dict):
         raise ConfigError(f'{path} has no table of servers. Its form is {{"{KEY}": {{"NAME": {{"command": ...}}}}}}.')
-    return found or {KEY: {}}
+    return found
+
+
+def _is_table_of_servers(table: Json) -> bool:
+    """Claude Code's plugins, and the files copied from them, leave the wrapper out."""
+    entries = (entry for entry in table.values() if isinstance(entry, dict))
+    return not table or any(isinstance(entry.get("command") or entry.get("url"), str) for entry in entries)
 
 
 def servers(path: Path) -> tuple[dict[str, Spec], list[str]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from keepwarm.agent.events import Notice
-from keepwarm.agent.extension import Command, Extension, Host, ToolCall
+from keepwarm.agent.extension import Command, Extension, Host, SubagentSetup, ToolCall
 from keepwarm.agent.views import HistoryView
 from keepwarm.config.folders import Folders
 from keepwarm.config.load import Config
@@ -15,11 +15,14 @@ from keepwarm.config.settings import Settings
 from keepwarm.errors import KeepwarmError, ToolError
 from keepwarm.extensions.mcp import TOPIC
 from keepwarm.prompt.entries import Note
+from keepwarm.tools.outcome import Refusal
 from keepwarm.tools.toolbox import FindTools
+from keepwarm.workspace.found import FoundFile
 
 if TYPE_CHECKING:
     from keepwarm.extensions.mcp.config import Spec
     from keepwarm.extensions.mcp.server import Server
+    from keepwarm.extensions.mcp.sources import Servers
 
 
 def files(folders: Folders, root: Path) -> tuple[Path, Path]:
@@ -27,14 +30,25 @@ def files(folders: Folders, root: Path) -> tuple[Path, Path]:
     return folders.config / "mcp.json", root / ".mcp.json"
 
 
+def _possible_files(config: Config) -> Iterator[Path]:
+    yield config.folders.config / "mcp.json"
+    if config.others.claude_state:
+        yield config.others.claude_state
+    if config.others.codex:
+        yield config.others.codex / "config.toml"
+    for folder in config.layout.project:
+        yield folder.path / ".mcp.json"
+        yield folder.path / ".codex" / "config.toml"
+
+
 class Mcp(Extension):
-    """With no server configured, none of the package's other modules is imported."""
+    """With no file of servers, none of the package's other modules is imported."""
 
     def __init__(self, config: Config, settings: Settings, given: "dict[str, Spec] | None" = None) -> None:
         """Servers that a front end has `given` win over those in the files."""
         self._given = given or {}
         self._config = config
-        self._user, self._project = files(config.folders, config.root)
+        self._listed: Servers | None = None
         self._host: Host | None = None
         self._servers: dict[str, Server] = {}
         self._closing: list[asyncio.Task[None]] = []
@@ -42,16 +56,9 @@ class Mcp(Extension):
     def commands(self) -> dict[str, Command]:
         return {"mcp": Command("show the MCP servers; `reload` takes up changes and retries", self._command, False)}
 
-    def withheld(self) -> list[str]:
-        if self._config.trusted or not os.path.isfile(self._project):
-            return []
-        from keepwarm.extensions.mcp.config import servers
-
-        specs, problems = servers(self._project)
-        names = [f"the MCP server {name} ({spec.target})" for name, spec in specs.items() if not spec.disabled]
-        if not (names or problems):
-            return []
-        return names or ["the MCP servers in .mcp.json"]
+    def files(self) -> Iterable[FoundFile]:
+        listed = self._read()
+        return listed.files if listed else ()
 
     async def start(self, host: Host) -> None:
         self._host = host
@@ -78,18 +85,20 @@ class Mcp(Extension):
         yield from (catalogue.gone(topic) for topic in topics if topic.startswith(kinds) and topic not in current)
 
     async def before_tool(self, call: ToolCall) -> None:
+        self._refuse_if_turned_off(call.name)
         if call.name != FindTools.name or not (self._host and self._servers):
             return
         query = str(call.arguments.get("query"))
         if not all(map(self._host.has_tool, query.split())):  # Otherwise it names tools that are here.
             from keepwarm.extensions.mcp.search import wait_for_search
 
-            if late := ", ".join(await wait_for_search(list(self._servers.values()), query)):
+            late = ", ".join(await wait_for_search(list(self._servers.values()), query))
+            if late:
                 self._host.tell(f"Still starting, and not searched: MCP server {late}. Name it to wait for it.")
 
-    def for_subagent(self) -> Iterable[Extension]:
+    def for_subagent(self, setup: SubagentSetup) -> Iterable[Extension]:
         assert self._host
-        return [*super().for_subagent(), _ParentsNotes(self._host.history)]
+        return [*super().for_subagent(setup), _ParentsNotes(self._host.history)]
 
     async def close(self) -> None:
         await asyncio.gather(*self._closing, *(server.close() for server in self._servers.values()))
@@ -113,24 +122,40 @@ class Mcp(Extension):
 
             self._servers[name] = Server(name, specs[name], host, len(specs), self._report)
 
-    def _specs(self) -> dict[str, "Spec"]:
-        specs: dict[str, Spec] = {}
-        for path in filter(os.path.isfile, [self._user, self._project] if self._config.trusted else [self._user]):
-            from keepwarm.extensions.mcp.config import servers
+    def _read(self) -> "Servers | None":
+        if self._listed is None and any(map(os.path.isfile, _possible_files(self._config))):
+            from keepwarm.extensions.mcp import sources
 
-            found, problems = servers(path)
-            specs |= found
-            for problem in problems:
+            self._listed = sources.read(self._config)
+        return self._listed
+
+    def _specs(self) -> dict[str, "Spec"]:
+        listed = self._read()
+        specs = {}
+        if listed:
+            specs = {name: server.spec for name, server in listed.wanted.items()}
+            for problem in listed.problems:
                 self._report(problem)
         return {name: spec for name, spec in (specs | self._given).items() if not spec.disabled}
+
+    def _refuse_if_turned_off(self, tool: str) -> None:
+        """Codex's list may turn single tools of a server off."""
+        wanted = self._listed.wanted if self._listed else {}
+        for name, server in self._servers.items():
+            is_its_own = name in wanted and name not in self._given and tool.startswith(server.prefix)
+            if is_its_own and not wanted[name].offers(tool.removeprefix(server.prefix)):
+                reason = f"{tool} is turned off where its server is listed."
+                raise Refusal("rule", reason, f"Refused. {reason} Go on without it.")
 
     def _command(self, argument: str) -> str:
         if argument.strip() not in ("", "reload"):
             raise KeepwarmError("Use /mcp to see the servers, or /mcp reload to read their files again.")
         if argument.strip() and self._host:
+            self._listed = None
             self._load(self._host)
         lines = [f"{name}: {server.state}" for name, server in sorted(self._servers.items())]
-        lines += [f"Left out, as this project is not trusted: {line}" for line in self.withheld()]
+        withheld = [line for file in self.files() for line in file.withheld]
+        lines += [f"Left out, as this project is not trusted: {line}" for line in withheld]
         return "\n".join(lines) or "No MCP server is running. Add one with `keepwarm mcp add`, then /mcp reload."
 
     def _report(self, message: str) -> None:

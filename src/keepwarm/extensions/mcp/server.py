@@ -109,7 +109,7 @@ class Server:
     async def _run(self) -> None:
         host = self._host
         try:
-            spec = self.spec.expanded(host.config.env)
+            spec = self.spec.expanded(host.config.command_env)
             self._secrets = spec.secrets
             if spec.url:
                 await self._serve(spec, None)
@@ -180,7 +180,7 @@ class Server:
         self._settled.set()
 
     def _seconds(self, variable: str, default: float) -> float:
-        given = self._host.config.env.get(variable, "").strip()
+        given = self._host.config.command_env.get(variable, "").strip()
         return int(given) / 1000 if given.isdecimal() and int(given) else default
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from keepwarm.agent.agent import Agent
 from keepwarm.errors import KeepwarmError, nearest
 from keepwarm.ui.chat import Chat
-from keepwarm.ui.commands import context, login, model, money, project, rewind, sessions
+from keepwarm.ui.commands import context, login, model, money, project, rewind, sessions, status
 from keepwarm.ui.rows import ACCENT, one_line, plain, table
 
 _KEYS = {
@@ -51,6 +51,7 @@ async def _quit(chat: Chat, _: str) -> None:
 COMMANDS = {
     "help": SlashCommand("commands and keys", _help, anytime=True),
     "cost": SlashCommand("what each turn cost, and what the cache saved", money.cost, anytime=True),
+    "status": SlashCommand("the files that are used, and those left out", status.show, anytime=True),
     "context": SlashCommand("what fills the window", context.show, anytime=True),
     "cache": SlashCommand("each request and each break", money.cache, "[all]", anytime=True),
     "model": SlashCommand("change the model, after its price", model.model, "[provider] [name]"),
@@ -73,7 +74,7 @@ COMMANDS = {
     "memory": SlashCommand("what is remembered in every project", project.memory, "[edit | text]"),
     "quit": SlashCommand("leave; the session is kept", _quit, anytime=True),
 }
-_HABITS = {"clear": "new", "exit": "quit", "undo": "rewind", "status": "cost"}  # other agents' names
+_HABITS = {"clear": "new", "exit": "quit", "undo": "rewind"}  # other agents' names
 
 
 def listed(agent: Agent) -> dict[str, str]:

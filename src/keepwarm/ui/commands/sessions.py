@@ -9,8 +9,8 @@ from pathlib import Path
 from keepwarm.agent.agent import Agent
 from keepwarm.agent.bill import Bill, dollars
 from keepwarm.agent.views import as_typed
-from keepwarm.config.folders import project_key
 from keepwarm.config.load import Config
+from keepwarm.config.project import session_folders
 from keepwarm.errors import ConfigError, KeepwarmError
 from keepwarm.prompt.entries import Reply, Result, User
 from keepwarm.store import catalogue
@@ -66,8 +66,8 @@ async def rename(chat: Chat, name: str) -> None:
 
 async def pick(screen: Screen, config: Config, but: Path | None = None) -> str | None:
     """The id of one of this project's sessions. None if the user cancels."""
-    folder = config.folders.sessions / project_key(config.root)
-    paths = [path for path in catalogue.newest_first(folder) if path != but]
+    folders = session_folders(config.folders, config.root)
+    paths = [path for path in catalogue.of_project(folders) if path != but]
     listed = paths[:_MOST_LISTED] + [path for path in paths[_MOST_LISTED:] if catalogue.name_of(path)]
     choices = await asyncio.to_thread(_described, listed, screen.width)
     if not choices:

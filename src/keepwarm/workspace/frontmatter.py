@@ -1,4 +1,4 @@
-"""Markdown files that open with YAML fields: skills, commands and subagents."""
+"""Markdown files that open with YAML fields: skills, commands, subagents and rules."""
 
 import re
 from contextlib import suppress
@@ -27,7 +27,8 @@ class Document(Struct, frozen=True):
 
     def line(self, key: str) -> str:
         value = self.fields.get(key, "")
-        return " ".join((value if isinstance(value, str) else ", ".join(value)).split())
+        written = value if isinstance(value, str) else ", ".join(value)
+        return " ".join(written.split())
 
     def flag(self, key: str, default: bool) -> bool:
         word = self.line(key).lower()
@@ -46,14 +47,20 @@ def read(path: Path) -> Document:
     """Raises KeepwarmError, or OSError."""
     if path.stat().st_size > LARGEST_FILE:
         raise ConfigError(f"It is larger than {LARGEST_FILE >> 10} kB. Move the detail to files that it names.")
-    whole = text.load(path, "It").text.replace("\r", "\n")
-    if not (opening := _OPENING.match(whole)):
+    return parse(text.load(path, "It").text.replace("\r", "\n"))
+
+
+def parse(whole: str) -> Document:
+    """Raises ConfigError."""
+    opening = _OPENING.match(whole)
+    if not opening:
         return Document({}, whole.strip())
     closing = _CLOSING.search(whole, opening.end())
     if not closing or closing.start() > _LONGEST_FRONT:
         raise ConfigError(f"Its front matter does not end within {_LONGEST_FRONT:,} characters. Close it with ---.")
     before, *fields = _KEY.split(whole[opening.end() : closing.start()])
-    if stray := re.search(r"^[ \t]*([^\s#].*)", before, re.MULTILINE):
+    stray = re.search(r"^[ \t]*([^\s#].*)", before, re.MULTILINE)
+    if stray:
         raise ConfigError(f"Its front matter begins with {text.clip(stray[1], 40)!r}. Write `key: value`, unindented.")
     return Document(dict(map(_field, fields)), whole[closing.end() :].strip())
 
@@ -63,7 +70,8 @@ def _field(source: str) -> tuple[str, Field]:
     import yaml
 
     name, _, raw = source.partition(":")
-    key, prose = re.sub(r"[\W_]", "", name).lower(), raw.strip()
+    key = re.sub(r"[\W_]", "", name).lower()
+    prose = raw.strip()
     with suppress(yaml.YAMLError, RecursionError, ValueError):
         value = yaml.load(f"key: {raw}", yaml.BaseLoader)["key"]  # this loader makes only text, lists and tables
         if isinstance(value, str):

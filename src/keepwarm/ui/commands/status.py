@@ -1,0 +1,26 @@
+"""/status: what this session runs with, and each file that bears on it."""
+
+from rich.text import Text
+
+from keepwarm.ui.chat import Chat
+from keepwarm.ui.rows import plain, table
+from keepwarm.workspace.found import short_name
+
+
+async def show(chat: Chat, _: str) -> None:
+    agent, config = chat.agent, chat.agent.config
+    trust = "trusted" if config.trusted else "not trusted"
+    chat.screen.say(f"{agent.setup.provider} {agent.setup.model} · {agent.mode} mode · session {agent.session.id}")
+    chat.screen.say(f"The project is {config.layout.repository}, and is {trust}.")
+    files = await agent.files()
+    if not files:
+        chat.screen.say("There are no instructions, settings, servers or skills here or in your home folder.", "dim")
+        return
+    rows: list[list[Text | str]] = []
+    for file in files:
+        name = plain(short_name(file.path, config.root, config.folders.home))
+        if file.why:
+            name += plain(f"\n{file.why}", "dim")
+        rows.append([file.state, file.kind, f"{file.tokens:,}" if file.tokens else "", name])
+    chat.screen.print(table(["use", "kind", "tokens", "file"], rows, right=[2]))
+    chat.screen.say("Tokens are estimates of what a file adds to each request. /cost shows the bill.", "dim")

@@ -1,0 +1,67 @@
+"""A file that Keepwarm or another agent would act on, and what became of it here."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+FileKind = Literal[
+    "instructions", "import", "rule", "settings", "mcp", "hooks", "skill", "command", "subagent", "other"
+]
+
+
+class FoundFile(Struct, frozen=True):
+    path: Path
+    kind: FileKind
+    used: bool  # in whole or in part
+    remark: str = ""  # in full sentences; a start does not repeat it
+    tokens: int = 0  # estimated: what it adds to each request
+    withheld: tuple[str, ...] = ()  # what it would set or start if the project were trusted
+    left_out: tuple[str, ...] = ()  # what another agent would act on and we do not, each with its cause
+
+    @property
+    def state(self) -> str:
+        if not self.used:
+            return "unused"
+        return "in part" if self.withheld or self.left_out else "used"
+
+    @property
+    def why(self) -> str:
+        sentences = [self.remark] if self.remark else []
+        if self.withheld:
+            sentences.append(f"Left out, as the project is not trusted: {'; '.join(self.withheld)}.")
+        if self.left_out:
+            sentences.append(f"Left out: {'; '.join(self.left_out)}.")
+        return " ".join(sentences)
+
+
+def one_for_each_path(files: Iterable[FoundFile]) -> list[FoundFile]:
+    """Several readers may report on one file, such as its rules and its hooks."""
+    merged: dict[Path, FoundFile] = {}
+    for file in files:
+        first = merged.get(file.path)
+        merged[file.path] = _both(first, file) if first else file
+    return list(merged.values())
+
+
+def _both(first: FoundFile, second: FoundFile) -> FoundFile:
+    remarks = dict.fromkeys([first.remark, second.remark])
+    return FoundFile(
+        first.path,
+        first.kind,
+        used=first.used or second.used,
+        remark=" ".join(remarks).strip(),
+        tokens=first.tokens + second.tokens,
+        withheld=tuple(dict.fromkeys(first.withheld + second.withheld)),
+        left_out=tuple(dict.fromkeys(first.left_out + second.left_out)),
+    )
+
+
+def short_name(path: Path, root: Path, home: Path) -> str:
+    """A path as a user who is in `root` would write it."""
+    if path.is_relative_to(root):
+        return path.relative_to(root).as_posix()
+    if path.is_relative_to(home):
+        return f"~/{path.relative_to(home).as_posix()}"
+    return str(path)
