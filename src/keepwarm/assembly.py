@@ -22,6 +22,7 @@ from keepwarm.extensions.mcp.extension import Mcp
 from keepwarm.extensions.output_schema import OutputSchema
 from keepwarm.extensions.scripts import Scripts
 from keepwarm.extensions.skills import Skills
+from keepwarm.extensions.stock_commands import StockCommands
 from keepwarm.extensions.subagents import Subagents
 from keepwarm.store import catalogue
 from keepwarm.store.session import Session
@@ -115,7 +116,12 @@ def blueprint(
     config: Config, options: Options, session: Session | None = None, servers: "dict[str, Spec] | None" = None
 ) -> Blueprint:
     settings = config.settings(asdict(session.choice) if session and session.choice else None)
-    extensions = [*_extensions(config, settings, servers), OutputSchema(options.output_schema), *options.extensions]
+    extensions = [
+        StockCommands(),
+        *_extensions(config, settings, servers),
+        OutputSchema(options.output_schema),
+        *options.extensions,
+    ]
     added = [tool for extension in extensions for tool in extension.tools()]
     toolbox = Toolbox([*built_in(), *added, *options.tools])
     return Blueprint(config, settings, toolbox, extensions, options, session)

@@ -122,6 +122,30 @@ def on_signals(loop: "AbstractEventLoop", stop: "Callable[[], object]", *, hang_
         loop.add_signal_handler(number, stop)
 
 
+def open_terminal(columns: int) -> tuple[int, int]:
+    """The reading and the writing end of a pseudo-terminal that passes output on as it is written."""
+    import termios
+
+    reader, writer = os.openpty()
+    termios.tcsetwinsize(writer, (24, columns))
+    attributes = termios.tcgetattr(writer)
+    attributes[1] &= ~termios.OPOST  # the output flags; this one puts a CR before each LF
+    termios.tcsetattr(writer, termios.TCSANOW, attributes)
+    return reader, writer
+
+
+def read_terminal(reader: int, most: int) -> bytes:
+    """What a pseudo-terminal holds, which it gives in small pieces. Empty at its end."""
+    data = bytearray()
+    with suppress(OSError):  # On Linux the end is an error.
+        while len(data) < most and has_input(reader, 0):
+            piece = os.read(reader, most)
+            if not piece:
+                break
+            data += piece
+    return bytes(data)
+
+
 def has_input(descriptor: int, seconds: float) -> bool:
     """Whether data, or the end of it, comes within the time."""
     return bool(select.select([descriptor], [], [], seconds)[0])

@@ -7,13 +7,14 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
+from keepwarm.agent.views import Message
 from keepwarm.errors import KeepwarmError
 from keepwarm.extensions.mcp.config import Spec
 from keepwarm.prompt.entries import Image
 from keepwarm.workspace.images import fit
 
 
-def message(blocks: Sequence[Any]) -> tuple[str, list[Image]]:
+def message(blocks: Sequence[Any]) -> Message:
     """A mention stays where it was typed, and the text of an embedded file follows the message."""
     words: list[str] = []
     attached: list[str] = []
@@ -31,13 +32,19 @@ def message(blocks: Sequence[Any]) -> tuple[str, list[Image]]:
                 attached.append(f"[{words[-1]}, as the editor has it]\n{resource.text}")
             case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as resource):
                 words.append(_named(resource.uri))
-                images += [_image(resource.blob)] if (resource.mime_type or "").startswith("image/") else []
+                if (resource.mime_type or "").startswith("image/"):
+                    images.append(_image(resource.blob))
             case _:
                 raise KeepwarmError(f"Keepwarm takes text, files and images, but not {block.type}. Send it without.")
+    return Message(_joined(words), tuple(images), verbatim="".join(f"\n\n{file}" for file in attached))
+
+
+def _joined(words: list[str]) -> str:
     text = ""
     for word in words:
-        text += word if not text or text[-1].isspace() or word[:1].isspace() else f" {word}"
-    return "\n\n".join([text, *attached]), images
+        is_apart = not text or text[-1].isspace() or word[:1].isspace()
+        text += word if is_apart else f" {word}"
+    return text
 
 
 def servers(given: Iterable[Any] | None) -> dict[str, Spec]:

@@ -36,7 +36,10 @@ class Server:
     """The SDK answers "method not found" for whatever is not here."""
 
     def __init__(self, env: Mapping[str, str], flags: Layer, options: Options, trust: bool) -> None:
-        self._env, self._flags, self._options, self._trust = env, flags, options, trust
+        self._env = env
+        self._flags = flags
+        self._options = options
+        self._trust = trust
         self._sessions: dict[str, EditorSession] = {}
 
     async def serve(self) -> None:

@@ -27,7 +27,8 @@ _STOP_REASONS: dict[str, schema.StopReason] = {
 class EditorSession:
     def __init__(self, client: Client, open_agent: Callable[[Approve], Agent]) -> None:
         self.agent = open_agent(self._approve)
-        self._client, self._updates = client, Updates(self.agent)
+        self._client = client
+        self._updates = Updates(self.agent)
         self._outbox: asyncio.Queue[Any] = asyncio.Queue()  # One sender keeps the updates in order.
         self._sender: asyncio.Task[None] | None = None
         self._turn: asyncio.Task[Any] | None = None
@@ -35,8 +36,9 @@ class EditorSession:
         self.agent.listen(self._heard)
 
     async def start(self, *, replay: bool) -> None:
-        for update in self._updates.replayed() if replay else ():
-            self._outbox.put_nowait(update)
+        if replay:
+            for update in self._updates.replayed():
+                self._outbox.put_nowait(update)
         await self.agent.start()
         self._announce_commands()
         self._sender = asyncio.create_task(self._send(wait=0 if replay else 0.1))
@@ -46,14 +48,14 @@ class EditorSession:
     async def prompt(self, blocks: Sequence[Any]) -> schema.StopReason:
         if self._turn:
             raise KeepwarmError("A turn is already running in this session. Wait for it, or cancel it.")
-        text, images = content.message(blocks)
-        name, _, rest = text.strip().partition(" ")
+        message = content.message(blocks)
+        name, _, rest = message.text.strip().partition(" ")
         command = self.agent.command(name[1:]) if name.startswith("/") else None
         if command and not command.prompts:
             self._outbox.put_nowait(said(await command.text(rest)))
             await self._outbox.join()
             return "end_turn"
-        self._turn = turn = asyncio.create_task(self.agent.turn(text, images))
+        self._turn = turn = asyncio.create_task(self.agent.send(message))
         try:
             await asyncio.wait([turn])
         finally:

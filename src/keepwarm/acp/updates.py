@@ -75,8 +75,11 @@ class Updates:
                         block = schema.ImageContentBlock(data=image.data, mime_type=image.media_type)
                         yield schema.UserMessageChunk(content=block)
                 case Reply():
-                    yield from (schema.AgentThoughtChunk(content=_text(t.text)) for t in change.thoughts if t.text)
-                    yield from [said(change.text)] if change.text else []
+                    for thought in change.thoughts:
+                        if thought.text:
+                            yield schema.AgentThoughtChunk(content=_text(thought.text))
+                    if change.text:
+                        yield said(change.text)
                 case Result():
                     call = self._agent.shown(history.call_of(change))
                     yield self._started(change.call, call.name, call.arguments)
@@ -112,7 +115,8 @@ class Updates:
         )
 
     def _progressed(self, event: events.ToolProgress | events.FileChanged) -> schema.ToolCallProgress:
-        shown, locations = self._calls[event.id], None
+        shown = self._calls[event.id]
+        locations = None
         if isinstance(event, events.FileChanged):
             old = None if event.created else event.old
             shown.diffs.append(schema.FileEditToolCallContent(path=event.path, old_text=old, new_text=event.new))
@@ -128,13 +132,7 @@ class Updates:
         content = [*self._calls.pop(call).diffs, _verbatim(text)]
         yield schema.ToolCallProgress(tool_call_id=call, status="failed" if error else "completed", content=content)
         if name == "todo" and not error:
-            items = [(line[4:], line[1] == "x") for line in text.splitlines() if line[:4] in ("[x] ", "[ ] ")]
-            yield schema.AgentPlanUpdate(
-                entries=[
-                    schema.PlanEntry(content=item, priority="medium", status="completed" if done else "pending")
-                    for item, done in items
-                ]
-            )
+            yield schema.AgentPlanUpdate(entries=list(_plan_entries(text)))
 
     def _usage(self) -> schema.UsageUpdate:
         bill, context = self._agent.bill, self._agent.context
@@ -145,6 +143,14 @@ class Updates:
 
 def said(text: str) -> schema.AgentMessageChunk:
     return schema.AgentMessageChunk(content=_text(text))
+
+
+def _plan_entries(checklist: str) -> Iterator[schema.PlanEntry]:
+    for line in checklist.splitlines():
+        if line.startswith("[x] "):
+            yield schema.PlanEntry(content=line.removeprefix("[x] "), priority="medium", status="completed")
+        elif line.startswith("[ ] "):
+            yield schema.PlanEntry(content=line.removeprefix("[ ] "), priority="medium", status="pending")
 
 
 def _title(name: str, arguments: Json) -> str:

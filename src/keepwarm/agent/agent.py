@@ -218,12 +218,21 @@ class Agent:
         """Put a question to the user, after any that are waiting. None if nobody answers its kind."""
         return await self._parts.asking.ask(question)
 
-    async def run_command(self, command: str, on_output: Callable[[str], None]) -> CommandResult:
+    async def run_command(self, command: str, on_output: Callable[[str], None], columns: int = 80) -> CommandResult:
         """Run a command of the user's own. The model reads about it with the next message."""
-        result = await user_shell.run(self._parts.workspace, command, on_output)
+        result = await user_shell.run(self._parts.workspace, command, on_output, columns)
         newest = result.output[-self._parts.window.result_limit :]
         self.tell(f"The user ran this command themselves:\n$ {command}\n{newest}")
         return result
+
+    def jobs(self, number: int | None = None) -> str:
+        """A line for each background command, or one command's newest output."""
+        jobs = self._parts.workspace.jobs
+        return jobs.describe() if number is None else jobs.newest_output(number)
+
+    async def stop_job(self, number: int) -> None:
+        await self._parts.workspace.jobs.stop(number)
+        self.tell(f"The user stopped background job {number}.")
 
     async def aside(self, question: str) -> str:
         """Ask the model something that stays out of the conversation."""

@@ -1,59 +1,142 @@
-"""The files that a message names: images by their path, and text files by @path."""
+"""What a message names: `@file`, `@file:10-40`, `@folder/`, and an image by its path alone."""
 
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
+from msgspec import Struct
+
 from keepwarm.agent.views import ATTACHMENT, Attached
 from keepwarm.errors import ToolError
-from keepwarm.permissions.policy import Access
+from keepwarm.permissions.policy import Access, Policy
 from keepwarm.prompt.admit import disarm
 from keepwarm.tools.base import Workspace
-from keepwarm.workspace import documents, images
+from keepwarm.tools.outcome import cause_of
+from keepwarm.workspace import documents, images, text, tree
 
 _LONGEST = 16_000  # bytes; the user's words are never folded, so a larger file is better read in parts
+_MOST_ENTRIES = 200  # of a folder
 # As typed, or as a terminal writes a dropped file: in quotes, or with its spaces escaped.
-_WORD = re.compile(r"""(?<![^\s(])(@?)(?:"([^"\n]+)"|'([^'\n]+)'|((?:\\.|[^\s\\(])+))""")
+_WORD = re.compile(
+    r"""(?<![^\s(])(?P<at>@?)(?:"(?P<double>[^"\n]+)"|'(?P<single>[^'\n]+)'|(?P<bare>(?:\\.|[^\s\\(])+))"""
+    r"(?P<after>[:#][-L\d]+)?"
+)
+_WITH_LINES = re.compile(r"(?P<name>.+?)[:#]L?(?P<start>\d{1,9})(?:-L?(?P<end>\d{1,9}))?")  # as in :10-40 or #L10-L40
+
+
+class _Mention(Struct, frozen=True):
+    name: str  # as it was typed, without the lines
+    path: Path
+    start: int | None = None  # None for all of it
+    end: int | None = None
 
 
 def attached(typed: str, workspace: Workspace) -> Attached:
-    added = ""
-    pictures = []
-    reports = []
-    for name, path in _named(typed, workspace):
+    parts = []
+    for mention in _mentions(typed, workspace):
         try:
-            if (
-                workspace.policy.hides(path)
-                or workspace.policy.judge(Access("read", "read", str(path))).action == "deny"
-            ):
-                raise ToolError(f"{name} is a likely secret, or denied by a rule.")
-            if images.looks_like_image(path):
-                picture = images.load(path, name)
-                pictures.append(picture.image)
-                reports.append(f"Attached the image {name}{picture.remark}")
-            elif path.suffix.lower() == ".pdf":
-                reports.append(f"{name} is a PDF, so the model will read the pages that it needs")
-            elif path.stat().st_size > _LONGEST:
-                reports.append(f"{name} is long, so the model will read what it needs")
-            else:
-                file = documents.load(path, name)
-                added += f'{ATTACHMENT}"{name}">\n{disarm(file.text).rstrip()}\n</attached-file>'
-                size = "1 line" if len(file.lines) == 1 else f"{len(file.lines):,} lines"
-                reports.append(f"Attached {name} ({size})")
+            parts.append(_attach(mention, workspace))
         except ToolError as error:
-            reports.append(f"Not attached: {error}")
-    return Attached(added, tuple(pictures), tuple(reports))
+            parts.append(_left_out(f"Not attached: {cause_of(error)}"))
+    return Attached(
+        text="".join(part.text for part in parts),
+        images=tuple(image for part in parts for image in part.images),
+        reports=tuple(report for part in parts for report in part.reports),
+    )
 
 
-def _named(typed: str, workspace: Workspace) -> Iterator[tuple[str, Path]]:
-    """Each file once, with its name as it was typed."""
+def _mentions(typed: str, workspace: Workspace) -> Iterator[_Mention]:
+    """Each once, in the order in which they were typed."""
     seen = set()
-    for at, double, single, bare in _WORD.findall(typed):
-        name = double or single or re.sub(r"\\(.)", r"\1", bare).rstrip(".,;:!?)")
+    for word in _WORD.finditer(typed):
+        name = word["double"] or word["single"] or re.sub(r"\\(.)", r"\1", word["bare"]).rstrip(".,;:!?)")
         if not name or "\0" in name:
             continue
-        path = workspace.path(name)
-        if path not in seen and os.path.isfile(path) and (at or images.looks_like_image(path)):
-            seen.add(path)
-            yield name, path
+        mention = _marked(name + (word["after"] or ""), workspace) if word["at"] else _image(name, workspace)
+        if mention and (mention.path, mention.start, mention.end) not in seen:
+            seen.add((mention.path, mention.start, mention.end))
+            yield mention
+
+
+def _image(name: str, workspace: Workspace) -> _Mention | None:
+    path = workspace.path(name)
+    return _Mention(name, path) if os.path.isfile(path) and images.looks_like_image(path) else None
+
+
+def _marked(name: str, workspace: Workspace) -> _Mention | None:
+    """What follows an @. None if that names nothing and does not look like a path, as with a person or a decorator."""
+    path = workspace.path(name)
+    if os.path.exists(path):
+        return _Mention(name, path)
+    lines = _WITH_LINES.fullmatch(name)
+    if lines:
+        start = int(lines["start"])
+        return _Mention(lines["name"], workspace.path(lines["name"]), start, int(lines["end"] or start))
+    return _Mention(name, path) if "/" in name else None
+
+
+def _attach(mention: _Mention, workspace: Workspace) -> Attached:
+    if _is_withheld(mention.path, workspace.policy):
+        raise ToolError(f"{mention.name} is a likely secret, or denied by a rule.")
+    if not os.path.exists(mention.path):
+        raise ToolError(f"{mention.name} does not exist.")
+    if os.path.isdir(mention.path):
+        return _folder(mention, workspace)
+    if images.looks_like_image(mention.path):
+        return Attached("", (images.load(mention.path, mention.name).image,), (f"Attached the image {mention.name}",))
+    return _file(mention)
+
+
+def _is_withheld(path: Path, policy: Policy) -> bool:
+    return policy.hides(path) or policy.judge(Access("read", "read", str(path))).action == "deny"
+
+
+def _file(mention: _Mention) -> Attached:
+    name = mention.name
+    too_long = _left_out(f"{name} is long, so the model will read what it needs")
+    try:
+        file = documents.load(mention.path, name)
+    except text.TooLarge:
+        return too_long
+    if mention.start is None:
+        lines = file.lines
+        span = ""
+        size = "1 line" if len(lines) == 1 else f"{len(lines):,} lines"
+    else:
+        end = min(mention.end or 0, len(file.lines))
+        if not 1 <= mention.start <= end:
+            raise ToolError(f"{name} has no lines {mention.start}-{mention.end}, as its last is {len(file.lines)}.")
+        lines = file.lines[mention.start - 1 : end]
+        span = f"{mention.start}-{end}"
+        size = f"lines {span}"
+    shown = "\n".join(lines)
+    if len(shown.encode()) > _LONGEST:
+        return too_long
+    return Attached(_wrapped(name, shown, span), (), (f"Attached {name} ({size})",))
+
+
+def _folder(mention: _Mention, workspace: Workspace) -> Attached:
+    """The names of what it holds, less what git ignores or a rule withholds."""
+    rules = tree.inherited_rules(workspace.root, mention.path)
+    listing = tree.scan(os.path.join(mention.path, ""), rules)
+    names = [f"{name}/" for name in listing.folders] + list(listing.files)
+    names = [text.printable(name) for name in names if not workspace.policy.withholds(mention.path / name)]
+    shown = names[:_MOST_ENTRIES]
+    if len(names) > len(shown):
+        shown.append(f"[and {len(names) - len(shown):,} more]")
+    name = os.path.join(mention.name, "")
+    count = "1 name" if len(names) == 1 else f"{len(names):,} names"
+    return Attached(_wrapped(name, "\n".join(shown)), (), (f"Attached a listing of {name} ({count})",))
+
+
+def _wrapped(name: str, content: str, lines: str = "") -> str:
+    attributes = msgspec.json.encode(text.printable(name)).decode()
+    if lines:
+        attributes += f' lines="{lines}"'
+    return f"{ATTACHMENT}{attributes}>\n{disarm(content)}\n</attached-file>"
+
+
+def _left_out(report: str) -> Attached:
+    return Attached("", (), (report,))

@@ -8,7 +8,8 @@ from keepwarm.tools.shell import LONGEST_TIMEOUT
 from keepwarm.workspace import process
 
 
-async def run(workspace: Workspace, command: str, on_output: Callable[[str], None]) -> CommandResult:
+async def run(workspace: Workspace, command: str, on_output: Callable[[str], None], columns: int) -> CommandResult:
+    """It writes to a terminal of this width. `on_output` gets what it writes, colours and all; the result has none."""
     spill = workspace.session.new_spill()
     ended = await process.run(
         command,
@@ -17,6 +18,8 @@ async def run(workspace: Workspace, command: str, on_output: Callable[[str], Non
         timeout=LONGEST_TIMEOUT,
         spill=spill,
         on_output=on_output,
+        secrets=workspace.session.history.secrets,
+        columns=columns,
     )
     gap = f"\n[{ended.omitted:,} bytes left out; all of it is in {spill}]\n" if ended.omitted else ""
     output = (ended.head + gap + ended.tail).rstrip("\n")

@@ -34,12 +34,14 @@ class Tool(Struct, frozen=True):
 
 class Function(base.Tool[Json]):
     def __init__(self, given: Tool | Callable[..., Any]) -> None:
-        self._given = tool = given if isinstance(given, Tool) else Tool(given)
+        tool = given if isinstance(given, Tool) else Tool(given)
+        self._given = tool
         self.name = tool.name or getattr(tool.function, "__name__", "")
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name) or self.name in (CallTool.name, FindTools.name):
             raise ConfigError(f"{self.name!r} cannot name a tool. Give it another with Tool(function, name=...).")
         self.description = tool.description or inspect.getdoc(tool.function) or self.name
-        self.concurrent, self.writes = tool.read_only, not tool.read_only
+        self.concurrent = tool.read_only
+        self.writes = not tool.read_only
         try:
             self.arguments = _parameters(tool.function)
             self._schema = _schema(self.arguments)
@@ -105,7 +107,8 @@ class Functions(Extension):
             way = "Call this tool directly" if function.declared else "You have this tool, through call_tool"
             yield Note(f"{way}:\n{told}", _TOPIC + name, "" if function.declared else told)
         for topic in self._history.topics():
-            if topic.startswith(_TOPIC) and (name := topic.removeprefix(_TOPIC)) not in self._functions:
+            name = topic.removeprefix(_TOPIC)
+            if topic.startswith(_TOPIC) and name not in self._functions:
                 yield Note(f"The tool {name} is gone.", topic, "")
 
 

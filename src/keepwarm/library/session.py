@@ -162,7 +162,10 @@ class Session:
                 self._listener = None
 
     def _heard(self, event: Event) -> None:
-        (self._listener or self._unheard.append)(event)
+        if self._listener:
+            self._listener(event)
+        else:
+            self._unheard.append(event)
 
 
 async def _answer(approve: Approve, question: Question) -> Answer:

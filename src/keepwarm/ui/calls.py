@@ -24,16 +24,18 @@ def subject(name: str, arguments: Json, root: Path) -> str:
         return msgspec.json.encode(arguments).decode() if arguments else ""
     if key != "path":
         return str(arguments[key])
+    path = short_path(Path(arguments[key]), root)
     lines = f":{arguments.get('start') or 1}-{arguments.get('end') or ''}"
-    return short_path(Path(arguments[key]), root) + lines * (lines != ":1-")
+    return path if lines == ":1-" else path + lines
 
 
 def heading(mark: Text, name: str, about: str, width: int, aside: str = "") -> Text:
     """One row. The aside goes to its right end, if there is room."""
     first, more, _ = about.strip().partition("\n")
-    row = Text.assemble(
-        mark, " ", plain(name.replace("\n", " "), "bold"), " ", plain(first[: width * 2] + " …" * bool(more))
-    )
+    shown = first[: width * 2]
+    if more:
+        shown += " …"
+    row = Text.assemble(mark, " ", plain(name.replace("\n", " "), "bold"), " ", plain(shown))
     if not aside or width < 2 * len(aside) + 10:
         return clipped(row, width)
     row = clipped(row, width - len(aside) - 2)
@@ -44,39 +46,52 @@ def result(name: str, text: str, error: bool) -> list[Line]:
     lines = text.rstrip("\n").split("\n")
     if name == "todo" and not error:
         return _checklist(lines)
-    is_command = name in ("shell", "!")
-    style = "" if name == "!" else "red" if error and not is_command else "dim"
-    # A terminal would show only what follows the last carriage return of a progress bar.
-    return [Line(line.rstrip("\r").rpartition("\r")[2] if is_command else line, style) for line in lines]
+    if name == "!":
+        return [Line(_last_frame(line)) for line in lines]
+    if name == "shell":
+        return [Line(_last_frame(line), "dim") for line in lines]
+    return [Line(line, "red" if error else "dim") for line in lines]
 
 
-def _checklist(lines: list[str]) -> list[Line]:
-    present = next((index for index, line in enumerate(lines) if line.startswith("[ ] ")), None)
-    return [
-        Line(line[4:], "dim", "✓ ")
-        if line.startswith("[x] ")
-        else Line(line.removeprefix("[ ] "), f"bold {ACCENT}" * (index == present), "☐ " * line.startswith("[ ] "))
-        for index, line in enumerate(lines)
-    ]
+def _last_frame(line: str) -> str:
+    """A terminal would show only what follows the last carriage return of a progress bar."""
+    return line.rstrip("\r").rpartition("\r")[2]
+
+
+def _checklist(items: list[str]) -> list[Line]:
+    lines = []
+    next_style = f"bold {ACCENT}"  # for the first open item, which is the one being worked on
+    for item in items:
+        if item.startswith("[x] "):
+            lines.append(Line(item.removeprefix("[x] "), "dim", "✓ "))
+        elif item.startswith("[ ] "):
+            lines.append(Line(item.removeprefix("[ ] "), next_style, "☐ "))
+            next_style = ""
+        else:
+            lines.append(Line(item))
+    return lines
 
 
 def in_full(lines: list[Line], width: int) -> list[Text]:
-    return [row for margin, text in map(Line.parts, lines) for row in hanging(text, width, Text(_INDENT) + margin)]
+    rows = []
+    for line in lines:
+        rows += hanging(line.drawn(), width, Text(_INDENT) + plain(line.margin, line.style))
+    return rows
 
 
 def in_short(lines: list[Line], width: int, head: int, tail: int = 0) -> tuple[list[Text], bool]:
     """The first and last lines, and whether anything is left out."""
-    hidden = len(lines) - head - tail
-    ends = (lines[:head], lines[len(lines) - tail :]) if hidden > 1 else (lines, [])
     longest = width * 3
-    first, last = (
-        in_full(
-            [Line(line.text[:longest] + "…" * (len(line.text) > longest), line.style, line.margin) for line in end],
-            width,
-        )
-        for end in ends
-    )
-    if hidden <= 1 and all(len(line.text) <= longest for line in lines):
-        return first, False
-    what = counted(hidden, "more line") if hidden > 1 else "cut"
-    return [*first, clipped(plain(f"{_INDENT}… {what} (Ctrl-O shows all)", "dim"), width), *last], True
+
+    def rows(some: list[Line]) -> list[Text]:
+        return in_full([line.cut(longest) for line in some], width)
+
+    def remark(what: str) -> Text:
+        return clipped(plain(f"{_INDENT}… {what} (Ctrl-O shows all)", "dim"), width)
+
+    hidden = len(lines) - head - tail
+    if hidden > 1:
+        return [*rows(lines[:head]), remark(counted(hidden, "more line")), *rows(lines[head + hidden :])], True
+    if any(len(line.text) > longest for line in lines):
+        return [*rows(lines), remark("cut")], True
+    return rows(lines), False

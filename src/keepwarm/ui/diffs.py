@@ -19,9 +19,16 @@ class Line(Struct, frozen=True):
     text: str
     style: str = ""
     margin: str = ""
+    coloured: Text | None = None  # the same text, in a command's own colours
 
-    def parts(self) -> tuple[Text, Text]:
-        return plain(self.margin, self.style), plain(self.text, self.style)
+    def drawn(self) -> Text:
+        return self.coloured or plain(self.text, self.style)
+
+    def cut(self, longest: int) -> "Line":
+        if len(self.text) <= longest:
+            return self
+        coloured = self.coloured[:longest] + "…" if self.coloured else None
+        return Line(f"{self.text[:longest]}…", self.style, self.margin, coloured)
 
 
 def diff(before: str, after: str, first: int = 1) -> list[Line]:

@@ -16,7 +16,8 @@ from keepwarm.ui.rows import counted
 
 _MOST_RECALLED = 1_000
 _PASTES_KEPT = 30 * 86_400  # seconds
-_LONGEST_SHOWN, _MOST_LINES_SHOWN = 2_000, 12
+_LONGEST_SHOWN = 2_000  # characters
+_MOST_LINES_SHOWN = 12
 _PLACEHOLDER = re.compile(r"\[paste ([0-9a-f]{10}): [\d,]+ \w+\]")
 
 

@@ -37,10 +37,13 @@ class Highlighter:
         text = plain(line)
         if self._lexer is None:
             return text
-        source, skipped, inside = f"{self._open}{text.plain}\n", len(self._open), False
+        source = f"{self._open}{text.plain}\n"
+        skipped = len(self._open)
+        inside = False  # a string or a comment, at the end of the line
         for start, kind, value in self._lexer.get_tokens_unprocessed(source):
             inside = is_token_subtype(kind, String) or kind is Comment.Multiline
-            if (end := start + len(value) - skipped) > 0:
+            end = start + len(value) - skipped
+            if end > 0:
                 style = next((style for family, style in _STYLES if is_token_subtype(kind, family)), "")
                 text.stylize(style, max(start - skipped, 0), end)
         self._open = source if inside and source.count("\n") < _LONGEST_STRING else ""

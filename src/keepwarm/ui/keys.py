@@ -14,6 +14,7 @@ from keepwarm.ui.chat import Chat
 from keepwarm.ui.commands.model import following_mode
 from keepwarm.ui.device import ESC
 from keepwarm.ui.dispatch import Dispatcher
+from keepwarm.ui.draft import Pastes, paste_at
 from keepwarm.ui.editor import edit_text
 from keepwarm.ui.menu import Menu, TextField
 from keepwarm.ui.screen import Screen
@@ -40,10 +41,15 @@ class Twice:
 
 def dialog_keys(screen: Screen) -> KeyBindings:
     keys = KeyBindings()
-    is_open = Condition(lambda: screen.dialog is not None and not screen.dialog.answer.done())
-    answerable = is_open & Condition(
-        lambda: screen.in_field or (isinstance(screen.dialog, Menu) and screen.dialog.current(screen.typed) is not None)
-    )
+
+    @Condition
+    def is_open() -> bool:
+        return screen.dialog is not None and not screen.dialog.answer.done()
+
+    @Condition
+    def answerable() -> bool:
+        has_selection = isinstance(screen.dialog, Menu) and screen.dialog.current(screen.typed) is not None
+        return is_open() and (screen.in_field or has_selection)
 
     def pressed(_: object) -> None:
         if isinstance(screen.dialog, Menu):
@@ -78,7 +84,10 @@ def dialog_keys(screen: Screen) -> KeyBindings:
 
 
 def chat_keys(chat: Chat, dispatcher: Dispatcher, leaving: Twice) -> KeyBindings:
-    keys, screen, draft, rewinding = KeyBindings(), chat.screen, chat.screen.draft, Twice()
+    keys = KeyBindings()
+    screen = chat.screen
+    draft = screen.draft
+    rewinding = Twice()
     drafting = Condition(lambda: not screen.in_field) & ~is_searching
     empty = Condition(lambda: not draft.text)
     no_dialog = Condition(lambda: screen.dialog is None)
@@ -106,10 +115,6 @@ def chat_keys(chat: Chat, dispatcher: Dispatcher, leaving: Twice) -> KeyBindings
     @keys.add("escape", "enter", filter=drafting)
     def new_line(event: KeyPressEvent) -> None:
         draft.insert_text("\n")
-
-    @keys.add(Keys.BracketedPaste, filter=drafting)
-    def paste(event: KeyPressEvent) -> None:
-        draft.insert_text(chat.pastes.collapsed(event.data.replace("\r\n", "\n").replace("\r", "\n")))
 
     @keys.add(ESC, filter=drafting)
     def escape(event: KeyPressEvent) -> None:
@@ -172,5 +177,37 @@ def chat_keys(chat: Chat, dispatcher: Dispatcher, leaving: Twice) -> KeyBindings
             draft.document = Document(chat.pastes.collapsed(await edit_text(chat.pastes.expanded(draft.text))))
 
         dispatcher.beside(edited())
+
+    return keys
+
+
+def paste_keys(screen: Screen, pastes: Pastes) -> KeyBindings:
+    """A placeholder is deleted whole, since a part of one would be sent as it stands, without the paste."""
+    keys = KeyBindings()
+    draft = screen.draft
+    drafting = Condition(lambda: not screen.in_field) & ~is_searching
+    after_paste = Condition(lambda: paste_at(draft.text, draft.cursor_position - 1) is not None)
+    before_paste = Condition(lambda: paste_at(draft.text, draft.cursor_position) is not None)
+
+    @keys.add(Keys.BracketedPaste, filter=drafting)
+    def paste(event: KeyPressEvent) -> None:
+        draft.insert_text(pastes.collapsed(event.data.replace("\r\n", "\n").replace("\r", "\n")))
+
+    def cut(index: int) -> None:
+        span = paste_at(draft.text, index)
+        assert span
+        draft.cursor_position = span.start
+        screen.app.clipboard.set_text(draft.delete(len(span)))
+        screen.say("The paste is deleted. Ctrl-Y brings it back.", "dim")
+
+    @keys.add("backspace", filter=drafting & after_paste)
+    @keys.add("c-w", filter=drafting & after_paste)
+    @keys.add("escape", "backspace", filter=drafting & after_paste)
+    def cut_before(event: KeyPressEvent) -> None:
+        cut(draft.cursor_position - 1)
+
+    @keys.add("delete", filter=drafting & before_paste)
+    def cut_after(event: KeyPressEvent) -> None:
+        cut(draft.cursor_position)
 
     return keys

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from rich.table import Table
 from rich.text import Text
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _PIECE = 800  # characters; a longer line is drawn in pieces before it ends
 _TABLE_ROWS = 100  # a longer table is drawn in parts
+_NARROWEST_COLUMN = 5
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})\s*(\S*)")
 _HEADING = re.compile(r" {0,3}(#{1,6}) +")
 _ITEM = re.compile(r"( {0,24})(?:[-*+]|(\d{1,9}[.)])) +")
@@ -26,15 +28,29 @@ _TABLE_RULE = re.compile(r"[|: ]*-[-|: ]*")
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike", "a": "underline"}
 
 
+class _Paragraph(Struct, frozen=True):
+    """One line of the source, which may take several rows."""
+
+    text: Text
+    first: Text  # the margin of its first row
+    rest: Text  # the margin of the others
+
+    def rows(self, width: int) -> list[Text]:
+        return hanging(self.text, width, self.first, self.rest)
+
+
 class Stream:
     def __init__(self, show: Callable[[Text | Table], None], width: Callable[[], int], style: str = "") -> None:
-        self._show, self._width, self._style = show, width, style
+        self._show = show
+        self._width = width
+        self._style = style
         self._line = ""  # what has not been drawn of the present line
-        self._begun: tuple[Text, Text, Text] | None = None  # of a line drawn in part: its last row, and two margins
+        self._begun: _Paragraph | None = None  # the last row of a line that has been drawn in part
         self._fence = ""
         self._code: Highlighter | None = None
         self._table: list[str] = []
-        self._started = self._gap = False
+        self._started = False
+        self._gap = False  # an empty row is due before the next
 
     def feed(self, text: str) -> None:
         *ended, self._line = (self._line + text).split("\n")
@@ -51,9 +67,9 @@ class Stream:
         """The rows that may still change."""
         rows = [plain(row, "dim") for row in self._table[-5:]]
         if self._line or self._begun:
-            text, first, rest = self._parsed(self._line)
-            rows += hanging(text, self._width(), first, rest)
-        return [Text()] * (self._gap and bool(rows)) + [self._styled(row) for row in rows]
+            rows += self._parsed(self._line).rows(self._width())
+        styled = [self._styled(row) for row in rows]
+        return [Text(), *styled] if self._gap and styled else styled
 
     def _shortened(self, line: str) -> str:
         """Draw the beginning of a long line, and return the rest."""
@@ -62,12 +78,15 @@ class Stream:
             self._end_table()
             piece = _piece(line[start : start + _PIECE])
             start += len(piece)
-            text, first, rest = self._parsed(piece)
-            *full, last = hanging(text, self._width() - first.cell_len)
+            paragraph = self._parsed(piece)
+            margin = paragraph.first
+            *full, last = hanging(paragraph.text, self._width() - margin.cell_len)
             for row in full:
-                self._draw(first + row)
-                first = rest
-            self._begun = last + " " * piece.endswith(" "), first, rest
+                self._draw(margin + row)
+                margin = paragraph.rest
+            if piece.endswith(" "):
+                last.append(" ")
+            self._begun = _Paragraph(last, margin, paragraph.rest)
         return line[start:]
 
     def _end(self, line: str) -> None:
@@ -87,8 +106,7 @@ class Stream:
         elif whole and _RULE.fullmatch(line):
             self._draw(plain("─" * min(self._width(), 40), "dim"))
         else:
-            text, first, rest = self._parsed(line)
-            for row in hanging(text, self._width(), first, rest):
+            for row in self._parsed(line).rows(self._width()):
                 self._draw(row)
         self._begun = None
 
@@ -104,33 +122,37 @@ class Stream:
             return False
         return True
 
-    def _parsed(self, line: str) -> tuple[Text, Text, Text]:
-        """A line's text, the margin of its first row, and that of the others."""
+    def _parsed(self, line: str) -> _Paragraph:
         if self._begun:
-            row, first, rest = self._begun
-            return row + (plain(line) if self._code else inline(line)), first, rest
+            more = plain(line) if self._code else inline(line)
+            return _Paragraph(self._begun.text + more, self._begun.first, self._begun.rest)
         if self._code:
-            return plain(line), Text(), Text()
+            return _Paragraph(plain(line), Text(), Text())
         if found := _HEADING.match(line):
             text = inline(line[found.end() :])
             text.stylize("bold underline" if len(found[1]) == 1 else "bold")
-            return text, Text(), Text()
+            return _Paragraph(text, Text(), Text())
         if found := _ITEM.match(line):
             bullet = plain(f"{found[1]}{found[2] or '•'} ")
-            return inline(line[found.end() :]), bullet, Text(" " * len(bullet))
+            return _Paragraph(inline(line[found.end() :]), bullet, Text(" " * len(bullet)))
         if found := _QUOTE.match(line):
-            return inline(line[found.end() :]), plain("│ ", "dim"), plain("│ ", "dim")
-        margin = Text(" " * min(len(line) - len(line.lstrip(" ")), self._width() // 2))
-        return inline(line.lstrip(" ")), margin, margin
+            bar = plain("│ ", "dim")
+            return _Paragraph(inline(line[found.end() :]), bar, bar)
+        words = line.lstrip(" ")
+        margin = Text(" " * min(len(line) - len(words), self._width() // 2))
+        return _Paragraph(inline(words), margin, margin)
 
     def _end_table(self) -> None:
         lines, self._table = self._table, []
         if not lines:
             return
         cells = [re.split(r"(?<!\\)\|", line.strip().removeprefix("|").removesuffix("|")) for line in lines]
-        if len(lines) > 1 and _TABLE_RULE.fullmatch(lines[1]) and max(map(len, cells)) * 5 <= self._width():
+        has_header = len(lines) > 1 and _TABLE_RULE.fullmatch(lines[1])
+        fits = max(map(len, cells)) * _NARROWEST_COLUMN <= self._width()
+        if has_header and fits:
             header, rule, *body = ([inline(cell.strip()) for cell in row] for row in cells)
-            self._draw(table(header, body, [i for i, cell in enumerate(rule) if re.fullmatch("-+:", cell.plain)]))
+            right = [index for index, cell in enumerate(rule) if re.fullmatch("-+:", cell.plain)]
+            self._draw(table(header, body, right))
         else:
             for line in lines:
                 self._draw(inline(line))
@@ -138,7 +160,8 @@ class Stream:
     def _draw(self, row: Text | Table) -> None:
         if self._gap:
             self._show(Text())
-        self._started, self._gap = True, False
+        self._started = True
+        self._gap = False
         self._show(self._styled(row) if isinstance(row, Text) else row)
 
     def _styled(self, row: Text) -> Text:
@@ -158,7 +181,9 @@ def _piece(text: str) -> str:
 def inline(source: str) -> Text:
     if not re.search(r"[`*_~\[\\&]", source):
         return plain(source)
-    text, styles, links = Text(), [], []
+    text = Text()
+    styles = []  # of the spans that are open
+    links = []  # of the same spans; empty for one that is no link
     for token in _parser().parseInline(source)[0].children or ():
         if token.markup == "__":  # far more often part of a name than emphasis
             text.append("__")
@@ -167,7 +192,8 @@ def inline(source: str) -> Text:
             links.append(str(token.attrs.get("href", "")))
         elif token.nesting < 0:
             styles.pop()
-            if (link := links.pop()) and not text.plain.endswith(link):
+            link = links.pop()
+            if link and not text.plain.endswith(link):
                 text.append(plain(f" ({link})", "dim"))
         else:
             text.append(plain(token.content, " ".join([*styles, "cyan"] if token.tag == "code" else styles)))

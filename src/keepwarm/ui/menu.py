@@ -26,7 +26,9 @@ class Menu:
     """
 
     def __init__(self, title: str, choices: Sequence[MenuItem], *, picker: bool, selected: int = 0) -> None:
-        self.title, self.choices, self.picker = title, choices, picker
+        self.title = title
+        self.choices = choices
+        self.picker = picker
         self.answer: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
         self._selected = selected
         self._armed = picker
@@ -38,7 +40,8 @@ class Menu:
 
     def disturb(self) -> None:
         """The user is busy with something else."""
-        self._armed, self._quiet_since = self.picker, None
+        self._armed = self.picker
+        self._quiet_since = None
 
     def key_pressed(self) -> None:
         self._quiet_since = None
@@ -65,17 +68,18 @@ class Menu:
             self._selected = shown[(shown.index(current) + step) % len(shown)]
 
     def rows(self, typed: str, width: int, most: int) -> list[Text]:
-        shown, current = self._shown(typed), self.current(typed)
-        top = max(min(shown.index(current) - most // 2, len(shown) - most), 0) if current is not None else 0
+        shown = self._shown(typed)
+        current = self.current(typed)
+        top = 0
+        if current is not None:  # It is kept in the middle, except near either end.
+            top = max(min(shown.index(current) - most // 2, len(shown) - most), 0)
         rows = _heading(self.title, width)
         for index in shown[top : top + most]:
-            choice, chosen = self.choices[index], index == current
-            style = f"bold {ACCENT}" if chosen else "dim" * (current is None)
-            number = plain(f"{'›' if chosen else ' '} {index + 1:>{len(str(len(self.choices)))}}. ", style)
-            text = plain(choice.label, style) + plain(f"  {choice.detail}", "dim")
-            rows += [clipped(number + text, width)] if self.picker else hanging(text, width, number)
-        if len(shown) > most or not shown:
-            rows.append(plain(f"  … {len(shown) - most} more" if shown else "  Nothing matches.", "dim"))
+            rows += self._choice_rows(index, current, width)
+        if not shown:
+            rows.append(plain("  Nothing matches.", "dim"))
+        elif len(shown) > most:
+            rows.append(plain(f"  … {len(shown) - most} more", "dim"))
         return rows
 
     def hint(self, typed: str) -> str:
@@ -84,6 +88,18 @@ class Menu:
         if self.current(typed) is not None:
             return "↑↓ or a number · Enter to answer · Esc to cancel"
         return "To answer, first send or clear what you have typed" if typed else ""
+
+    def _choice_rows(self, index: int, current: int | None, width: int) -> list[Text]:
+        mark, style = " ", ""
+        if index == current:
+            mark, style = "›", f"bold {ACCENT}"
+        elif current is None:
+            style = "dim"
+        digits = len(str(len(self.choices)))
+        number = plain(f"{mark} {index + 1:>{digits}}. ", style)
+        choice = self.choices[index]
+        text = plain(choice.label, style) + plain(f"  {choice.detail}", "dim")
+        return [clipped(number + text, width)] if self.picker else hanging(text, width, number)
 
     def _named(self, typed: str) -> int | None:
         word = typed.strip().lower()
@@ -101,7 +117,8 @@ class TextField:
     waiting = False
 
     def __init__(self, title: str, *, hidden: bool) -> None:
-        self.title, self.hidden = title, hidden
+        self.title = title
+        self.hidden = hidden
         self.answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
 
     def rows(self, typed: str, width: int, most: int) -> list[Text]:

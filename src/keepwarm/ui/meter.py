@@ -22,7 +22,8 @@ class Meter:
         # Adding up takes longer as a session grows, so it is not done for every frame.
         now = len(agent.session.exchanges), agent.history.next_id, agent.setup
         if now != self._as_of:
-            self._as_of, self._figures = now, self._added_up()
+            self._as_of = now
+            self._figures = self._added_up()
         rows = [plain(agent.mode, _MODES[agent.mode])]
         if agent.approves_all:
             rows[0] += plain(" --yes", "red")

@@ -22,7 +22,7 @@ from keepwarm.ui.commands import sessions
 from keepwarm.ui.completion import Completions
 from keepwarm.ui.dispatch import Dispatcher
 from keepwarm.ui.draft import Inputs, Pastes
-from keepwarm.ui.keys import Twice, chat_keys, dialog_keys
+from keepwarm.ui.keys import Twice, chat_keys, dialog_keys, paste_keys
 from keepwarm.ui.rows import ACCENT, plain
 from keepwarm.ui.screen import Screen
 from keepwarm.ui.transcript import Transcript
@@ -53,7 +53,7 @@ class Program:
         self._leaving = Twice()
         screen.placeholder = self._placeholder
         # All keys are bound now, once: the application goes on using the bindings that it first saw.
-        keys = [chat_keys(chat, self._dispatcher, self._leaving), dialog_keys(screen)]
+        keys = [chat_keys(chat, self._dispatcher, self._leaving), paste_keys(screen, pastes), dialog_keys(screen)]
         screen.app.key_bindings = merge_key_bindings(keys)
 
     async def run(self) -> None:

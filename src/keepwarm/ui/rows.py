@@ -40,7 +40,7 @@ def one_line(text: str, most: int = 400) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def table(headers: Sequence[Text | str], body: Iterable[Sequence[Text | str]], right: Sequence[int] = ()) -> Table:

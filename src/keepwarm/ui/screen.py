@@ -4,6 +4,7 @@ import asyncio
 import io
 import os
 import sys
+from base64 import b64encode
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from traceback import format_exception
@@ -113,6 +114,11 @@ class Screen:
 
     def ring(self) -> None:
         self._display.bell()
+
+    def offer_to_clipboard(self, text: str) -> None:
+        """By the control sequence OSC 52, which a terminal may ignore without saying so."""
+        self._unwritten.append(f"\x1b]52;c;{b64encode(text.encode()).decode()}\x07")
+        self.app.invalidate()
 
     def put_back(self, text: str) -> None:
         """Return text to the input, ahead of what has been typed since."""

@@ -10,17 +10,21 @@ from rich.text import Text
 from keepwarm.agent import events
 from keepwarm.agent.bill import dollars
 from keepwarm.prompt.entries import Json
-from keepwarm.ui import calls
+from keepwarm.ui import calls, colours
 from keepwarm.ui.diffs import Line, diff, short_path, tally
 from keepwarm.ui.markdown import Stream
 from keepwarm.ui.rows import ACCENT, clipped, counted, hanging, plain
 from keepwarm.ui.screen import Screen
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_LIVE_LINES, _DIFF_LINES, _MESSAGE_LINES = 5, 30, 20
+_LIVE_LINES = 5
+_DIFF_LINES = 30
+_MESSAGE_LINES = 20
 _MOST_EXPANDABLE = 20
+_OUTPUT_KEPT = 100_000  # characters of a running call
 _QUIET = ("read", "recall", "find_tools")  # what they return is for the model; a row says that they ran
 _CHANGING = ("edit", "write", "apply_patch")  # a diff says it all, unless there is a warning or a command's output
+# How many first and last lines of a result are shown.
 _SHOWN = {"shell": (2, 4), "edit": (3, 4), "write": (3, 4), "todo": (50, 0), "!": (20, 20)}
 
 
@@ -30,6 +34,14 @@ class _Call(Struct):
     output: str = ""  # the newest of it
     changes: list[events.FileChanged] = field(default_factory=list)
     previewed: bool = False  # the user has been shown it, to approve it
+
+    def newest_rows(self) -> list[Text]:
+        if not self.output:
+            return []
+        newest = "\n".join(self.output.rstrip("\n").rsplit("\n", _LIVE_LINES)[-_LIVE_LINES:])
+        if self.name == "!":
+            return colours.decoded(newest)
+        return [line.drawn() for line in calls.result("shell", newest, False)]
 
 
 class Transcript:
@@ -53,15 +65,11 @@ class Transcript:
                 if not streamed:
                     self.markdown(event.text)
             case events.Requested(agent="", source="turn"):
-                rate = event.usage.hit_rate
-                facts = [] if rate is None else [f"{rate:.0%} cached"]
-                if event.cost_usd is not None:
-                    facts.append(dollars(event.cost_usd, event.on_plan))
-                self._price = " · ".join(facts)
+                self._price = _price(event)
             case events.ToolStarted():
                 self.start_call(event.id, event.name, event.arguments)
             case events.ToolProgress() if call := self._running.get(event.id):
-                call.output = (call.output + event.text)[-4_000:]
+                call.output = (call.output + event.text)[-_OUTPUT_KEPT:]
             case events.FileChanged() if call := self._running.get(event.id):
                 call.changes.append(event)
             case events.ToolEnded():
@@ -105,7 +113,10 @@ class Transcript:
 
     def end_call(self, call_id: str, name: str, text: str, error: bool) -> None:
         call = self._running.pop(call_id, None) or _Call(name, "")
-        lines, shown = calls.result(name, text, error), _SHOWN.get(name, (4, 0))
+        lines = calls.result(name, text, error)
+        shown = _SHOWN.get(name, (4, 0))
+        if name == "!":
+            lines = colours.coloured(lines, call.output)
         if name in _QUIET and not error:
             self._quiet(name, call.about, lines)
             return
@@ -138,12 +149,12 @@ class Transcript:
         self._screen.print(*calls.in_full(lines, self._screen.width))
 
     def live(self) -> list[Text]:
-        rows, width = self._stream.pending() if self._stream else [], self._screen.width
+        width = self._screen.width
+        rows = self._stream.pending() if self._stream else []
         for call in self._running.values():
             if not call.previewed:
                 rows += [Text(), calls.heading(plain("○", ACCENT), call.name, call.about, width)]
-            newest = calls.result("shell", call.output, False)[-_LIVE_LINES:] if call.output else []
-            rows += [clipped(plain(f"  {line.text}", "dim"), width) for line in newest]
+            rows += [clipped(Text("  ") + row, width) for row in call.newest_rows()]
         return rows
 
     def _body(self, name: str, about: str, lines: list[Line], shown: tuple[int, int]) -> None:
@@ -187,6 +198,15 @@ class Transcript:
             facts.append(dollars(ended.cost_usd, ended.on_plan))
         if facts:
             self._screen.say(" · ".join(facts), "dim")
+
+
+def _price(request: events.Requested) -> str:
+    facts = []
+    if request.usage.hit_rate is not None:
+        facts.append(f"{request.usage.hit_rate:.0%} cached")
+    if request.cost_usd is not None:
+        facts.append(dollars(request.cost_usd, request.on_plan))
+    return " · ".join(facts)
 
 
 def activity(doing: str, since: float, width: int) -> Text:

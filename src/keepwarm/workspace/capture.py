@@ -62,6 +62,12 @@ class Capture:
             self._begin()
         return taken
 
+    def newest(self) -> str:
+        """The last finished lines, whether or not they have been taken. Only with `always`."""
+        with self._lock, open(self.spill, "rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - TAIL_CHARS, 0))
+            return file.read().decode(errors="replace")
+
     def _begin(self) -> None:
         self._kept: list[str] = []
         self._tail = ""

@@ -45,6 +45,7 @@ async def run(
     secrets: Sequence[str] = (),
     whole: int = WHOLE_CHARS,
     supervisor: Supervisor | None = None,
+    columns: int | None = None,
 ) -> Finished:
     """Run a command until its shell ends. A timeout or a cancellation ends its children too."""
     capture = Capture(spill, secrets, whole=whole)
@@ -54,7 +55,7 @@ async def run(
         capture.add(data)
         relay.add(data)
 
-    shell = Shell(command, cwd, env, wrap, sink, supervisor)
+    shell = Shell(command, cwd, env, wrap, sink, supervisor, columns)
     try:
         try:
             ended = await shell.wait(timeout)
@@ -175,6 +176,12 @@ class Jobs:
         head, omitted, tail = job.capture.take(last=False)
         gap = f"\n[{omitted:,} bytes left out; the full output is in {job.capture.spill}]\n" if omitted else ""
         return f"{line}\n{head}{gap}{tail}" if head else f"{line}. No new output."
+
+    def newest_output(self, id: int) -> str:
+        """A job's state and the end of its output. Unlike `output`, this leaves it all for the model to read."""
+        job = self._find(id)
+        newest = job.capture.newest() if job.capture else ""
+        return f"{job.line(id)}\n{newest}".rstrip()
 
     async def stop(self, id: int) -> None:
         """End a job and its children. Its output can still be read."""

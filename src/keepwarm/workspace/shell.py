@@ -31,9 +31,8 @@ _UNATTENDED = {
     "SSH_ASKPASS_REQUIRE": "never",
     "DEBIAN_FRONTEND": "noninteractive",
     "PYTHONUNBUFFERED": "1",
-    "TERM": "dumb",
-    "NO_COLOR": "1",
 }
+_NO_TERMINAL = {"TERM": "dumb", "NO_COLOR": "1"}
 
 
 def _arguments(env: Mapping[str, str], size: int) -> list[str]:
@@ -66,7 +65,10 @@ class Supervisor(Protocol):
 
 
 class Shell:
-    """A running command. `sink` gets its output, on another thread, for as long as any of its children writes."""
+    """A running command. `sink` gets its output, on another thread, for as long as any of its children writes.
+
+    With `columns`, it writes to a terminal of that width, and so colours its output as it would for a person.
+    """
 
     def __init__(
         self,
@@ -76,6 +78,7 @@ class Shell:
         wrap: Sequence[str],
         sink: Callable[[bytes], None],
         supervisor: Supervisor | None = None,
+        columns: int | None = None,
     ) -> None:
         if "\0" in command or SURROGATE.search(command):
             raise ToolError("The command holds a NUL or half of a surrogate pair. Spell it as an escape for printf.")
@@ -87,18 +90,24 @@ class Shell:
         self._supervisor = supervisor
         self._exited: Future[None] = Future()
         self._exited.set_running_or_notify_cancel()  # So that a waiter who gives up cannot cancel it.
+        self._on_terminal = columns is not None
+        self._output, writer = os.pipe() if columns is None else posix.open_terminal(columns)
+        unattended = _UNATTENDED if self._on_terminal else _UNATTENDED | _NO_TERMINAL
         try:
             self._process = subprocess.Popen(
                 [*wrap, *_arguments(env, len(command))],
                 stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
+                stdout=writer,
                 stderr=subprocess.PIPE,
                 cwd=cwd,
-                env={**env, **_UNATTENDED, "PWD": str(cwd)},
+                env={**env, **unattended, "PWD": str(cwd)},
                 start_new_session=True,
             )
         except OSError as error:
+            os.close(self._output)
             raise ToolError(f"The command was not run: {reason(error)} ({error.filename or 'shell'}).") from error
+        finally:
+            os.close(writer)
         # Before the shell gets its command: nothing ever runs unwatched.
         self.session = self._process.pid
         watchdog.watch(self.session)
@@ -139,20 +148,20 @@ class Shell:
         os.close(exited)
 
     def _tend(self, command: bytes) -> None:
-        assert self._process.stdout and self._process.stderr
+        assert self._process.stderr
         exit_reader, exit_writer = os.pipe()
         threading.Thread(target=self._feed_and_wait, args=(command, exit_writer), daemon=True).start()
-        with self._process.stdout as output, self._process.stderr as reports, selectors.DefaultSelector() as selector:
-            for descriptor in (output.fileno(), reports.fileno(), exit_reader):
+        with self._process.stderr as reports, selectors.DefaultSelector() as selector:
+            for descriptor in (self._output, reports.fileno(), exit_reader):
                 selector.register(descriptor, selectors.EVENT_READ)
             reported = b""
             # After the shell's exit the pipes are still read, or its background children would block or die.
             while selector.get_map() or posix.session_groups(self._process.pid):
                 exiting = self._process.returncode is not None and self.status is None
                 for key, _ in selector.select(0 if exiting else GRACE_SECONDS):
-                    if not (data := os.read(key.fd, _READ_BYTES)):
+                    if not (data := self._read(key.fd)):
                         selector.unregister(key.fd)
-                    elif key.fd == output.fileno():
+                    elif key.fd == self._output:
                         self._sink(data)
                     else:
                         reported = (reported + data)[-_READ_BYTES:]
@@ -161,7 +170,13 @@ class Shell:
                 elif self.status is not None and not self.gone.is_set():
                     self._release_if_empty()
         os.close(exit_reader)
+        os.close(self._output)
         self._release_if_empty()
+
+    def _read(self, descriptor: int) -> bytes:
+        if self._on_terminal and descriptor == self._output:
+            return posix.read_terminal(descriptor, _READ_BYTES)
+        return os.read(descriptor, _READ_BYTES)
 
     def _finish(self, reported: bytes) -> None:
         complaint, *folders = reported.split(b"\0")

@@ -6,9 +6,10 @@ from collections.abc import Awaitable, Callable
 from msgspec import Struct
 
 from keepwarm.agent.agent import Agent
+from keepwarm.agent.extension import Command
 from keepwarm.errors import KeepwarmError, nearest
 from keepwarm.ui.chat import Chat
-from keepwarm.ui.commands import context, login, model, money, project, rewind, sessions, status
+from keepwarm.ui.commands import clipboard, context, login, model, money, project, rewind, sessions, shell, status
 from keepwarm.ui.rows import ACCENT, one_line, plain, table
 
 _KEYS = {
@@ -20,7 +21,7 @@ _KEYS = {
     "↑, Ctrl-R": "earlier inputs, and a search of them",
     "Ctrl-G": "write the message in $EDITOR",
     "Ctrl-C": "interrupt, or clear the input; twice, quit (so does Ctrl-D)",
-    "@path": "attach a file; an image needs only its path",
+    "@path": "attach a file, @path:10-40 its lines, @folder/ a listing; an image needs only its path",
     "!command": "run it yourself; the model sees the output",
 }
 
@@ -34,13 +35,14 @@ class SlashCommand(Struct, frozen=True):
 
 
 async def _help(chat: Chat, _: str) -> None:
-    usage = {f"/{name} {command.takes}".strip(): command.about for name, command in COMMANDS.items()}
-    added = {f"/{name}": one_line(about) for name, about in listed(chat.agent).items() if name not in COMMANDS}
-    rows = [
-        row
-        for part in filter(None, (usage, added, _KEYS))
-        for row in ((plain(""), ""), *((plain(name, ACCENT), about) for name, about in part.items()))
-    ]
+    own = _built_in(chat.agent)
+    usage = {f"/{name} {command.takes}".strip(): command.about for name, command in own.items()}
+    added = {f"/{name}": one_line(about) for name, about in listed(chat.agent).items() if name not in own}
+    rows = []
+    for part in (usage, added, _KEYS):
+        if part:
+            rows.append((plain(""), ""))
+            rows += [(plain(name, ACCENT), about) for name, about in part.items()]
     chat.screen.print(table(["", ""], rows))
 
 
@@ -70,17 +72,19 @@ COMMANDS = {
     "fork": SlashCommand("go on in a copy of this session", sessions.fork),
     "diff": SlashCommand("the changes that this session made to files", project.changes, anytime=True),
     "export": SlashCommand("save the conversation as Markdown", project.export, "[file]"),
-    "init": SlashCommand("draft an AGENTS.md for this project", project.init),
+    "copy": SlashCommand("copy the last reply", clipboard.copy, "[N]", anytime=True, gives_way=True),
+    "jobs": SlashCommand("show or stop background commands", shell.jobs, "[[stop] N]", anytime=True, gives_way=True),
     "memory": SlashCommand("what is remembered in every project", project.memory, "[edit | text]"),
     "quit": SlashCommand("leave; the session is kept", _quit, anytime=True),
 }
-_HABITS = {"clear": "new", "exit": "quit", "undo": "rewind"}  # other agents' names
+# Other agents' names.
+_HABITS = {"clear": "new", "exit": "quit", "undo": "rewind", "bashes": "jobs", "tasks": "jobs", "ps": "jobs"}
 
 
 def listed(agent: Agent) -> dict[str, str]:
     """Each command's name, and what it does."""
-    added = {name: command.about for name, command in agent.commands.items() if name not in COMMANDS}
-    return {name: command.about for name, command in COMMANDS.items()} | added
+    own = {name: command.about for name, command in _built_in(agent).items()}
+    return own | {name: command.about for name, command in agent.commands.items() if name not in own}
 
 
 def named(typed: str, agent: Agent) -> SlashCommand | None:
@@ -89,14 +93,26 @@ def named(typed: str, agent: Agent) -> SlashCommand | None:
     if not found:
         return None
     name = found[1] or "help"
-    if name not in COMMANDS and (added := agent.command(name)):
-
-        async def show(chat: Chat, rest: str) -> None:
-            chat.screen.say(await added.text(rest))
-
-        return None if added.prompts else SlashCommand(added.about, show, anytime=True)
+    own = _built_in(agent)
+    if name in own:
+        return own[name]
+    if added := agent.command(name):
+        return None if added.prompts else _shown_only(added)
+    if name in _HABITS:
+        return COMMANDS[_HABITS[name]]
     begun = [known for known in listed(agent) if known.startswith(name)]
-    for meant in (_HABITS.get(name, name), begun[0] if len(begun) == 1 else ""):
-        if meant in COMMANDS:
-            return COMMANDS[meant]
+    if len(begun) == 1 and begun[0] in own:
+        return own[begun[0]]
     raise KeepwarmError(f"There is no command /{name[:80]}.{nearest(name[:80], listed(agent))} /help lists them.")
+
+
+def _built_in(agent: Agent) -> dict[str, SlashCommand]:
+    added = agent.commands
+    return {name: command for name, command in COMMANDS.items() if not (command.gives_way and name in added)}
+
+
+def _shown_only(added: Command) -> SlashCommand:
+    async def show(chat: Chat, rest: str) -> None:
+        chat.screen.say(await added.text(rest))
+
+    return SlashCommand(added.about, show, anytime=True)

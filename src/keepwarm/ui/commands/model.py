@@ -1,9 +1,16 @@
 """/model, /effort and /mode."""
 
+import asyncio
+
+from msgspec import Struct
+
+from keepwarm.agent.agent import Agent
 from keepwarm.config.load import Layer
 from keepwarm.errors import KeepwarmError, nearest
 from keepwarm.permissions.policy import Mode
-from keepwarm.providers.profile import built_in
+from keepwarm.prompt.entries import Json
+from keepwarm.providers.prices import price_of
+from keepwarm.providers.profile import built_in, check_nickname, profile
 from keepwarm.ui.chat import Chat
 from keepwarm.ui.commands import cold
 from keepwarm.ui.menu import MenuItem
@@ -17,45 +24,75 @@ _MODES: dict[Mode, str] = {
 _NEXT: dict[Mode, Mode] = {"ask": "accept-edits", "accept-edits": "plan"}
 
 
+class _Model(Struct, frozen=True):
+    provider: str
+    name: str
+
+
 async def model(chat: Chat, given: str) -> None:
-    providers = built_in() | chat.agent.settings.providers
-    match given.split() or await _picked_model(chat):
-        case []:
-            return
-        case [provider] if provider in providers:
-            chosen = {"provider": provider}
-        case [name]:
-            chosen = {"model": name}
-        case [provider, name]:
-            chosen = {"provider": provider, "model": name}
-        case _:
-            raise KeepwarmError("Give a model, a provider, or both, as in /model anthropic claude-sonnet-4-5.")
-    if await _choose(chat, chosen, "Another model has a cache of its own"):
+    chosen = _named_model(chat.agent, given.split()) if given else await _picked_model(chat)
+    if chosen and await _choose(chat, chosen, "Another model has a cache of its own"):
         setup = chat.agent.setup
         chat.screen.say(f"The model is {setup.provider} {setup.model}.", "dim")
 
 
-async def _picked_model(chat: Chat) -> list[str]:
-    """A provider and a model, of those that the profiles name in full. The present provider's come first."""
-    setup, own = chat.agent.setup, chat.agent.settings.providers
-    known = [(setup.provider, setup.model)]
+def _named_model(agent: Agent, words: list[str]) -> Layer:
+    match words:
+        case [provider] if provider in built_in() | agent.settings.providers:
+            return {"provider": provider}
+        case [name]:
+            check_nickname(agent.setup.provider, agent.profile, name)
+            return {"model": name}
+        case [provider, name]:
+            return {"provider": provider, "model": name}
+        case _:
+            raise KeepwarmError("Give a model, a provider, or both, as in /model anthropic opus.")
+
+
+async def _picked_model(chat: Chat) -> Layer | None:
+    known = _known_models(chat.agent)
+    overrides = chat.agent.settings.providers
+    # The first look at the list of prices takes a moment.
+    choices = await asyncio.to_thread(lambda: [_item(one, overrides) for one in known])
+    title = "Which model?\nPrices are for a million tokens. For any other model: /model [provider] NAME"
+    picked = await chat.screen.pick(title, choices)
+    if picked is None or picked == 0:  # the first is the present one
+        return None
+    return {"provider": known[picked].provider, "model": known[picked].name}
+
+
+def _known_models(agent: Agent) -> list[_Model]:
+    """The present model, its provider's others, and then what the other profiles name."""
+    setup, own = agent.setup, agent.settings.providers
+    known = [_Model(setup.provider, name) for name in (setup.model, *agent.profile.nicknames.values())]
     for provider in (setup.provider, *own, *built_in()):
-        for table in own.get(provider, {}), built_in().get(provider, {}):
-            names = table.get("model"), *table.get("models", ())
-            known += [(provider, name) for name in names if name and not set(name) & set("*?[")]
-    known = list(dict.fromkeys(known))
-    choices = [MenuItem(name.ljust(26), provider) for provider, name in known]
-    picked = await chat.screen.pick("Which model?\nFor any other: /model [provider] NAME", choices)
-    return list(known[picked]) if picked else []  # the first is the present one
+        ours = built_in().get(provider, {})
+        users = own.get(provider, {})
+        priced = [name for name, table in ours.get("models", {}).items() if "price" in table]
+        for name in (users.get("model"), *users.get("models", ()), ours.get("model"), *priced):
+            is_pattern = any(sign in (name or "") for sign in "*?[")
+            if name and not is_pattern:
+                known.append(_Model(provider, name))
+    return list(dict.fromkeys(known))
+
+
+def _item(one: _Model, overrides: dict[str, Json]) -> MenuItem:
+    found = profile(one.provider, one.name, overrides)
+    price = price_of(found, one.name)
+    costs = "price unknown"
+    if price:
+        cached = "" if price.read is None else f", ${price.read:g} cached"
+        costs = f"${price.input:g} in{cached}, ${price.output:g} out"
+    nicknames = [f"({short})" for short, name in found.nicknames.items() if name == one.name]
+    return MenuItem(one.name.ljust(26), " ".join([one.provider.ljust(10), costs, *nicknames]))
 
 
 async def effort(chat: Chat, level: str) -> None:
     if not level:
         levels = ["default", *(chat.agent.profile.efforts or ("low", "medium", "high"))]
         now = chat.agent.settings.effort
-        picked = await chat.screen.pick(
-            "Effort", list(map(MenuItem, levels)), levels.index(now) if now in levels else 0
-        )
+        selected = levels.index(now) if now in levels else 0
+        picked = await chat.screen.pick("Effort", [MenuItem(name) for name in levels], selected)
         if picked is None:
             return
         level = levels[picked]

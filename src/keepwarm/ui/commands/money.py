@@ -42,13 +42,13 @@ async def cache(chat: Chat, which: str) -> None:
     numbered = list(enumerate(_own(chat), 1))
     if not numbered:
         return
-    shown = [(n, e) for n, e in numbered if which == "all" or n > len(numbered) - _RECENT or e.broke or e.miss]
-    rows = [
-        [str(n), e.agent or e.source, count(e.usage.prompt), percent(e.usage.hit_rate), dollars(e.cost), _remark(e)]
-        for n, e in shown
-    ]
+    shown = []
+    for number, exchange in numbered:
+        is_recent = number > len(numbered) - _RECENT
+        if which == "all" or is_recent or exchange.broke or exchange.miss:
+            shown.append(_row(number, exchange))
     chat.screen.gap()
-    chat.screen.print(table(["#", "for", "tokens in", "cached", "cost", ""], rows, right=(0, 2, 3, 4)))
+    chat.screen.print(table(["#", "for", "tokens in", "cached", "cost", ""], shown, right=(0, 2, 3, 4)))
     left = chat.agent.cache.warm_for
     if left is None:
         state = "This provider states no lifetime for its cache."
@@ -70,6 +70,11 @@ def _figures(bill: Bill) -> list[str]:
     usage = bill.usage
     money = dollars(bill.cost if bill.requests else None)
     return [str(bill.requests), count(usage.prompt), percent(usage.hit_rate), count(usage.output), money]
+
+
+def _row(number: int, exchange: Exchange) -> list[str]:
+    figures = [count(exchange.usage.prompt), percent(exchange.usage.hit_rate), dollars(exchange.cost)]
+    return [str(number), exchange.agent or exchange.source, *figures, _remark(exchange)]
 
 
 def _remark(exchange: Exchange) -> str:

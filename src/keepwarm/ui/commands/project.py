@@ -1,22 +1,14 @@
-"""/diff, /export, /init and /memory: the commands that are about files."""
+"""/diff, /export and /memory: the commands that are about files."""
 
-from keepwarm.agent.views import Message
 from keepwarm.errors import KeepwarmError, ToolError
 from keepwarm.export.markdown import markdown
 from keepwarm.private import open_for_append, replace_file
 from keepwarm.ui.chat import Chat
-from keepwarm.ui.commands import cold
 from keepwarm.ui.diffs import diff, short_path, tally
 from keepwarm.ui.editor import edit_file
 from keepwarm.workspace import edits, files, text
 
 _DIFF_LINES = 300
-_INIT = (
-    "Look through this project and write an AGENTS.md at its root, for a coding agent that is new to it: the commands "
-    "to build, test and lint, how the code is laid out, and conventions that one file would not reveal. State only "
-    "what you have checked. Keep it under 60 lines, as it is sent with every request. If there is an AGENTS.md or a "
-    "CLAUDE.md already, improve that instead."
-)
 
 
 async def changes(chat: Chat, _: str) -> None:
@@ -29,10 +21,15 @@ async def changes(chat: Chat, _: str) -> None:
         except ToolError:
             chat.transcript.block("changed", f"{name}  no longer text", [], (0, 0))
             continue
-        kind = "created" if before is None else "deleted" if now is None else "changed"
-        chat.transcript.block(kind, f"{name}  {tally(lines)}", lines, (_DIFF_LINES, 0))
+        chat.transcript.block(_kind_of_change(before, now), f"{name}  {tally(lines)}", lines, (_DIFF_LINES, 0))
     said = "" if changed else "This session's edits have left no file changed. "
     chat.screen.say(f"{said}For what commands changed, use !git diff.", "dim")
+
+
+def _kind_of_change(before: bytes | None, now: bytes | None) -> str:
+    if before is None:
+        return "created"
+    return "deleted" if now is None else "changed"
 
 
 async def export(chat: Chat, name: str) -> None:
@@ -45,11 +42,6 @@ async def export(chat: Chat, name: str) -> None:
         raise KeepwarmError(f"{name} exists already. Give another name: /export FILE.")
     replace_file(path, markdown(session.id, chat.agent.history).encode())
     chat.screen.say(f"Saved the conversation in {name}.", "dim")
-
-
-async def init(chat: Chat, more: str) -> None:
-    if await cold.goes_on_after_expiry(chat):
-        await chat.turn(Message(f"{_INIT}\n{more}".strip()))
 
 
 async def memory(chat: Chat, given: str) -> None:

@@ -20,7 +20,8 @@ from keepwarm.ui.menu import MenuItem
 from keepwarm.ui.rows import counted, one_line
 from keepwarm.ui.screen import Screen
 
-_TURNS_SHOWN, _STEPS_SHOWN = 3, 12  # the last of each
+_TURNS_SHOWN = 3  # the last ones
+_STEPS_SHOWN = 12  # the last ones of each turn
 _MOST_LISTED = 100
 
 
