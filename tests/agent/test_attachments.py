@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from harness import numbered
+from harness import added, breaks, numbered
+from keepwarm.bench.server import Call
 
 
 @pytest.mark.parametrize("typed", ["@a.txt:2-3", "(@a.txt#L2-L3).", "@a.txt#2-3,", '@"a.txt":2-3', "@a.txt:2-99"])
@@ -57,3 +58,36 @@ async def test_what_cannot_be_attached_is_named_with_its_cause(project, typed, c
 async def test_people_and_decorators_are_not_files(project):
     typed = f"ask @sam about @pytest.fixture, me@example.com or @{'x' * 5000} @~nobody-here"
     assert project.agent().attachments(typed).reports == ()
+
+
+async def test_attached_lines_are_held_so_a_read_sends_only_the_rest_even_after_a_resume(project, server, dialect):
+    project.write("a.txt", numbered(60, "alpha"))
+    project.write("b.txt", numbered(200, "beta"))
+    project.write(".keepwarm/commands/look.md", "A command\nof several\nlines: $ARGUMENTS")
+    agent, typed = project.agent(), "/look @./ @a.txt @b.txt:101-200"
+    await agent.send(agent.attachments(typed).after(typed, piped="\n\nsome\npiped text\n"))
+
+    server.will(Call("read", {"path": "a.txt"}), Call("read", {"path": "b.txt"}))
+    await (await project.resumed()).turn("read both")
+    assert "alpha 30:" not in added(server, -2)
+    assert "beta 100:" in added(server) and "beta 101:" not in added(server)
+    assert breaks(server) == []
+
+
+async def test_an_attached_file_may_be_written_unless_it_has_changed_since(project, server):
+    for name in "ab":
+        project.write(f"{name}.txt", "old\n")
+    agent = project.agent()
+    message = agent.attachments("@a.txt @b.txt").after("rewrite these")
+    project.write("b.txt", "the user's newer work\n")
+    server.will(*(Call("write", {"path": f"{name}.txt", "content": "new\n"}) for name in "ab"))
+    await agent.send(message)
+    assert [(project.root / f"{name}.txt").read_text() for name in "ab"] == ["new\n", "the user's newer work\n"]
+
+
+async def test_a_message_that_was_cut_holds_none_of_its_files(project, server):
+    project.write("a.txt", numbered(60, "alpha"))
+    agent = project.agent({"context.window": 20_000})
+    server.will(Call("read", {"path": "a.txt"}))
+    await agent.send(agent.attachments("@a.txt").after(numbered(5000)))
+    assert numbered(60, "alpha").rstrip() in added(server)

@@ -8,15 +8,17 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from keepwarm.agent.views import ATTACHMENT, Attached
+from keepwarm.agent.views import ATTACHMENT, Attached, moved_down
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access, Policy
 from keepwarm.prompt.admit import disarm
+from keepwarm.prompt.entries import Seen, Shown
 from keepwarm.tools.base import Workspace
 from keepwarm.tools.outcome import cause_of
 from keepwarm.workspace import documents, images, text, tree
 
 _LONGEST = 16_000  # bytes; the user's words are never folded, so a larger file is better read in parts
+_FIRST_ROW = ATTACHMENT.count("\n") + 1  # of a file's lines, which follow its opening tag
 _MOST_ENTRIES = 200  # of a folder
 # As typed, or as a terminal writes a dropped file: in quotes, or with its spaces escaped.
 _WORD = re.compile(
@@ -34,17 +36,19 @@ class _Mention(Struct, frozen=True):
 
 
 def attached(typed: str, workspace: Workspace) -> Attached:
-    parts = []
+    so_far = Attached("", (), ())
     for mention in _mentions(typed, workspace):
         try:
-            parts.append(_attach(mention, workspace))
+            one = _attach(mention, workspace)
         except ToolError as error:
-            parts.append(_left_out(f"Not attached: {cause_of(error)}"))
-    return Attached(
-        text="".join(part.text for part in parts),
-        images=tuple(image for part in parts for image in part.images),
-        reports=tuple(report for part in parts for report in part.reports),
-    )
+            one = _left_out(f"Not attached: {cause_of(error)}")
+        so_far = Attached(
+            text=so_far.text + one.text,
+            images=so_far.images + one.images,
+            reports=so_far.reports + one.reports,
+            files=so_far.files + moved_down(one.files, so_far.text),
+        )
+    return so_far
 
 
 def _mentions(typed: str, workspace: Workspace) -> Iterator[_Mention]:
@@ -114,7 +118,9 @@ def _file(mention: _Mention) -> Attached:
     shown = "\n".join(lines)
     if len(shown.encode()) > _LONGEST:
         return too_long
-    return Attached(_wrapped(name, shown, span), (), (f"Attached {name} ({size})",))
+    runs = (Shown(_FIRST_ROW, mention.start or 1, len(lines)),) if lines else ()
+    seen = Seen(os.path.realpath(mention.path), file.digest, len(file.lines), runs)
+    return Attached(_wrapped(name, shown, span), (), (f"Attached {name} ({size})",), (seen,))
 
 
 def _folder(mention: _Mention, workspace: Workspace) -> Attached:

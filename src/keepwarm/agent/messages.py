@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from keepwarm.agent.client import ModelClient
 from keepwarm.agent.events import Emit, Notice
-from keepwarm.agent.views import Message
+from keepwarm.agent.views import Message, moved_down
 from keepwarm.agent.window import ContextWindow
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt.compact import shortened
@@ -30,7 +30,7 @@ class Messages:
         whole = session.history.clean(text) if text.strip() else "(see the image)"
         kept = shortened(whole, self._window.message_limit, session.history.next_id)
         if kept == whole:
-            return session.history.user(whole, images)
+            return session.history.user(whole, images, files=moved_down(message.files, message.text))
         sizes = f"{len(kept):,} of its {len(whole):,} characters"
         self._emit(Notice(f"Your message was cut to fit the window: {sizes} were sent. The model can recall the rest."))
         return session.history.user(kept, images, spill=session.spill(whole))

@@ -1,12 +1,13 @@
 """What front ends and extensions may look at. None of it can change a session."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from keepwarm.prompt.entries import Call, Entry, Image, Json, Result, User
+from keepwarm.prompt.entries import Call, Entry, Image, Json, Result, Seen, User
 from keepwarm.prompt.head import Head, Setup
 from keepwarm.prompt.history import Cause, Change
 from keepwarm.store.records import Exchange
@@ -86,6 +87,7 @@ class Message(Struct, frozen=True):
     text: str  # may name a /command
     images: tuple[Image, ...] = ()
     verbatim: str = ""  # follows the text, and is never read as a command or as its arguments
+    files: tuple[Seen, ...] = ()  # the files in `verbatim`, with rows that count from its start
 
     @property
     def whole(self) -> str:
@@ -98,6 +100,17 @@ class Attached(Struct, frozen=True):
     text: str  # to add to the message
     images: tuple[Image, ...]
     reports: tuple[str, ...]  # for the user: what became of each
+    files: tuple[Seen, ...] = ()  # for the ledger, with rows that count from the start of `text`
+
+    def after(self, text: str, piped: str = "") -> Message:
+        """The message that these follow."""
+        return Message(text, self.images, piped + self.text, moved_down(self.files, piped))
+
+
+def moved_down(files: Iterable[Seen], above: str) -> tuple[Seen, ...]:
+    """The same records, for when this text is put before the one that they describe."""
+    rows = above.count("\n")
+    return tuple(replace(seen, shown=tuple(replace(run, row=run.row + rows) for run in seen.shown)) for seen in files)
 
 
 def as_typed(message: User) -> str:

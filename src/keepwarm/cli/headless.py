@@ -87,8 +87,7 @@ def _typed(agent: Agent, prompt: str, added: str) -> Message:
     attached = agent.attachments(prompt)
     for report in attached.reports:
         _say(report)
-    piped_part = f"\n\n{added}" if added.strip() else ""
-    return Message(prompt, attached.images, piped_part + attached.text)
+    return attached.after(prompt, piped=f"\n\n{added}" if added.strip() else "")
 
 
 def _warn_of_unknown_command(agent: Agent, prompt: str) -> None:
@@ -97,8 +96,10 @@ def _warn_of_unknown_command(agent: Agent, prompt: str) -> None:
         return
     meant = agent.command(named[1])
     if not (meant and meant.prompts):
-        known = [name for name, command in agent.commands.items() if command.prompts]
+        command = agent.command(named[1])
+    if command is None or not command.prompts:
         name = named[1][:80]
+        known = [other for other, one in agent.commands.items() if one.prompts]
         _say(f"There is no command /{name} under -p, so the prompt is sent as it is.{nearest(name, known)}")
 
 

@@ -58,19 +58,24 @@ def parser() -> argparse.ArgumentParser:
         "-c", "--continue", dest="latest", action="store_true", help="resume this project's latest session"
     )
     which.add_argument(
-        "--resume", nargs="?", const=True, metavar="ID", help="resume the session with this id or name; alone, pick one"
+        "-r",
+        "--resume",
+        nargs="?",
+        const=True,
+        metavar="ID",
+        help="resume the session with this id or name; alone, pick one",
     )
     add("--mode", choices=["ask", "accept-edits", "plan", "readonly"], help="what runs without asking")
     add("--yes", action="store_true", help="approve whatever would be asked")
     add("--trust", action="store_true", help="use this project's settings, servers and hooks in this run")
     add("--provider", help="anthropic, openai, deepseek, openrouter, llamacpp, ... (docs/providers.md)")
-    add("--model", help="the model's name at that provider")
+    add("-m", "--model", help="the model's name at that provider, or a nickname such as opus")
     add("--effort", help="reasoning effort, in the provider's own levels")
     add("--max-steps", type=_positive, metavar="N", help="stop a turn after N model calls")
     add("--allow", action="append", metavar="RULE", help="let these calls run unasked, as in 'shell(git status*)'")
     add("--deny", action="append", metavar="RULE", help="never let these calls run, as in 'read(data/**)'")
     add("--add-dir", action="append", default=[], metavar="FOLDER", help="work in this folder too")
-    add("--worktree", nargs="?", const="", metavar="NAME", help="work in this git worktree, made if need be")
+    add("-w", "--worktree", nargs="?", const="", metavar="NAME", help="work in this git worktree, made if need be")
     add("--system-prompt", metavar="TEXT", help="use this in place of Keepwarm's own system prompt")
     add("--append-system-prompt", default="", metavar="TEXT", help="add this to the system prompt")
     add("--no-session", action="store_true", help="leave nothing of the conversation on disk")

@@ -63,7 +63,7 @@ class Chat:
         attached = self.agent.attachments(typed)
         for report in attached.reports:
             self.screen.print(*hanging(plain(report, "dim"), self.screen.width, "  "))
-        return Message(self.pastes.expanded(typed), attached.images, attached.text)
+        return attached.after(self.pastes.expanded(typed))
 
     async def turn(self, message: Message) -> None:
         await self.agent.send(message)
