@@ -27,3 +27,10 @@ def similar(word: str, known: Iterable[str], likeness: float) -> list[str]:
 
     found = process.extract(word, sorted(known), scorer=fuzz.ratio, limit=3, score_cutoff=100 * likeness)
     return [choice for choice, _score, _index in found]
+
+
+def innermost(error: BaseException) -> BaseException:
+    """The first error in a group, however deeply it is wrapped."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

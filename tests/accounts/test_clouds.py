@@ -240,7 +240,7 @@ async def test_missing_credentials_name_the_clouds_own_command(project, cloud, p
 def test_a_missing_extra_is_named(project, cloud, monkeypatch, provider, extra):
     monkeypatch.setattr(base, "find_spec", lambda module: None)
     use(project, cloud, provider, key=None)
-    with pytest.raises(NoProvider, match=rf"pip install 'keepwarm\[{extra}\]'"):
+    with pytest.raises(NoProvider, match=rf"pip install '\.\[{extra}\]'"):
         project.agent()
 
 

@@ -218,3 +218,11 @@ def test_in_the_terminal_a_401_asks_for_the_key_and_the_turn_goes_on(project, se
     terminal.sees("Logged out of deepseek")
     terminal.quit()
     assert STORED.encode() not in terminal.raw and files_with(project, STORED) == []
+
+
+async def test_a_resumed_session_without_its_key_names_the_command(project, keyless):
+    store(project)
+    await project.agent().turn("go")
+    await login.log_out(store_in(load(project.root, project.env).folders), "deepseek")
+    with pytest.raises(ConfigError, match="`keepwarm login deepseek`"):
+        await project.resumed()

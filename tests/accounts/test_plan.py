@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from accounts.stand_ins import CLIENT_ID, RESOURCE, SCOPES, as_json, pasting, redirect_of, visit
+from ui.terminal import CTRL_C
 
 from harness import breaks, wait_for
 from keepwarm.agent import login
@@ -29,6 +30,11 @@ def stored(project):
 
 def files_with(project, text):
     return [path.name for path in project.home.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
+
+
+def link_in(terminal, openai):
+    """It must have been written in one piece, or it could not be copied."""
+    return openai.url + terminal.raw.decode().partition(openai.url)[2].split()[0].partition("\x1b")[0]
 
 
 def link_shown_by(process):
@@ -156,6 +162,7 @@ async def test_a_refresh_keeps_the_prefix_and_the_new_tokens_out_of_the_session(
     assert CLIENT_ID.encode() in server.exchanges[-1].raw and b"-token-" not in server.exchanges[-1].raw
     assert files_with(project, "-token-") == ["chatgpt.json"]
     assert "what the API would have cost" in project.said(Notice)[0].message
+    assert "what the API would have cost" in project.run("doctor").stdout
 
 
 async def test_a_token_that_is_refused_early_is_renewed(project, server, openai):
@@ -297,11 +304,34 @@ def test_signing_in_from_the_terminal_by_pasting(project, server, openai, start)
     terminal = start(ready=False)
     terminal.pick("Which provider?", "chatgpt")
     terminal.sees("Waiting for the browser")
-    link = openai.url + terminal.raw.decode().partition(openai.url)[2].split()[0].partition("\x1b")[0]
-    terminal.paste(redirect_of(link))
+    terminal.paste(redirect_of(link_in(terminal, openai)))
     terminal.pick("code=")
     terminal.pick("❯ gpt-6.2-sol")
     terminal.idle()
     terminal.do("hello")
     terminal.until(lambda: "at API prices" in terminal.meter and " in, " in terminal.meter)
     assert b"-token-" not in terminal.raw
+
+
+def test_the_browsers_answer_withdraws_the_question_in_a_session(project, openai, start):
+    project.use("deepseek", "deepseek-v4-pro")
+    project.set(api_key="dummy")
+    terminal = start()
+    terminal.type("/login chatgpt\r")
+    terminal.sees("Waiting for the browser")
+    visit(link_in(terminal, openai))
+    terminal.sees("/model chatgpt changes to it")
+    terminal.idle()
+    assert "Waiting for the browser" not in terminal.visible
+
+
+@pytest.mark.parametrize(("ending", "status"), [("browser", 0), ("paste", 0), ("interrupt", 1)])
+def test_the_command_gives_the_terminal_back_however_it_ends(project, openai, start, ending, status):
+    terminal = start("login", "chatgpt", ready=False)
+    terminal.sees("Waiting for the browser", "❯")
+    if ending == "browser":
+        visit(link_in(terminal, openai))
+    else:
+        terminal.type(CTRL_C if ending == "interrupt" else redirect_of(link_in(terminal, openai)) + "\r")
+    assert terminal.ended() == status and terminal.is_sane
+    assert ("access_token" in stored(project)) == (status == 0)

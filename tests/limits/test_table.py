@@ -39,6 +39,8 @@ CONSTANTS = {
     "A hook's output": "extensions.hook_process:_MOST_BYTES",
     "An MCP message": "extensions.mcp.child:LARGEST_MESSAGE",
     "Tools of one MCP server": "extensions.mcp.connection:MOST_TOOLS",
+    "Prompts of one MCP server": "extensions.mcp.prompts:MOST_PROMPTS",
+    "A sign-in in the browser": "agent.login:PATIENCE",
     "An `exec` script's memory": "extensions.scripts:MEMORY",
     "An `exec` script's calls": "extensions.scripts:MOST_CALLS",
     "A plain reply, or one event of a stream": "providers.transport:_LARGEST",

@@ -199,6 +199,8 @@ def test_a_failure_is_explained_and_a_retry_is_announced(server, start):
     server.will(Fail(429, "Slow down", headers={"retry-after": "0"}), Fail(401, "No such key"), "Better.")
     terminal = start("hello", ready=False)
     terminal.sees("Retry 1", "No such key")
+    terminal.answer("n")  # to the offer to log in again
+    terminal.idle()
     terminal.do("again")
     assert "Better." in terminal.text
 

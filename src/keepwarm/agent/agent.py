@@ -121,8 +121,8 @@ class Agent:
 
     def command(self, name: str) -> Command | None:
         """Also one that `commands` lacks so far, such as a prompt of an MCP server that is still starting."""
-        found = (extension.command(name) for extension in reversed(self._parts.extensions))
-        return next(filter(None, found), None)
+        unlisted = (extension.unlisted_command(name) for extension in self._parts.extensions)
+        return self.commands.get(name) or next(filter(None, unlisted), None)
 
     async def files(self) -> list[FoundFile]:
         """Each file that bears on this session, ours or another agent's, and what became of it."""

@@ -153,9 +153,9 @@ class Extension:
     def commands(self) -> dict[str, Command]:
         return {}
 
-    def command(self, name: str) -> Command | None:
-        """The one of that name. It may be one that cannot be listed yet."""
-        return self.commands().get(name)
+    def unlisted_command(self, name: str) -> Command | None:
+        """For a name that no extension lists: a command that may turn out to exist."""
+        return None
 
     def files(self) -> Iterable[FoundFile]:
         """Each of its files, and what became of it. It may be asked without being started, and must start nothing."""

@@ -75,7 +75,7 @@ def store_key(account: Account, typed: str) -> str:
 
 async def log_out(store: CredentialStore, provider: str) -> str:
     """Forget a provider's credential. Gives what to tell the user."""
-    stored = stored_providers(store)
+    stored = store.providers()
     if not provider and len(stored) == 1:
         provider = stored[0]
     if provider not in stored:
@@ -95,10 +95,6 @@ async def log_out(store: CredentialStore, provider: str) -> str:
         if not await tokens.revoke(credential.sign_in):
             told += " OpenAI did not confirm that the tokens are void: disconnect Keepwarm in ChatGPT's settings."
     return told
-
-
-def stored_providers(store: CredentialStore) -> list[str]:
-    return [name for name in store.names() if not name.startswith("mcp:")]
 
 
 async def in_browser(

@@ -52,7 +52,7 @@ async def _log_in(config: Config, provider: str) -> int:
 
 def _list(config: Config) -> int:
     store = store_in(config.folders)
-    providers = login.stored_providers(store)
+    providers = store.providers()
     if not providers:
         say("Nothing is stored. `keepwarm login` stores a key or a sign-in.")
     for provider in providers:

@@ -22,7 +22,7 @@ COMMANDS = {
     "watch": ("keepwarm.cli.watch", "record any agent's requests, and show its misses as they happen"),
     "report": ("keepwarm.cli.report", "write a page on where the money went"),
     "bench": ("keepwarm.cli.bench", "predict, measure and ablate the savings"),
-    "mcp": ("keepwarm.cli.mcp", "add, list and remove MCP servers"),
+    "mcp": ("keepwarm.cli.mcp", "add, list and remove MCP servers, and sign in to them"),
     "acp": ("keepwarm.cli.acp", "serve an editor over the Agent Client Protocol"),
 }
 

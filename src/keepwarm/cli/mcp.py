@@ -1,6 +1,7 @@
-"""`keepwarm mcp`: editing the lists of servers. It starts none."""
+"""`keepwarm mcp`: editing the lists of servers, and signing in to them. It starts none."""
 
 import argparse
+import asyncio
 import json
 import os
 import sys
@@ -8,11 +9,13 @@ from pathlib import Path
 
 import msgspec
 
+from keepwarm.config.credentials import store_in
 from keepwarm.config.folders import Folders
+from keepwarm.config.load import Config, load
 from keepwarm.config.trust import granted
 from keepwarm.display import safe
-from keepwarm.errors import ConfigError, nearest
-from keepwarm.extensions.mcp import config
+from keepwarm.errors import ConfigError, KeepwarmError, nearest
+from keepwarm.extensions.mcp import config, sources
 from keepwarm.extensions.mcp.extension import files
 from keepwarm.private import replace_file
 from keepwarm.prompt.admit import clean
@@ -36,7 +39,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions.add_parser("list", help="list your servers and this project's")
     remove = actions.add_parser("remove", help="remove a server")
     remove.add_argument("--project", action="store_true", help=_PROJECT)
-    for action in add, remove:
+    login = actions.add_parser("login", help="sign in to a remote server, in the browser")
+    login.add_argument("--scope", action="append", default=[], help="a further right to ask for; may be repeated")
+    logout = actions.add_parser("logout", help="forget a sign-in; a removed server is named by its URL")
+    for action in add, remove, login, logout:
         action.add_argument("name")
     add.add_argument("target", nargs=argparse.REMAINDER, metavar="COMMAND_OR_URL", help="with the command's arguments")
 
@@ -66,6 +72,9 @@ def _is_url(target: str) -> bool:
 
 def run(args: argparse.Namespace) -> int:
     folders, root = Folders.of(os.environ), Path.cwd().resolve()
+    if args.action in ("login", "logout"):
+        print(safe(asyncio.run(_log_in_or_out(args, load(root, os.environ)))))
+        return 0
     user, project = files(folders, root)
     if args.action == "list":
         return _list(user, project, granted(folders, root).trusted)
@@ -91,6 +100,33 @@ def run(args: argparse.Namespace) -> int:
     done = f"Added {args.name} to" if args.action == "add" else f"Removed {args.name} from"
     print(safe(f"{done} {path}. In a running session, /mcp reload takes it up."))
     return 0
+
+
+async def _log_in_or_out(args: argparse.Namespace, surroundings: Config) -> str:
+    from keepwarm.cli.questions import ask
+    from keepwarm.extensions.mcp.oauth import ServerAccount
+
+    is_by_url = args.action == "logout" and _is_url(args.name)
+    spec = config.Spec(url=args.name) if is_by_url else _server_named(args.name, surroundings)
+    account = ServerAccount(args.name, spec, store_in(surroundings.folders))
+    if args.action == "logout":
+        return await account.log_out()
+    told = await account.log_in(ask, surroundings.env, args.scope)
+    if not told:
+        raise KeepwarmError("Not signed in.")
+    return f"{told} In a running session, /mcp reload takes it up."
+
+
+def _server_named(name: str, surroundings: Config) -> config.Spec:
+    """Of those that a session would start, so an untrusted project cannot say where the user signs in."""
+    specs = {known: listed.spec for known, listed in sources.read(surroundings).wanted.items()}
+    if name not in specs:
+        hint = "A project's servers count only once it is trusted. `keepwarm inspect` shows the lists."
+        raise ConfigError(f"There is no MCP server {name!r} to sign in to.{nearest(name, specs)} {hint}")
+    try:
+        return specs[name].expanded(surroundings.command_env)
+    except ConfigError as error:
+        raise ConfigError(f"MCP server {name} cannot be used: {error}.") from None
 
 
 def _entry(args: argparse.Namespace) -> Json:

@@ -21,6 +21,7 @@ from keepwarm import posix, private
 from keepwarm.config.folders import Folders
 from keepwarm.errors import ConfigError, KeepwarmError
 
+MCP_PREFIX = "mcp:"  # of the names under which MCP servers' tokens are kept, in the SDK's own form
 _SUFFIX = ".json"
 _SECRET_FIELDS = ("key", "access_token", "refresh_token", "id_token", "client_secret")
 _LOCK_PATIENCE = 60  # seconds; the holder's own request ends sooner
@@ -81,6 +82,9 @@ class CredentialStore:
 
     def names(self) -> list[str]:
         return sorted(unquote(path.stem) for path in self.folder.glob(f"*{_SUFFIX}"))
+
+    def providers(self) -> list[str]:
+        return [name for name in self.names() if not name.startswith(MCP_PREFIX)]
 
     def read(self, name: str) -> str | None:
         try:

@@ -79,9 +79,9 @@ class Terminal(Section, frozen=True):
 
 
 class Settings(Section, frozen=True):
-    provider: Annotated[str, _about("Who serves the model. By default, the first whose key is set.")] = ""
+    provider: Annotated[str, _about("Who serves the model. By default, the first with a key or a login.")] = ""
     model: Annotated[str, _about("The model's name at that provider.")] = ""
-    api_key: Annotated[str, _about("The key. The vendor's usual variable works too.")] = ""
+    api_key: Annotated[str, _about("The key. The vendor's usual variable and `keepwarm login` work too.")] = ""
     base_url: Annotated[str, _about("As in the vendor's SDK: it ends in `/v1`, but not for `anthropic`.")] = ""
     effort: Annotated[str, _about("Reasoning effort, in the provider's own levels.")] = ""
     max_output: Annotated[int, _about("Tokens in one reply.", gt=0)] | None = None

@@ -72,6 +72,8 @@ class _SessionExaminer:
             self._prompts[exchange.leaf] = _prompt_tokens(exchange)
             if self._diagnosis.covers(exchange.time):
                 self._sent.requests += 1
+        if exchange.on_plan and self._diagnosis.covers(exchange.time):
+            self._diagnosis.note("Some requests were on a plan. Their dollars are what the API would have cost.")
         self._diagnosis.add(row)
         if not exchange.side:
             self._parents[exchange.agent] = _Parent(request, exchange)

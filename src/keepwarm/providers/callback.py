@@ -1,6 +1,7 @@
 """The browser's part in a sign-in: opening it, and hearing where it is sent back to."""
 
 import asyncio
+import secrets
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Mapping
@@ -9,6 +10,8 @@ from threading import Thread
 from urllib.parse import parse_qsl
 
 from msgspec import Struct
+
+from keepwarm.errors import KeepwarmError
 
 _READ_TIMEOUT = 10  # seconds; a browser opens spare connections, and sends nothing on them
 _RECEIVED = (
@@ -25,6 +28,11 @@ class Listener(Struct, frozen=True):
 
 def parameters(address: str) -> dict[str, str]:
     return dict(parse_qsl(address.partition("?")[2].partition("#")[0]))
+
+
+def check_state(address: str, state: str) -> None:
+    if not secrets.compare_digest(parameters(address).get("state", "").encode(), state.encode()):
+        raise KeepwarmError("The browser's answer belongs to another sign-in: its state is not this one's.")
 
 
 def is_answer(address: str) -> bool:

@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,7 +55,17 @@ class Mcp(Extension):
         self._closing: list[asyncio.Task[None]] = []
 
     def commands(self) -> dict[str, Command]:
-        return {"mcp": Command("show the MCP servers; `reload` takes up changes and retries", self._command, False)}
+        commands = {"mcp": Command("show the MCP servers; also `reload`, and `login NAME`", self._command, False)}
+        for server in self._servers.values():
+            for name, prompt in server.prompts.items():
+                commands[name] = Command(prompt.about, partial(server.prompt, name))
+        return commands
+
+    def unlisted_command(self, name: str) -> Command | None:
+        """A server's prompt may be named before the server is up, and then waits for it."""
+        if name.startswith("mcp__"):
+            return Command("a prompt of an MCP server", partial(self._late_prompt, name))
+        return None
 
     def files(self) -> Iterable[FoundFile]:
         listed = self._read()
@@ -147,9 +158,26 @@ class Mcp(Extension):
                 reason = f"{tool} is turned off where its server is listed."
                 raise Refusal("rule", reason, f"Refused. {reason} Go on without it.")
 
-    def _command(self, argument: str) -> str:
+    async def _late_prompt(self, name: str, typed: str) -> str:
+        for server in self._servers.values():
+            if name.startswith(server.prefix):
+                return await server.prompt(name, typed)
+        raise KeepwarmError(f"/{name[:200]} names no MCP server. /mcp lists them.")
+
+    async def _log_in(self, name: str) -> str:
+        if name not in self._servers or self._host is None:
+            raise KeepwarmError(f"There is no MCP server {name!r} in this session. /mcp lists them.")
+        told = await self._servers[name].log_in()
+        if told:
+            self._load(self._host)  # if it had failed for want of a sign-in, it starts again
+        return told or "Not signed in."
+
+    def _command(self, argument: str) -> str | Awaitable[str]:
+        action, _, name = argument.strip().partition(" ")
+        if action == "login" and name:
+            return self._log_in(name.strip())
         if argument.strip() not in ("", "reload"):
-            raise KeepwarmError("Use /mcp to see the servers, or /mcp reload to read their files again.")
+            raise KeepwarmError("Use /mcp to see the servers, /mcp reload to read their files, or /mcp login NAME.")
         if argument.strip() and self._host:
             self._listed = None
             self._load(self._host)

@@ -7,17 +7,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from keepwarm.agent.extension import Host
-from keepwarm.errors import KeepwarmError, ToolError
+from keepwarm.config.credentials import store_in
+from keepwarm.errors import KeepwarmError, ToolError, innermost, nearest
 from keepwarm.extensions.mcp.catalogue import Catalogue
 from keepwarm.extensions.mcp.child import Child
 from keepwarm.extensions.mcp.config import Spec, plain
+from keepwarm.extensions.mcp.prompts import MOST_PROMPTS, ServerPrompt, as_message
 from keepwarm.prompt.admit import clean
 from keepwarm.prompt.entries import Json
 from keepwarm.tools.base import Context
+from keepwarm.tools.question import DISMISSED, Answer, Question
 from keepwarm.workspace.text import clip
 
 if TYPE_CHECKING:
     from keepwarm.extensions.mcp.connection import Connection
+    from keepwarm.extensions.mcp.oauth import ServerAccount
 
 _START_LIMIT, _CALL_LIMIT = ("MCP_TIMEOUT", 30.0), ("MCP_TOOL_TIMEOUT", 300.0)  # variable in ms, default in seconds
 _HEAD_START = 0.3  # seconds that the first request has to itself: an import holds the interpreter, even in a thread
@@ -32,6 +36,7 @@ class Server:
         self.name, self.spec, self.prefix = name, spec, f"mcp__{plain(name)}__"
         self.log = host.session.folder / f"mcp-{plain(name)[:50]}.log"
         self.catalogue: Catalogue | None = None  # outlasts the connection, so that a restart changes nothing
+        self.prompts: dict[str, ServerPrompt] = {}  # by the name of the command
         self.failure = ""
         self._host, self._among, self._report = host, among, report
         self._connection: Connection | None = None
@@ -45,8 +50,12 @@ class Server:
     def state(self) -> str:
         if self.failure:
             return f"{'stopped' if self.catalogue else 'failed'}: {self.failure}"
-        count = len(self.catalogue.tools) if self.catalogue else 0
-        return f"ready, {count:,} tool{'s' * (count != 1)}" if self._connection else "starting"
+        if not (self._connection and self.catalogue):
+            return "starting"
+        offered = [_counted(len(self.catalogue.tools), "tool")]
+        if self.prompts:
+            offered.append(_counted(len(self.prompts), "prompt"))
+        return f"ready, {', '.join(offered)}"
 
     async def settled(self) -> None:
         """Wait until its tools are known and current, or it has failed."""
@@ -64,6 +73,37 @@ class Server:
         await asyncio.wait([self._task])
         self._connection = None
         self._settled.set()
+
+    async def log_in(self) -> str:
+        """Gives what to tell the user, or nothing if they gave up."""
+        host = self._host
+        account = await self._account(self.spec.expanded(host.config.command_env))
+        if not host.can_ask("account"):
+            raise KeepwarmError(f"There is no way to sign in from here. Run `{account.command}` in a terminal.")
+
+        async def ask(question: Question) -> Answer:
+            return await host.ask(question) or DISMISSED
+
+        return await account.log_in(ask, host.config.env)
+
+    async def prompt(self, command: str, typed: str) -> str:
+        """The message that one of its prompts comes to, with these arguments."""
+        connection = await self._connected()
+        if command not in self.prompts:
+            raise KeepwarmError(
+                f"MCP server {self.name} has no prompt /{command[:200]}.{nearest(command, self.prompts)}"
+            )
+        prompt = self.prompts[command]
+        arguments, rest = prompt.arguments(typed, command)
+        try:
+            async with asyncio.timeout(self._seconds(*_CALL_LIMIT)):
+                text = as_message(await connection.prompt(prompt.name, arguments))
+        except (KeepwarmError, ConnectionError, TimeoutError) as error:
+            why = clean(str(error), self._secrets) or "it did not answer"
+            raise KeepwarmError(f"MCP server {self.name} did not give /{command}: {why}") from None
+        if not text.strip():
+            raise KeepwarmError(f"MCP server {self.name} gave an empty prompt for /{command}.")
+        return f"{text}\n\n{rest}" if rest else text
 
     async def _call(self, tool: str, arguments: Json, context: Context, again: bool = True) -> Json:
         connection, limit = await self._connected(), self._seconds(*_CALL_LIMIT)
@@ -131,7 +171,8 @@ class Server:
                 await self._wanted.wait()
         for module in _SDK:
             sdk = await asyncio.to_thread(import_module, module)
-        connection: Connection = sdk.Connection(spec, child, self._changed)
+        account = None if child else await self._account(spec)
+        connection: Connection = sdk.Connection(spec, child, account, self._changed)
         limit = self._seconds(*_START_LIMIT)
         try:
             async with asyncio.timeout(limit) as deadline, connection.open():
@@ -139,6 +180,7 @@ class Server:
                     self._stale.clear()
                     await self._list(connection)
                     deadline.reschedule(None)
+                    await self._list_prompts(connection)
                     self._connection = connection
                     self._settled.set()
                     await self._stale.wait()
@@ -147,6 +189,11 @@ class Server:
                     deadline.reschedule(asyncio.get_running_loop().time() + limit)
         except TimeoutError:
             raise KeepwarmError(f"it did not answer within {limit:g} s ({_START_LIMIT[0]} sets that, in ms)") from None
+
+    async def _account(self, spec: Spec) -> "ServerAccount":
+        oauth = await asyncio.to_thread(import_module, "keepwarm.extensions.mcp.oauth")
+        account: ServerAccount = oauth.ServerAccount(self.name, spec, store_in(self._host.config.folders))
+        return account
 
     async def _list(self, connection: "Connection") -> None:
         from keepwarm.extensions.mcp.tool import McpTool
@@ -159,6 +206,17 @@ class Server:
         self.withdraw()
         self.catalogue = Catalogue(self.name, self.prefix, tools, connection.instructions, self._among)
         self._host.add_tools(self.catalogue.tools.values())
+
+    async def _list_prompts(self, connection: "Connection") -> None:
+        try:
+            listed = await connection.prompts()
+        except (KeepwarmError, TimeoutError) as error:
+            why = clean(str(error), self._secrets) or "it did not answer"
+            self._once("prompts", f"MCP server {self.name}: its prompts are left out: {why}")
+            return
+        self.prompts = {self.prefix + plain(prompt.name): prompt for prompt in listed[:MOST_PROMPTS]}
+        if len(listed) > MOST_PROMPTS:
+            self._once("prompts", f"MCP server {self.name}: only its first {MOST_PROMPTS} prompts are used.")
 
     def _changed(self) -> None:
         self._stale.set()
@@ -184,7 +242,10 @@ class Server:
         return int(given) / 1000 if given.isdecimal() and int(given) else default
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def _reason(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = innermost(error)
     return " ".join(str(error).split()) or type(error).__name__

@@ -14,7 +14,7 @@ import jwt
 from keepwarm.config.credentials import Credential, CredentialStore, SignIn
 from keepwarm.errors import ConfigError, KeepwarmError
 from keepwarm.private import replace_file
-from keepwarm.providers.callback import parameters
+from keepwarm.providers.callback import check_state, parameters
 from keepwarm.providers.chatgpt import tokens
 from keepwarm.providers.route import origin_of
 
@@ -60,6 +60,7 @@ class Attempt:
 
     async def finish(self, callback: str) -> SignIn:
         """Check the address that the browser was sent to, and store the tokens. Raises KeepwarmError with the cause."""
+        check_state(callback, self._state)
         answer = parameters(callback)
         self._check(answer)
         registration = SignIn(self._issuer, self._client_id or answer["client_id"])
@@ -74,8 +75,6 @@ class Attempt:
         return sign_in
 
     def _check(self, answer: Mapping[str, str]) -> None:
-        if not secrets.compare_digest(answer.get("state", "").encode(), self._state.encode()):
-            raise KeepwarmError("The browser's answer belongs to another sign-in: its state is not this one's.")
         if answer.get("error") == "access_denied":
             raise KeepwarmError("The sign-in was refused in the browser (access_denied).")
         if "error" in answer or not answer.get("code"):

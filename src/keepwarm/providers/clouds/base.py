@@ -43,7 +43,8 @@ def require(account: Account, module: str, package: str, extra: str) -> None:
     if not is_installed(module):
         raise NoProvider(
             f"{account.provider} has no key, and the cloud's own credentials need {package}, which is not installed. "
-            f"Run `pip install 'keepwarm[{extra}]'`, or store a key with `keepwarm login {account.provider}`."
+            f"Run `pip install '.[{extra}]'` in Keepwarm's source folder, "
+            f"or store a key with `keepwarm login {account.provider}`."
         )
     logger = logging.getLogger(module.partition(".")[0])
     if not logger.handlers:  # its warnings would otherwise go to the terminal
