@@ -12,6 +12,9 @@ from keepwarm.agent.options import Options
 from keepwarm.assembly import open_agent
 from keepwarm.config.load import Config, Layer, load
 from keepwarm.errors import ConfigError
+from keepwarm.permissions.policy import Rule
+from keepwarm.store import catalogue
+from keepwarm.store.session import Session
 
 
 class Launch(Struct, frozen=True, kw_only=True):
@@ -39,23 +42,33 @@ class Launch(Struct, frozen=True, kw_only=True):
             raise ConfigError("A new worktree has no session to go on with. Name the worktree that the session is in.")
         here = load(self.root.resolve(), self.env, self.flags, trust=self.trust)
         root = worktree.enter(self.root, name, self.env, run_hooks=here.trusted)
-        # It is the same project, but the files that hold its trust and rules may be untracked, and so not be there.
-        rules = here.settings().permissions
+        # It is the same project, so it has the same trust and rules, even those that were never committed.
+        settings = here.settings()
         flags = self.flags | {
-            "permissions.allow": rules.allow,
-            "permissions.ask": rules.ask,
-            "permissions.deny": rules.deny,
+            "permissions.allow": settings.permissions.allow,
+            "permissions.deny": settings.permissions.deny,
         }
-        return replace(self, root=root, flags=flags, trust=here.trusted, is_worktree=True)
+        rules = tuple(_moved(rule, here, root) for rule in here.further_rules(settings) if rule.restricts)
+        options = replace(self.options, rules=self.options.rules + rules)
+        return replace(self, root=root, flags=flags, options=options, trust=here.trusted, is_worktree=True)
 
     def _check_session_is_here(self, name: str) -> None:
         """A session goes on in its own folder, which must not be the checkout that the user wants left alone."""
-        from keepwarm.store import catalogue
-        from keepwarm.store.session import Session
-
-        theirs = Session.read(catalogue.named(self.config().folders.sessions, name)).header.root
-        if Path(theirs) != self.root:
+        config = self.config()
+        theirs = Session.read(catalogue.named(config.folders.sessions, name)).header.root
+        if not Path(theirs).is_relative_to(config.layout.repository):
             raise ConfigError(f"Session {name} works in {theirs}, not in {self.root}. Resume it without a worktree.")
+
+
+def _moved(rule: Rule, old: Config, root: Path) -> Rule:
+    """A rule that is tied to a folder of the checkout, tied to the same folder of the worktree."""
+
+    def moved(folder: str) -> str:
+        if not folder or not Path(folder).is_relative_to(old.layout.repository):
+            return folder
+        return os.path.normpath(root / os.path.relpath(folder, old.root))
+
+    return replace(rule, base=moved(rule.base), slash_base=moved(rule.slash_base))
 
 
 def existing_folder(given: str | Path) -> Path:

@@ -91,3 +91,12 @@ async def test_a_message_that_was_cut_holds_none_of_its_files(project, server):
     server.will(Call("read", {"path": "a.txt"}))
     await agent.send(agent.attachments("@a.txt").after(numbered(5000)))
     assert numbered(60, "alpha").rstrip() in added(server)
+
+
+async def test_an_attached_file_brings_the_rules_about_it(project, server):
+    project.write("src/a.py", "x = 1\n")
+    project.write(".claude/rules/python.md", "---\npaths: ['src/*.py']\n---\nNever use globals.")
+    agent = project.agent()
+    await agent.turn("hello")
+    await agent.send(agent.attachments("@src/a.py").after("look"))
+    assert "Never use globals." in added(server)

@@ -295,6 +295,16 @@ def test_a_worktree_is_made_once_and_keeps_the_checkouts_rules(project, server, 
     assert breaks(server) == [] and git(project, "worktree", "list").count("[fix]") == 1
 
 
+async def test_a_worktree_keeps_a_deny_rule_that_was_never_committed(project, server):
+    project.write("pkg/data/a.csv", "private rows")
+    project.write(".claude/settings.json", "{}")
+    commit_all(project)
+    project.write(".claude/settings.json", json.dumps({"permissions": {"deny": ["Read(./pkg/data/**)"]}}))
+    server.will(Call("read", {"path": "data/a.csv"}))
+    async with Session(project.root / "pkg", env=project.env, worktree="fix") as session:
+        assert "forbids" in (await session.send("go")).refused[0].reason
+
+
 async def test_worktrees_from_a_subfolder_of_a_branch_and_with_no_name(project, server, tmp_path):
     project.write("pkg/a.txt", "a")
     commit_all(project)

@@ -36,7 +36,8 @@ class _Screen(pyte.Screen):
 
 
 class Terminal:
-    def __init__(self, project, *args, columns=100, rows=40):
+    def __init__(self, project, *args, columns=100, rows=40, patience=60):
+        self._patience = patience
         self.screen = _Screen(columns, rows)
         self._stream = pyte.ByteStream(self.screen)
         self._unfinished = b""
@@ -85,7 +86,7 @@ class Terminal:
         self.type(f"\x1b[200~{text}\x1b[201~")
 
     def until(self, condition, what="a condition"):
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + self._patience
         while not condition():
             assert time.monotonic() < deadline, f"gave up waiting for {what}:\n{self.text}"
             self._read()

@@ -132,3 +132,28 @@ def test_a_deleted_paste_comes_back_folders_complete_and_no_session_keeps_none_o
     terminal.quit()
     assert "--resume" not in terminal.words
     assert [path for path in project.home.rglob("*") if path.is_file() and b"zebra" in path.read_bytes()] == []
+
+
+async def test_rules_are_shown_added_and_removed_without_touching_anothers_file(project, server, start):
+    theirs = project.write(".claude/settings.json", '{"permissions": {"deny": ["Read(./a.txt)"]}}')
+    before = theirs.read_bytes()
+    for name in "ab":
+        project.write(f"{name}.txt", f"text of {name}")
+    terminal = start("--allow", "shell(ls)")
+    for change in ("deny read(b.txt)", "allow shell(touch *)", "allow fetch", "remove fetch", "deny shell(rm", ""):
+        terminal.do(f"/permissions {change}".strip())
+    terminal.sees("Removed: allow fetch", "is malformed", "deny read(b.txt) saved for this project")
+    terminal.sees("deny Read(./a.txt) .claude/settings.json", "allow shell(ls) your settings or flags")
+    terminal.send("/permissions remove")
+    terminal.pick("Remove which rule?", "a.txt")
+    terminal.sees("Lifted for this session: deny Read(./a.txt). It is still in .claude/settings.json.")
+
+    reads = [Call("read", {"path": f"{name}.txt"}) for name in "ab"]
+    server.will(*reads, Call("shell", {"command": "touch made"}))
+    terminal.do("go")
+    terminal.sees("Done.")
+    assert "text of a" in server.exchanges[-1].text and "text of b" not in server.exchanges[-1].text
+    assert (project.root / "made").exists() and theirs.read_bytes() == before and breaks(server) == []
+
+    later = {(rule.effect, rule.text) for rule in project.agent().rules()}
+    assert later == {("deny", "Read(./a.txt)"), ("deny", "read(b.txt)"), ("allow", "shell(touch *)")}

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from keepwarm.agent import asides, attachments, facts, start, survey, undo, user_shell
+from keepwarm.agent import asides, attachments, facts, rules, start, survey, undo, user_shell
 from keepwarm.agent.bill import Bill
 from keepwarm.agent.events import BreakDeclared, Emit, Notice, Status, StopReason, TurnEnded, TurnStarted
 from keepwarm.agent.extension import Command, Extension
@@ -26,13 +26,14 @@ from keepwarm.agent.views import (
     HistoryView,
     Message,
     Quote,
+    RuleInForce,
     SessionView,
     ShownCall,
 )
 from keepwarm.config.load import Config, Layer
 from keepwarm.config.settings import Settings
 from keepwarm.errors import KeepwarmError
-from keepwarm.permissions.policy import Mode
+from keepwarm.permissions.policy import Effect, Mode
 from keepwarm.prompt.entries import Call, Image, User
 from keepwarm.prompt.head import Setup
 from keepwarm.providers.profile import Profile
@@ -204,6 +205,7 @@ class Agent:
 
     def steer(self, message: Message) -> None:
         """Add a vetted message to the turn's next step. One that no Steered event reports has not been sent."""
+        attachments.touch(message, self._parts.workspace)
         self._parts.messages.steering.append(message)
 
     def tell(self, text: str) -> None:
@@ -262,6 +264,16 @@ class Agent:
         """Record a change of mode now, and declare any break that it needs. Otherwise the next step does."""
         if not self._busy:
             self._parts.reconfiguration.settle()
+
+    def rules(self) -> list[RuleInForce]:
+        return rules.in_force(self.config, self._parts.workspace.policy)
+
+    def add_rule(self, effect: Effect, text: str) -> None:
+        """It holds from the next call on, and is saved for this project."""
+        rules.add(self.config, self._parts.workspace.policy, effect, text)
+
+    def remove_rule(self, rule: RuleInForce) -> None:
+        rules.remove(self.config, self._parts.workspace.policy, rule.effect, rule.text)
 
     def add_tool(self, tool: Tool[Any]) -> None:
         """Offer a further tool, which the model reaches through call_tool."""
@@ -353,6 +365,7 @@ class Agent:
             extension.begin_turn()
         await self.vet(message.whole)
         text = await self._expanded(message.text)
+        attachments.touch(message, parts.workspace)
         parts.reconfiguration.settle()
         parts.lifetime.choose()
         parts.notes.update()

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from keepwarm.agent.views import ATTACHMENT, Attached, moved_down
+from keepwarm.agent.views import ATTACHMENT, Attached, Message, moved_down
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access, Policy
 from keepwarm.prompt.admit import disarm
@@ -49,6 +49,13 @@ def attached(typed: str, workspace: Workspace) -> Attached:
             files=so_far.files + moved_down(one.files, so_far.text),
         )
     return so_far
+
+
+def touch(message: Message, workspace: Workspace) -> None:
+    """An attached file brings the instructions that are about it, as one that the model reads does."""
+    for seen in message.files:
+        workspace.touched.add(Path(seen.path))
+        workspace.entered.add(Path(seen.path).parent)
 
 
 def _mentions(typed: str, workspace: Workspace) -> Iterator[_Mention]:

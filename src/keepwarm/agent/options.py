@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from keepwarm.agent.extension import Extension
 from keepwarm.agent.questions import CALLS_AND_PLANS, Approve
+from keepwarm.permissions.policy import Rule
 from keepwarm.prompt.entries import Json
 from keepwarm.providers.transport import Transport
 from keepwarm.store.records import Exchange, FrontEnd, Source
@@ -31,5 +32,6 @@ class Options(Struct, frozen=True):
     on_exchange: Callable[[Exchange], None] | None = None  # hears of each request once it is recorded
     clock: Callable[[], float] = time.time
     folders: tuple[Path, ...] = ()  # to work in as in the project
+    rules: tuple[Rule, ...] = ()  # beyond those of the settings
     keep: bool = True  # False leaves nothing of the conversation on disk
     output_schema: Json | None = None  # a JSON Schema that each turn's answer must fit

@@ -68,8 +68,6 @@ class Parts:
         self.history = self.session.history
         self.history.secrets = start.secrets(config, settings)
         self.workspace = start.workspace(config, settings, self.session, options, parent.workspace if parent else None)
-        for folder in options.folders:
-            self.workspace.policy.add_folder(folder)
         self.instructions = facts.instructions_for(config, self.workspace.policy)
         self.asking = parent.asking if parent else Questions(options.approve, options.answers)
 

@@ -121,8 +121,8 @@ def policy_for(config: Config, settings: Settings, options: Options) -> Policy:
         config.root, settings.mode, list(rules.allow), rules.deny, folders.own, folders.home, sandbox, options.yes
     )
     policy.seal(store_in(folders).folder)
-    policy.add(*config.further_rules(settings))
-    for folder in config.claude.folders:
+    policy.add(*config.further_rules(settings), *options.rules)
+    for folder in (*config.claude.folders, *options.folders):
         policy.add_folder(folder)
     return policy
 

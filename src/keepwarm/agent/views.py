@@ -7,6 +7,7 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
+from keepwarm.permissions.policy import Effect
 from keepwarm.prompt.entries import Call, Entry, Image, Json, Result, Seen, User
 from keepwarm.prompt.head import Head, Setup
 from keepwarm.prompt.history import Cause, Change
@@ -156,6 +157,13 @@ class FoldQuote(Struct, frozen=True):
     saved: int  # tokens, on every later request
     cost: float | None
     free: bool  # the cache is cold anyway
+
+
+class RuleInForce(Struct, frozen=True):
+    effect: Effect
+    text: str
+    source: str  # the file that it came from, if that is known
+    saved: bool  # for this project, by an answer or with /permissions
 
 
 class CommandResult(Struct, frozen=True):

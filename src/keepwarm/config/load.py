@@ -176,7 +176,9 @@ def _add_folder(
         where = "" if folder.path == root else f" in {name}"
         withheld = tuple(f"the setting {key}{where}" for key in written if key not in usable)
         own.found.append(FoundFile(path, "settings", bool(usable), withheld=withheld))
-    saved = layers.from_tables({"permissions.allow": list(granted(folders, folder.path).allow)}, "the saved rules")
+    grants = granted(folders, folder.path)
+    saved_rules = {key: list(grants.rules(effect)) for key, effect in RULE_KEYS.items()}
+    saved = layers.from_tables(saved_rules, "the saved rules")
     if folder.path == root:
         own.layers += [usable, saved]
         return

@@ -1,11 +1,14 @@
 """What the user has granted one project. It is kept in the user's folder, where the project cannot write it."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from keepwarm.config.folders import Folders, project_key
 from keepwarm.errors import ConfigError
+from keepwarm.permissions.patterns import Effect
 from keepwarm.private import replace_file
 
 
@@ -13,7 +16,12 @@ class Grants(msgspec.Struct, frozen=True):
     version: int = 1
     project: str = ""  # for whoever reads the file
     trusted: bool = False
-    allow: tuple[str, ...] = ()  # rules saved by answering "always"
+    allow: tuple[str, ...] = ()  # rules saved by answering "always", or with /permissions
+    ask: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+
+    def rules(self, effect: Effect) -> tuple[str, ...]:
+        return {"allow": self.allow, "ask": self.ask, "deny": self.deny}[effect]
 
 
 def grants_file(folders: Folders, root: Path) -> Path:
@@ -32,9 +40,15 @@ def granted(folders: Folders, root: Path) -> Grants:
 
 def grant(folders: Folders, root: Path, *, trust: bool = False, allow: tuple[str, ...] = ()) -> None:
     before = granted(folders, root)
-    after = Grants(
-        project=ascii(str(root))[1:-1],  # a path need not be valid Unicode
-        trusted=before.trusted or trust,
-        allow=tuple(dict.fromkeys(before.allow + allow)),
-    )
-    replace_file(grants_file(folders, root), msgspec.json.format(msgspec.json.encode(after)))
+    rules = tuple(dict.fromkeys(before.allow + allow))
+    _save(folders, root, replace(before, trusted=before.trusted or trust, allow=rules))
+
+
+def save_rules(folders: Folders, root: Path, effect: Effect, rules: Iterable[str]) -> None:
+    """Put these in the place of the project's saved rules with this effect."""
+    _save(folders, root, replace(granted(folders, root), **{effect: tuple(dict.fromkeys(rules))}))
+
+
+def _save(folders: Folders, root: Path, grants: Grants) -> None:
+    named = replace(grants, project=ascii(str(root))[1:-1])  # a path need not be valid Unicode
+    replace_file(grants_file(folders, root), msgspec.json.format(msgspec.json.encode(named)))

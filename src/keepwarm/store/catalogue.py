@@ -29,11 +29,10 @@ def latest(*project_folders: Path) -> Path:
 
 def named(sessions: Path, name: str) -> Path:
     """The session of any project that has this name, or whose id is it or begins with it."""
-    called = _called(sessions, name)
-    if called:
-        return called[0]
     could_be_an_id = name.isalnum() and len(name) < 100
     found = newest_first(sessions, f"*/{name}*.jsonl") if could_be_an_id else []
+    if name not in (path.stem for path in found):  # a whole id wins over a name, and a name over an id's beginning
+        found = _called(sessions, name)[:1] or found
     if len(found) == 1:
         return found[0]
     problem = f"{len(found)} sessions begin with" if found else "There is no session"

@@ -9,7 +9,19 @@ from keepwarm.agent.agent import Agent
 from keepwarm.agent.extension import Command
 from keepwarm.errors import KeepwarmError, nearest
 from keepwarm.ui.chat import Chat
-from keepwarm.ui.commands import clipboard, context, login, model, money, project, rewind, sessions, shell, status
+from keepwarm.ui.commands import (
+    clipboard,
+    context,
+    login,
+    model,
+    money,
+    permissions,
+    project,
+    rewind,
+    sessions,
+    shell,
+    status,
+)
 from keepwarm.ui.rows import ACCENT, one_line, plain, table
 
 _KEYS = {
@@ -53,14 +65,17 @@ async def _quit(chat: Chat, _: str) -> None:
 COMMANDS = {
     "help": SlashCommand("commands and keys", _help, anytime=True),
     "cost": SlashCommand("what each turn cost, and what the cache saved", money.cost, anytime=True),
-    "status": SlashCommand("the files that are used, and those left out", status.show, anytime=True),
+    "status": SlashCommand("the files that are used, and those left out", status.show, anytime=True, gives_way=True),
     "context": SlashCommand("what fills the window", context.show, anytime=True),
     "cache": SlashCommand("each request and each break", money.cache, "[all]", anytime=True),
     "model": SlashCommand("change the model, after its price", model.model, "[provider] [name]"),
-    "login": SlashCommand("store a key, or sign in with a ChatGPT plan", login.log_in, "[provider]"),
-    "logout": SlashCommand("forget a stored key or sign-in", login.log_out, "[provider]"),
+    "login": SlashCommand("store a key, or sign in with a ChatGPT plan", login.log_in, "[provider]", gives_way=True),
+    "logout": SlashCommand("forget a stored key or sign-in", login.log_out, "[provider]", gives_way=True),
     "effort": SlashCommand("change the reasoning effort", model.effort, "[level]"),
     "mode": SlashCommand("change what runs without asking", model.mode, "[name]", anytime=True),
+    "permissions": SlashCommand(
+        "show and change the rules", permissions.permissions, "[change]", anytime=True, gives_way=True
+    ),
     "compact": SlashCommand("replace the older part by a summary", context.compact, "[focus]"),
     "fold": SlashCommand("put old tool output away, where recall finds it", context.fold),
     "refresh": SlashCommand("draw the project's map anew", context.refresh),
