@@ -68,7 +68,7 @@ def test_files_of_awkward_shapes_stay_within_the_caps(project, server, capped):
     assert len(server.exchanges[-1].raw) < 100_000
 
 
-def test_a_screenshot_is_taken_and_what_providers_refuse_is_not(project, server, capped):
+def test_a_large_image_is_scaled_down_and_a_huge_file_is_refused(project, server, capped):
     project.speak("messages")
     project.write("6k.png", picture((6016, 3384)))
     project.write("wide.png", picture((8001, 1)))
@@ -76,8 +76,8 @@ def test_a_screenshot_is_taken_and_what_providers_refuse_is_not(project, server,
     server.will([Call("read", {"path": name}) for name in ("6k.png", "wide.png", "huge.png")])
     capped()
     _, wide, heavy = server.exchanges[-1].results
-    assert "limit of 8000 a side" in wide and "5 MB" in heavy
-    assert [block.kind for block in server.exchanges[-1].blocks].count("image") == 1
+    assert "from 8001x1 to 2000x1" in wide and "64 MB" in heavy
+    assert [block.kind for block in server.exchanges[-1].blocks].count("image") == 2
 
 
 def test_a_long_log_is_piped_in_and_a_longer_one_is_refused(server, capped):

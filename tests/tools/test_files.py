@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from documents import cell, notebook, pdf, plotted, printed
 from harness import breaks, numbered
 from keepwarm.bench.server import Call
 
@@ -49,6 +50,45 @@ async def test_an_ascii_edit_leaves_a_legacy_encoding_alone(project, call, word,
     path = project.write("a.txt", f"# {word}\nx = 1\n".encode(encoding))
     await call("edit", path="a.txt", old="x = 1", new="x = 2")
     assert path.read_bytes() == f"# {word}\nx = 2\n".encode(encoding)
+
+
+async def test_a_file_whose_lines_end_in_cr_is_read_searched_and_edited_by_line(project, call):
+    path = project.write("a.c", "one\rtwo\rthree\r")
+    assert await call("read", path="a.c", start=2) == "[lines 2-3 of 3]\ntwo\nthree"
+    assert await call("search", pattern="^three") == "a.c\n3:three"
+    await call("edit", path="a.c", old="two\nthree", new="two\n2\nthree")
+    assert path.read_bytes() == b"one\rtwo\r2\rthree\r"
+
+
+async def test_a_pdf_is_read_by_page_and_never_changed(project, call):
+    path = project.write("a.pdf", pdf("one", "two", "three"))
+    assert await call("read", path="a.pdf", start=2, end=2) == "[pages 2-2 of 3]\n[page 2]\ntwo"
+    assert "is a PDF" in await call("edit", path="a.pdf", old="two", new="twenty")
+    assert "is a PDF" in await call("write", path="a.pdf", content="text")
+    assert path.read_bytes() == pdf("one", "two", "three")
+
+
+async def test_a_notebook_is_read_as_cells_and_edited_by_its_source(project, call):
+    def saved(first, second):
+        return notebook(cell(first, printed("a = 1\n"), plotted()), cell(second + numbered(20)))
+
+    path = project.write("a.ipynb", saved("a = 1\nb = 2", "c = 3\n"))
+    assert (await call("read", path="a.ipynb")).startswith(
+        "[lines 1-29 of 29]\n[cell 1: code]\na = 1\nb = 2\n[output]\na = 1\n<Figure>\n[image/png left out]\n[cell 2"
+    )
+    changes = [{"old": "a = 1", "new": 'a = "x"\nz = 0'}, {"old": "c = 3", "new": "c = 4"}]
+    assert await call("edit", path="a.ipynb", edits=changes) == "Edited line 2 (+1), line 10"
+    assert path.read_text() == saved('a = "x"\nz = 0\nb = 2', "c = 4\n")
+    again = await call("read", path="a.ipynb", start=11)
+    assert "lines 10-29" in again and "quick brown fox" not in again
+
+
+async def test_the_json_of_a_written_notebook_is_not_taken_for_its_cells(project, server, call):
+    content = notebook(cell(numbered(40)))
+    assert await call("write", path="a.ipynb", content=content) == "Wrote the notebook"
+    assert await call("read", path="a.ipynb") == "[lines 1-41 of 41]\n[cell 1: code]\n" + numbered(40).rstrip()
+    assert "not a valid notebook" in await call("write", path="a.ipynb", content="[cell 1: code]\nx = 1\n")
+    assert (project.root / "a.ipynb").read_text() == content
 
 
 async def test_mode_and_links_survive_an_edit(project, call):

@@ -15,9 +15,9 @@ from keepwarm.workspace import pdf as pdfs
 
 @pytest.fixture
 def read_pdf(tmp_path):
-    def read(data, start=1, end=None, chars=10_000):
+    async def read(data, start=1, end=None, chars=10_000):
         (tmp_path / "a.pdf").write_bytes(data)
-        return pdfs.read(tmp_path / "a.pdf", "a.pdf", start, end, chars)
+        return (await pdfs.read(tmp_path / "a.pdf", "a.pdf", start, end, chars)).text
 
     return read
 

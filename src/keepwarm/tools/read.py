@@ -21,7 +21,7 @@ class _Read(Arguments, frozen=True):
 
 class Read(Tool[_Read]):
     name = "read"
-    description = "Read an image, a text file, or lines start to end (from 1, inclusive)."
+    description = "Read an image, a text file, or lines start to end (from 1, inclusive; in a PDF, pages)."
     guidance = (
         "read only names the lines that you already have; they are current. Its [headers] are not part of the file."
     )
@@ -40,6 +40,8 @@ class Read(Tool[_Read]):
             return Output(f"[image {args.path}{picture.remark}]", (picture.image,))
         if args.end is not None and args.end < start:
             raise ToolError(f"end ({args.end}) is before start ({start}). Leave it out to read to the end.")
+        if documents.is_pdf(path):
+            return await _pages(path, args, start, context)
         try:
             large = os.path.isfile(path) and os.path.getsize(path) > _SLOW
             file = (
@@ -58,6 +60,16 @@ class Read(Tool[_Read]):
         await context.earlier()
         end = min(args.end or len(file.lines), len(file.lines))
         return told(workspace, Reading(real_path, args.path, file, range(start, end + 1)))
+
+
+async def _pages(path: Path, args: _Read, start: int, context: Context) -> Output:
+    """The ledger is not told: it knows lines, and a PDF has none. So pages are sent each time they are asked for."""
+    from keepwarm.workspace import pdf
+
+    pages = await pdf.read(path, args.path, start, args.end, context.workspace.limit)
+    if context.nested and pages.is_cut:  # a script could not tell a part from the whole
+        raise ToolError(f"{args.path} has more than one read can give. Ask for fewer pages, with start and end.")
+    return Output(pages.text, gist=f"{text.clip(args.path, 120)} pages {start}-{pages.last}")
 
 
 def _window(path: Path, args: _Read, start: int, limit: int) -> str:

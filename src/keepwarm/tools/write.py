@@ -59,8 +59,10 @@ class Write(Tool[_Write]):
         assert after
         if context.nested:
             workspace.seen_by_scripts[change.real_path] = after.digest
-        seen = Seen(change.real_path, after.digest, len(after.lines), wrote=True)
-        text = f"Wrote {len(after.lines)} lines{changing.syntax_warning(change)}"
+        # The call holds a notebook's JSON, and so none of the lines that a read shows.
+        seen = Seen(change.real_path, after.digest, len(after.lines), wrote=not after.is_notebook)
+        what = "the notebook" if after.is_notebook else f"{len(after.lines)} lines"
+        text = f"Wrote {what}{changing.syntax_warning(change)}"
         return Output(text, seen=seen, changes=(change.for_user,))
 
 

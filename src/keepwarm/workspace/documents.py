@@ -11,6 +11,11 @@ def is_notebook(path: Path | str) -> bool:
     return str(path).lower().endswith(".ipynb")
 
 
+def is_pdf(path: Path) -> bool:
+    """A PDF is read by `pdf.read`, and never changed."""
+    return path.suffix.lower() == ".pdf"
+
+
 def load(path: Path, name: str) -> TextFile:
     """The file, which messages call `name`."""
     if not is_notebook(path):

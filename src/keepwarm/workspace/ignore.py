@@ -9,7 +9,7 @@ import re
 from msgspec import Struct
 
 
-class _Rule(Struct, frozen=True):
+class _Line(Struct, frozen=True):
     expression: str
     excepts: bool  # It began with `!`.
     by_path: bool  # Otherwise it is matched against the entry's name, at any depth.
@@ -43,7 +43,7 @@ class Patterns:
         return re.compile("|".join(choices) or "(?!)")
 
 
-def _rule(line: str) -> _Rule | None:
+def _rule(line: str) -> _Line | None:
     glob = re.sub(r"(?<!\\) +$", "", line.removeprefix("!"))
     if line.startswith("#") or not glob.strip("/"):
         return None
@@ -53,4 +53,4 @@ def _rule(line: str) -> _Rule | None:
     if body.endswith("/**"):
         body += "/*"  # what is in the folder, and not the folder itself
     expressions, _ = translate(body, flags=GLOBSTAR | DOTGLOB | FORCEUNIX)
-    return _Rule(expressions[0], line.startswith("!"), by_path="/" in glob[:-1], only_folders=glob.endswith("/"))
+    return _Line(expressions[0], line.startswith("!"), by_path="/" in glob[:-1], only_folders=glob.endswith("/"))

@@ -42,11 +42,15 @@ class _Extracted(Struct):
     pages: list[_Page] = field(default_factory=list)
 
 
-def looks_like_pdf(path: Path) -> bool:
-    return path.suffix.lower() == ".pdf"
+class Pages(Struct, frozen=True):
+    """What one read gives."""
+
+    text: str
+    last: int  # the number of its last page
+    is_cut: bool  # Less fitted than was asked for.
 
 
-async def read(path: Path, name: str, start: int, end: int | None, chars: int) -> str:
+async def read(path: Path, name: str, start: int, end: int | None, chars: int) -> Pages:
     """Pages `start` to `end`, from 1: as many as fit in `chars`, and at least one."""
     _check(path, name)
     last = min(end or sys.maxsize, start + MAX_PAGES - 1)
@@ -65,10 +69,12 @@ async def read(path: Path, name: str, start: int, end: int | None, chars: int) -
             f"{name} has no text on {pages}: they are scanned images, or blank. "
             "Run OCR on it, or turn a page into an image (pdftoppm -png) and read that."
         )
-    if last < min(end or found.total, found.total):
+    has_more = last < min(end or found.total, found.total)
+    if has_more:
         pages += f"; read on with start={last + 1}"
     body = "\n".join(page.shown for page in found.pages)
-    return f"[{pages}]\n{clip(body, chars - _HEADER_CHARS)}"
+    room = chars - _HEADER_CHARS
+    return Pages(f"[{pages}]\n{clip(body, room)}", last, is_cut=has_more or len(body) > room)
 
 
 def _check(path: Path, name: str) -> None:

@@ -46,12 +46,10 @@ def apply(file: TextFile, name: str, replacements: Sequence[Replacement]) -> Rep
     text = file.text
     placed = all(one.at is not None for one in replacements)
     all_there = len(replacements) > 1 and all(one.old and one.old in text for one in replacements)
-    if not (placed or all_there):
+    # A notebook's view has its outputs too, and a position in it means nothing in the bytes.
+    if file.is_notebook or not (placed or all_there):
         return _in_turn(file, name, replacements)
-    matches = _matches(file, name, replacements)
-    if file.is_notebook:  # positions in its cells' view mean nothing in its bytes
-        return _in_turn(file, name, replacements)
-    return _at_once(file, name, replacements, matches)
+    return _at_once(file, name, replacements, _matches(file, name, replacements))
 
 
 def _in_turn(file: TextFile, name: str, replacements: Sequence[Replacement]) -> Replaced:

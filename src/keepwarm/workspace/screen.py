@@ -16,7 +16,6 @@ _TO_FIRST_COLUMN = re.compile(r"\x1b\[(?:[01]?G|\d{2,}D)")
 _ERASE = re.compile(r"\x1b\[[012]?K")
 _MOVE = re.compile(r"(\n|\x1b\[\d{0,4}[ABEF]|\x1b\[0?J)")
 _GOES_BACK = re.compile(r"[\r\b]|\x1b\[\d*[ABDEFGJ]")
-_CONTROL = re.compile(r"[\x1b\r\b\x07]")
 _COUNTER = re.compile(r"\d ?%|\d ?/ ?\d")
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
 
@@ -79,15 +78,21 @@ class Screen:
         return ""
 
     def _draw(self, text: str) -> None:
+        if not self._above and not _has_controls(text):
+            self._append(text)
+            return
         text = _COLOUR.sub("", text).replace("\r\n", "\n")
         if not self._above and not _GOES_BACK.search(text):
-            # Most output only goes forward. What is out of the cursor's reach need not be split into rows.
-            self._rows += _ESCAPE.sub("", text).removesuffix("\n").rsplit("\n", _ROWS)
+            self._append(_ESCAPE.sub("", text))
             return
         pieces = _MOVE.split(text)
         for written, move in zip(pieces[::2], pieces[1::2], strict=False):
             self._write(written, ends_line=move == "\n")
             self._move(move)
+
+    def _append(self, lines: str) -> None:
+        """Most output only goes forward. What is out of the cursor's reach need not be split into rows."""
+        self._rows += lines.removesuffix("\n").rsplit("\n", _ROWS)
 
     def _write(self, written: str, *, ends_line: bool) -> None:
         line = _shown(written, ended=True)
@@ -110,9 +115,14 @@ class Screen:
             self._above = max(self._above - count, 0)
 
 
+def _has_controls(text: str) -> bool:
+    """On a flood of plain output, four plain searches are many times faster than one regular expression."""
+    return any(control in text for control in "\x1b\r\b\x07")
+
+
 def _shown(line: str, *, ended: bool) -> str:
     """What is left of text that was written without moving to another row."""
-    if not _CONTROL.search(line):
+    if not _has_controls(line):
         return line
     line = _TO_FIRST_COLUMN.sub("\r", line)
     is_redrawn = line.startswith("\r") or _ERASE.search(line) is not None
