@@ -48,7 +48,7 @@ async def test_the_commands_sign_in_and_out_and_a_run_uses_the_server(project, s
 
     server.will(use("add", a=1, b=2))
     ran = project.run("-p", "/mcp__notes__review app.py races and leaks", "--yes")
-    assert (ran.stdout, ran.stderr.count("\n")) == ("Done.\n", 1)
+    assert (ran.stdout, ran.stderr.count("\n")) == ("Done.\n", 1), ran.stderr
     assert "Review app.py, looking for races and leaks." in server.exchanges[0].text
     assert server.exchanges[-1].results == ["3"]
 
@@ -203,3 +203,8 @@ async def test_a_damaged_file_is_mended_by_signing_in_again(project, server, gua
     server.will(use("add", a=1, b=2))
     await (await signed_in(project)).turn("Add")
     assert server.exchanges[-1].results == ["3"]
+
+
+def test_the_list_has_another_agents_servers_since_they_can_be_signed_in_to(project):
+    project.write("../home/.codex/config.toml", '[mcp_servers.docs]\nurl = "http://127.0.0.1:1/mcp"\n')
+    assert project.run("mcp", "list").stdout.startswith("docs (from another file")

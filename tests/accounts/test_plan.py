@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 import threading
 from pathlib import Path
 
@@ -172,6 +173,7 @@ async def test_a_token_that_is_refused_early_is_renewed(project, server, openai)
     assert len(openai.refreshes) == 1
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="watches the processes through /proc")
 async def test_two_processes_refresh_once(project, server, openai):
     openai.expires_in = 10
     await sign_in(project)

@@ -12,7 +12,6 @@ import msgspec
 from keepwarm.config.credentials import store_in
 from keepwarm.config.folders import Folders
 from keepwarm.config.load import Config, load
-from keepwarm.config.trust import granted
 from keepwarm.display import safe
 from keepwarm.errors import ConfigError, KeepwarmError, nearest
 from keepwarm.extensions.mcp import config, sources
@@ -75,9 +74,9 @@ def run(args: argparse.Namespace) -> int:
     if args.action in ("login", "logout"):
         print(safe(asyncio.run(_log_in_or_out(args, load(root, os.environ)))))
         return 0
-    user, project = files(folders, root)
     if args.action == "list":
-        return _list(user, project, granted(folders, root).trusted)
+        return _list(load(root, os.environ))
+    user, project = files(folders, root)
     if args.action == "add":
         _take_later_options(args)
     path = project if args.project else user
@@ -156,12 +155,19 @@ def _pairs(given: list[str], between: str, flag: str) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 
-def _list(user: Path, project: Path, trusted: bool) -> int:
-    lines, problems = [], []
-    for path, scope in (user, "user"), (project, "project" if trusted else "project, not trusted"):
+def _list(surroundings: Config) -> int:
+    user, project = files(surroundings.folders, surroundings.root)
+    lines, problems, shown = [], [], set()
+    for path, scope in (user, "user"), (project, "project" if surroundings.trusted else "project, not trusted"):
         specs, wrong = config.servers(path)
         problems += wrong
-        lines += [f"{name} ({scope}{', disabled' * spec.disabled}): {spec.target}" for name, spec in specs.items()]
+        for name, spec in specs.items():
+            about = f"{scope}, disabled" if spec.disabled else scope
+            lines.append(f"{name} ({about}): {spec.target}")
+            shown.add((name, spec.target))
+    for name, listed in sources.read(surroundings).wanted.items():
+        if (name, listed.spec.target) not in shown:
+            lines.append(f"{name} (from another file, which `keepwarm inspect` names): {listed.spec.target}")
     for problem in problems:
         print(f"keepwarm: {safe(problem)}", file=sys.stderr)
     if lines:

@@ -88,7 +88,7 @@ class CredentialStore:
 
     def read(self, name: str) -> str | None:
         try:
-            return self._path(name).read_text(encoding="utf-8-sig")
+            return self._path(name).read_text(encoding="utf-8-sig", errors="replace")
         except (FileNotFoundError, NotADirectoryError):
             return None
 
