@@ -94,9 +94,7 @@ def _warn_of_unknown_command(agent: Agent, prompt: str) -> None:
     named = re.match(r"/([^\s/]+)(\s|$)", prompt)
     if not named:
         return
-    meant = agent.command(named[1])
-    if not (meant and meant.prompts):
-        command = agent.command(named[1])
+    command = agent.command(named[1])
     if command is None or not command.prompts:
         name = named[1][:80]
         known = [other for other, one in agent.commands.items() if one.prompts]
