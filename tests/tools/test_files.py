@@ -6,7 +6,8 @@ import re
 import pytest
 
 from documents import cell, notebook, pdf, plotted, printed
-from harness import breaks, numbered
+from harness import breaks, inside, numbered
+from keepwarm.agent.attachments import attached
 from keepwarm.bench.server import Call
 
 
@@ -66,6 +67,12 @@ async def test_a_pdf_is_read_by_page_and_never_changed(project, call):
     assert "is a PDF" in await call("edit", path="a.pdf", old="two", new="twenty")
     assert "is a PDF" in await call("write", path="a.pdf", content="text")
     assert path.read_bytes() == pdf("one", "two", "three")
+
+
+async def test_a_pdf_that_a_message_names_is_left_for_the_model_to_read(project):
+    project.write("a.pdf", pdf("one"))
+    found = attached("See @a.pdf", inside(project.agent()).workspace)
+    assert (found.text, found.reports) == ("", ("a.pdf is a PDF, so the model will read the pages that it needs",))
 
 
 async def test_a_notebook_is_read_as_cells_and_edited_by_its_source(project, call):

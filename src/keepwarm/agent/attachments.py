@@ -96,7 +96,10 @@ def _attach(mention: _Mention, workspace: Workspace) -> Attached:
     if os.path.isdir(mention.path):
         return _folder(mention, workspace)
     if images.looks_like_image(mention.path):
-        return Attached("", (images.load(mention.path, mention.name).image,), (f"Attached the image {mention.name}",))
+        picture = images.load(mention.path, mention.name)
+        return Attached("", (picture.image,), (f"Attached the image {mention.name}{picture.remark}",))
+    if documents.is_pdf(mention.path):
+        return _left_out(f"{mention.name} is a PDF, so the model will read the pages that it needs")
     return _file(mention)
 
 
