@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -110,6 +111,21 @@ def test_a_schema_that_cannot_be_used_stops_the_start(project, refusal, schema, 
     if schema:
         project.write("schema.json", schema)
     assert words in refusal("-p", "go", "--output-schema", "schema.json")
+
+
+@pytest.mark.parametrize(("blocking", "status"), [([], 0), (["It drops a table."], 1)])
+def test_the_manuals_ci_recipe(project, server, blocking, status):
+    manual = (Path(__file__).parents[2] / "docs" / "scripting.md").read_text()
+    script = manual.partition("works in any other CI too:\n\n```sh\n")[2].partition("```")[0]
+    project.write("a.sql", "SELECT 1;\n")
+    commit_all(project)
+    project.write("a.sql", "DROP TABLE users;\n")
+    git(project, "commit", "-am", "Second")
+    server.will(json.dumps({"blocking": blocking}))
+    env = project.env | {"PATH": f"{Path(COMMAND[0]).parent}:{project.env['PATH']}", "TMPDIR": str(project.home)}
+    ran = subprocess.run(["sh", "-c", script, "sh", "HEAD~"], cwd=project.root, env=env, capture_output=True)
+    assert (ran.returncode, json.loads(ran.stdout)) == (status, {"blocking": blocking})
+    assert "+DROP TABLE users;" in sent(server)
 
 
 # The system prompt, rules and folders
