@@ -25,7 +25,7 @@ from keepwarm.extensions.skills import Skills
 from keepwarm.extensions.stock_commands import StockCommands
 from keepwarm.extensions.subagents import Subagents
 from keepwarm.store import catalogue
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 from keepwarm.tools.builtin import built_in
 from keepwarm.tools.toolbox import Toolbox
 from keepwarm.workspace.found import FoundFile
@@ -66,7 +66,7 @@ def open_agent(
         path = catalogue.latest(*session_folders(folders, root))
     else:
         path = catalogue.named(folders.sessions, resume)
-    session = Session.open(path)
+    session = StoredSession.open(path)
     try:
         own = _where_it_goes_on(Path(session.header.root), root, folders)
         is_trusted = trust and own == root  # trust was given for this folder alone
@@ -107,13 +107,13 @@ async def ask_for_trust(config: Config, options: Options) -> None:
 
 
 def assemble(
-    config: Config, options: Options, session: Session | None = None, servers: "dict[str, Spec] | None" = None
+    config: Config, options: Options, session: StoredSession | None = None, servers: "dict[str, Spec] | None" = None
 ) -> Agent:
     return Agent(blueprint(config, options, session, servers))
 
 
 def blueprint(
-    config: Config, options: Options, session: Session | None = None, servers: "dict[str, Spec] | None" = None
+    config: Config, options: Options, session: StoredSession | None = None, servers: "dict[str, Spec] | None" = None
 ) -> Blueprint:
     settings = config.settings(asdict(session.choice) if session and session.choice else None)
     extensions = [

@@ -14,7 +14,7 @@ from keepwarm.config.load import Config, Layer, load
 from keepwarm.errors import ConfigError
 from keepwarm.permissions.policy import Rule
 from keepwarm.store import catalogue
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 
 
 class Launch(Struct, frozen=True, kw_only=True):
@@ -55,7 +55,7 @@ class Launch(Struct, frozen=True, kw_only=True):
     def _check_session_is_here(self, name: str) -> None:
         """A session goes on in its own folder, which must not be the checkout that the user wants left alone."""
         config = self.config()
-        theirs = Session.read(catalogue.named(config.folders.sessions, name)).header.root
+        theirs = StoredSession.read(catalogue.named(config.folders.sessions, name)).header.root
         if not Path(theirs).is_relative_to(config.layout.repository):
             raise ConfigError(f"Session {name} works in {theirs}, not in {self.root}. Resume it without a worktree.")
 

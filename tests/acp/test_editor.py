@@ -10,7 +10,7 @@ from acp import schema
 
 from harness import COMMAND, PNG, added, breaks, wait_for
 from keepwarm.bench.server import Call, Fail, Say
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 from mcp_server import entry, is_running
 
 
@@ -75,7 +75,7 @@ async def test_an_editor_sees_streams_and_diffs_grants_permission_and_loads_the_
     assert len(editor.got("agent_message_chunk")) > 1
     assert [item.status for item in editor.got("plan")[0].entries] == ["completed", "pending"]
     assert editor.got("usage_update")[-1].cost.amount > 0
-    assert {exchange.front_end for exchange in Session.read(project.logs[0]).exchanges} == {"editor"}
+    assert {exchange.front_end for exchange in StoredSession.read(project.logs[0]).exchanges} == {"editor"}
 
     later = Editor()
     async with later.running(project) as agent:

@@ -9,7 +9,7 @@ import pytest
 from harness import added, breaks, numbered, wait_for
 from keepwarm.agent.events import FileChanged, Notice, Requested, ToolProgress
 from keepwarm.bench.server import Call, Fail, Say
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 from keepwarm.tools.base import Arguments, FreeTool
 from keepwarm.tools.question import Answer
 
@@ -58,7 +58,7 @@ async def test_a_fresh_subagent_reads_the_parents_head_and_only_its_report_comes
     assert ended.usage.prompt == sum(exchange.usage.prompt for exchange in server.exchanges)
     assert [event.text for event in project.said(ToolProgress)] == ["subagent-1: read big.txt\n"]
     (log,) = agent.session.folder.glob("subagents/*.jsonl")
-    assert len(Session.read(log).exchanges) == 2
+    assert len(StoredSession.read(log).exchanges) == 2
 
     server.will(delegate())
     await (agent := await project.resumed()).turn("Again")
@@ -264,7 +264,7 @@ async def test_interrupting_the_parent_ends_its_subagents(project, server):
 
     assert asyncio.all_tasks() == before
     for log in agent.session.folder.glob("subagents/*.jsonl"):
-        (session := Session.open(log)).close()
+        (session := StoredSession.open(log)).close()
         assert "Interrupted" in session.history.entries[-1].text
     await agent.turn("Go on")
     assert ["Interrupted" in result for result in server.exchanges[-1].results] == [True, True]

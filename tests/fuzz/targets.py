@@ -27,7 +27,7 @@ from keepwarm.providers.endpoint import resolve
 from keepwarm.providers.transport import Http, Post
 from keepwarm.store.log import parse
 from keepwarm.store.records import VERSION, Header
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 from keepwarm.wire.blocks import blocks, dialect_of
 from keepwarm.wire.compare import extends
 from keepwarm.wire.objections import objection
@@ -70,14 +70,14 @@ def reply(dialect, data):
     except KeepwarmError:
         return False
     header = Header(VERSION, "id", 0, "/", "id", Head("Be brief."), _provider(dialect).endpoint.setup)
-    session = Session(SCRATCH / "reply.jsonl", header)
+    session = StoredSession(SCRATCH / "reply.jsonl", header)
     try:
         session.history.user("Hello.")
         session.history.reply(completion.parts, "always")
         sent = _next_request(session.history)
     finally:
         session.close()
-    assert _next_request(Session.read(session.path).history).body == sent.body
+    assert _next_request(StoredSession.read(session.path).history).body == sent.body
     return bool(json.loads(sent.body))
 
 
@@ -94,7 +94,7 @@ def session(data):
     path = SCRATCH / "session.jsonl"
     try:
         (header, *records), _ = parse(data, path)
-        opened = Session(path, header, records)
+        opened = StoredSession(path, header, records)
     except KeepwarmError:
         return False
     history, gate = opened.history, Gate({**DIALECTS})

@@ -9,7 +9,7 @@ import pytest
 from ui.terminal import ANSWERABLE, CTRL_U, ENTER, ESC, IDLE, Terminal
 
 from engine import llama_server
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 from mcp_server import entry
 
 pytestmark = [pytest.mark.engine, pytest.mark.timeout(1200)]
@@ -43,7 +43,7 @@ def test_set_up_trust_a_prompt_an_approval_an_interrupt_a_second_prompt_and_quit
 
     assert "Go on with: keepwarm --resume" in terminal.words
     assert "fault in Keepwarm" not in terminal.words and "Traceback" not in terminal.words
-    session = Session.read(project.logs[0])
+    session = StoredSession.read(project.logs[0])
     assert len(session.history.turns) == 3
     first, *_, last = session.exchanges
     assert last.turn == session.history.turns[-1].id and last.usage.output > 0

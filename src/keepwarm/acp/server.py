@@ -32,7 +32,7 @@ _MODES: dict[Mode, tuple[str, str]] = {
 _WRONG_PARAMETERS, _FAILED = -32602, -32603
 
 
-class Server:
+class EditorServer:
     """The SDK answers "method not found" for whatever is not here."""
 
     def __init__(self, env: Mapping[str, str], flags: Layer, options: Options, trust: bool) -> None:

@@ -39,7 +39,7 @@ from keepwarm.prompt.head import Setup
 from keepwarm.providers.profile import Profile
 from keepwarm.store import catalogue
 from keepwarm.store.checkpoints import Restored
-from keepwarm.tools.base import Tool
+from keepwarm.tools.base import BaseTool
 from keepwarm.tools.question import Answer, Question
 from keepwarm.workspace.found import FoundFile
 
@@ -275,7 +275,7 @@ class Agent:
     def remove_rule(self, rule: RuleInForce) -> None:
         rules.remove(self.config, self._parts.workspace.policy, rule.effect, rule.text)
 
-    def add_tool(self, tool: Tool[Any]) -> None:
+    def add_tool(self, tool: BaseTool[Any]) -> None:
         """Offer a further tool, which the model reaches through call_tool."""
         self._parts.toolbox.tools[tool.name] = tool
 

@@ -20,7 +20,7 @@ from keepwarm.agent.views import ShownCall
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access, Mode
 from keepwarm.prompt.entries import Call, Json
-from keepwarm.tools.base import Output, Tool, Workspace
+from keepwarm.tools.base import BaseTool, Output, Workspace
 from keepwarm.tools.outcome import Refusal, Refused, Unwritten, cause_of
 from keepwarm.tools.question import Answer, Change
 from keepwarm.tools.toolbox import Toolbox
@@ -170,7 +170,7 @@ class RunningCall:
             ran = Output(str(error), error=True, for_user=cause_of(error))
         return followed_by(change, command, ran)
 
-    async def _run_tool(self, tool: Tool[Any], args: Any, call: ToolCall) -> Output | str:
+    async def _run_tool(self, tool: BaseTool[Any], args: Any, call: ToolCall) -> Output | str:
         try:
             return await tool.run(args, self)
         except (Refusal, _Skipped):
@@ -190,7 +190,7 @@ class RunningCall:
         self.sandboxed = verdict.sandboxed
         self._note_path(access)
 
-    def _preview(self, tool: Tool[Any], args: Any, access: Access) -> Change | None:
+    def _preview(self, tool: BaseTool[Any], args: Any, access: Access) -> Change | None:
         """A call that is bound to fail is not worth a question, unless its error would quote a guarded file."""
         try:
             return tool.preview(args, self.workspace)

@@ -22,7 +22,7 @@ from keepwarm.providers import prices
 from keepwarm.providers.endpoint import Endpoint
 from keepwarm.providers.transport import Http, Post
 from keepwarm.store.records import Exchange, Source
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 
 _MARKED_LONG = 3600  # seconds that a long marker asks for
 _NOT_WORTH_A_RETRY = ("keepalive", "suggestion")
@@ -33,7 +33,9 @@ _DROPPED_REASONING = (
 
 
 class ModelClient:
-    def __init__(self, session: Session, endpoint: Endpoint, network: Network, options: Options, emit: Emit) -> None:
+    def __init__(
+        self, session: StoredSession, endpoint: Endpoint, network: Network, options: Options, emit: Emit
+    ) -> None:
         self.session = session
         self.endpoint = endpoint
         self.transport = options.transport or Http()

@@ -13,7 +13,7 @@ from keepwarm.config.settings import Settings
 from keepwarm.permissions.policy import Access, Mode, Rule
 from keepwarm.prompt.entries import Json, Note
 from keepwarm.store.records import FrontEnd
-from keepwarm.tools.base import Output, Tool
+from keepwarm.tools.base import BaseTool, Output
 from keepwarm.tools.question import Answer, Kind, Question
 from keepwarm.workspace.found import FoundFile
 
@@ -132,7 +132,7 @@ class Host(Protocol):
 
     def has_tool(self, name: str) -> bool: ...
 
-    def add_tools(self, tools: Iterable[Tool[Any]]) -> None:
+    def add_tools(self, tools: Iterable[BaseTool[Any]]) -> None:
         """Offer further tools, which the model reaches through call_tool."""
 
     def remove_tools(self, names: Iterable[str]) -> None: ...
@@ -147,7 +147,7 @@ class Host(Protocol):
 class Extension:
     """Takes part in a session by adding to its end. None of these can change what was sent."""
 
-    def tools(self) -> Iterable[Tool[Any]]:
+    def tools(self) -> Iterable[BaseTool[Any]]:
         return ()
 
     def commands(self) -> dict[str, Command]:

@@ -16,8 +16,8 @@ from keepwarm.config.settings import Settings
 from keepwarm.permissions.policy import Mode, Rule, parse_rule
 from keepwarm.prompt.entries import Json
 from keepwarm.store.records import Exchange, FrontEnd
-from keepwarm.store.session import Session
-from keepwarm.tools.base import Output, Tool
+from keepwarm.store.session import StoredSession
+from keepwarm.tools.base import BaseTool, Output
 from keepwarm.tools.question import Answer, Kind, Question
 
 
@@ -93,7 +93,7 @@ class AgentHost:
     def has_tool(self, name: str) -> bool:
         return name in self._parts.toolbox.tools
 
-    def add_tools(self, tools: Iterable[Tool[Any]]) -> None:
+    def add_tools(self, tools: Iterable[BaseTool[Any]]) -> None:
         self._parts.toolbox.tools.update({tool.name: tool for tool in tools})
 
     def remove_tools(self, names: Iterable[str]) -> None:
@@ -121,7 +121,7 @@ class AgentHost:
         session = self._session_for(setup, settings)
         return self._construct(Blueprint(parts.config, settings, toolbox, extensions, options, session, parent))
 
-    def _session_for(self, setup: SubagentSetup, settings: Settings) -> Session:
+    def _session_for(self, setup: SubagentSetup, settings: Settings) -> StoredSession:
         parts = self._parts
         if setup.fork:
             return subagent.forked_session(parts.session)

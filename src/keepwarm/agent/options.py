@@ -13,7 +13,7 @@ from keepwarm.permissions.policy import Rule
 from keepwarm.prompt.entries import Json
 from keepwarm.providers.transport import Transport
 from keepwarm.store.records import Exchange, FrontEnd, Source
-from keepwarm.tools.base import Tool
+from keepwarm.tools.base import BaseTool
 from keepwarm.tools.question import Kind
 
 
@@ -23,7 +23,7 @@ class Options(Struct, frozen=True):
     max_steps: int | None = None  # in one turn
     approve: Approve | None = None  # without it, whatever would be asked is refused
     answers: frozenset[Kind] = CALLS_AND_PLANS  # the kinds of question that `approve` is given
-    tools: tuple[Tool[Any], ...] = ()  # added to the built-in ones, or in the place of one with the same name
+    tools: tuple[BaseTool[Any], ...] = ()  # added to the built-in ones, or in the place of one with the same name
     extensions: tuple[Extension, ...] = ()  # a front end's own, after the usual ones
     static: str | None = None  # in place of Keepwarm's own system text
     session_text: str | None = None  # in place of the session's context

@@ -31,7 +31,7 @@ from keepwarm.config.settings import Settings
 from keepwarm.permissions.policy import Mode
 from keepwarm.prompt.entries import Note
 from keepwarm.prompt.head import Head
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 from keepwarm.tools.outcome import Refusal
 from keepwarm.tools.toolbox import Toolbox
 
@@ -44,7 +44,7 @@ class Blueprint(Struct, frozen=True):
     toolbox: Toolbox
     extensions: Sequence[Extension]
     options: Options
-    session: Session | None = None  # None begins a new one
+    session: StoredSession | None = None  # None begins a new one
     parent: Parent | None = None  # for a subagent
 
 

@@ -19,7 +19,7 @@ from keepwarm.prompt.ledger import Ledger
 from keepwarm.providers.endpoint import Endpoint, cloud_variables, key_variables, resolve
 from keepwarm.store.checkpoints import Checkpoints
 from keepwarm.store.records import VERSION, Header
-from keepwarm.store.session import Session, new_id
+from keepwarm.store.session import StoredSession, new_id
 from keepwarm.tools.base import Workspace
 from keepwarm.tools.toolbox import Toolbox
 from keepwarm.workspace.process import Jobs
@@ -36,13 +36,13 @@ def endpoint_for(config: Config, settings: Settings, affinity: str) -> Endpoint:
 
 def new_session(
     config: Config, settings: Settings, toolbox: Toolbox, extensions: Sequence[Extension], options: Options
-) -> Session:
+) -> StoredSession:
     name = new_id()
     setup = endpoint_for(config, settings, name).setup
     shared = system.shared(toolbox.tools.values(), options.static, read_only=settings.mode == "readonly")
     head = session_head(shared, config, settings, extensions, options)
     header = Header(VERSION, name, options.clock(), clean(str(config.root)), name, head, setup)
-    return Session(project_folder(config) / f"{name}.jsonl", header)
+    return StoredSession(project_folder(config) / f"{name}.jsonl", header)
 
 
 def session_head(
@@ -53,7 +53,7 @@ def session_head(
     return system.with_session(shared, known, options.session_text, secrets(config, settings))
 
 
-def notices(config: Config, session: Session) -> Iterator[str]:
+def notices(config: Config, session: StoredSession) -> Iterator[str]:
     """What the user should hear as a session is taken up."""
     if session.torn:
         yield f"The session's last record was incomplete ({session.torn} bytes) and was dropped."
@@ -75,7 +75,7 @@ def _secret_variables(env: Mapping[str, str], settings: Settings) -> set[str]:
 
 
 def workspace(
-    config: Config, settings: Settings, session: Session, options: Options, parent: Workspace | None
+    config: Config, settings: Settings, session: StoredSession, options: Options, parent: Workspace | None
 ) -> Workspace:
     """A subagent has its `parent`'s rights, and its changes are undone with the parent's call."""
     history = session.history

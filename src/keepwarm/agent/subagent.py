@@ -10,7 +10,7 @@ from keepwarm.agent.questions import Questions
 from keepwarm.agent.turn import Turn
 from keepwarm.prompt.entries import Result
 from keepwarm.prompt.head import Setup
-from keepwarm.store.session import Session, new_id
+from keepwarm.store.session import StoredSession, new_id
 from keepwarm.tools.base import Workspace
 from keepwarm.tools.toolbox import Toolbox
 
@@ -26,16 +26,16 @@ class Parent(Struct, frozen=True):
     turn: Turn  # a stop of either ends both
 
 
-def fresh_session(parent: Session, setup: Setup, now: float) -> Session:
+def fresh_session(parent: StoredSession, setup: Setup, now: float) -> StoredSession:
     """With the parent's head, and its affinity too, which leads to where that head is cached."""
     name = new_id()
     header = replace(parent.header, id=name, time=now, head=parent.history.head, setup=setup, ancestors=())
-    session = Session(parent.folder / _FOLDER / f"{name}.jsonl", header)
+    session = StoredSession(parent.folder / _FOLDER / f"{name}.jsonl", header)
     session.kept = parent.kept
     return session
 
 
-def forked_session(parent: Session) -> Session:
+def forked_session(parent: StoredSession) -> StoredSession:
     session = parent.fork(parent.folder / _FOLDER)
     for call in session.history.unanswered:
         session.history.result(Result(call.id, _PLACEHOLDER))

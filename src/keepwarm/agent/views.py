@@ -56,7 +56,7 @@ class HistoryView(Protocol):
 
 
 class SessionView(Protocol):
-    """See Session."""
+    """See StoredSession."""
 
     @property
     def id(self) -> str: ...

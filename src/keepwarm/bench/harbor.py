@@ -26,7 +26,7 @@ from keepwarm.agent.bill import Bill
 from keepwarm.bench import data
 from keepwarm.export.atif import trajectory
 from keepwarm.store import catalogue
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 
 _INSTALLED = "/installed-agent/keepwarm"
 _PROGRAM = f'PATH="{_INSTALLED}/bin:$PATH" keepwarm'  # with skip_install, the one that the image has
@@ -81,7 +81,7 @@ class Keepwarm(BaseInstalledAgent):
         logs = catalogue.newest_first(self.logs_dir / _HOME / "sessions", "*/*.jsonl")
         if not logs:
             return  # it never started, and Harbor has the reason
-        session = Session.read(logs[0])
+        session = StoredSession.read(logs[0])
         (self.logs_dir / "trajectory.json").write_text(json.dumps(trajectory(session), indent=2), encoding="utf-8")
         bill = Bill.of(session.exchanges)
         context.n_input_tokens = bill.usage.prompt

@@ -25,8 +25,8 @@ def run(args: argparse.Namespace) -> int:
         raise ConfigError(
             "This command is for an editor to start, with pipes for stdin and stdout. See docs/editors.md."
         )
-    from keepwarm.acp.server import Server
+    from keepwarm.acp.server import EditorServer
 
     flags = {key: value for key in _SETTINGS if (value := getattr(args, key))}
-    asyncio.run(Server(os.environ, flags, Options("editor"), args.trust).serve())
+    asyncio.run(EditorServer(os.environ, flags, Options("editor"), args.trust).serve())
     return 0

@@ -10,7 +10,7 @@ from keepwarm.config.folders import Folders
 from keepwarm.export.atif import trajectory
 from keepwarm.export.markdown import markdown
 from keepwarm.store import catalogue
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
         path = Path(args.session)
     else:
         path = catalogue.named(Folders.of(os.environ).sessions, args.session)
-    session = Session.read(path)
+    session = StoredSession.read(path)
     if args.format == "atif":
         text = json.dumps(trajectory(session), indent=2) + "\n"
     else:

@@ -16,7 +16,7 @@ from keepwarm.config.project import session_folders
 from keepwarm.display import safe
 from keepwarm.store import catalogue
 from keepwarm.store.log import StoreError
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 
 
 class _Summary(Struct, frozen=True, kw_only=True):
@@ -33,7 +33,7 @@ class _Summary(Struct, frozen=True, kw_only=True):
     on_plan: bool  # the cost is what the API would have charged
 
     @classmethod
-    def of(cls, session: Session) -> "_Summary":
+    def of(cls, session: StoredSession) -> "_Summary":
         bill = Bill.of(session.exchanges)
         return cls(
             id=session.id,
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
         )
     for path in paths:
         try:
-            session = Session.read(path)
+            session = StoredSession.read(path)
         except StoreError as error:
             print(f"keepwarm: {safe(str(error))}", file=sys.stderr)
             continue

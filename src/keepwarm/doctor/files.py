@@ -22,7 +22,7 @@ from keepwarm.doctor.transcripts.steps import Transcript
 from keepwarm.doctor.values import TORN, Numbered, UnreadableLog, values
 from keepwarm.errors import ConfigError
 from keepwarm.store import catalogue
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 from keepwarm.wire.blocks import MalformedRequest
 
 _AGENTS = (codex, pi, gemini, opencode, claude)  # each module has `recognises` and `read`
@@ -108,7 +108,7 @@ class FileExaminer:
         if not isinstance(line, dict):
             return "not a request"
         if line.get("type") == "session" and "head" in line:
-            examine_session(Session.read(file.path), self._diagnosis)
+            examine_session(StoredSession.read(file.path), self._diagnosis)
             return None
         if traces.recognises(line):
             examiner.agent = claude.AGENT

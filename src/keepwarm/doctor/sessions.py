@@ -13,12 +13,12 @@ from keepwarm.prompt.cost import Price
 from keepwarm.prompt.history import History, PrefixError
 from keepwarm.store.log import StoreError
 from keepwarm.store.records import Exchange
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 
 AGENT = "Keepwarm"
 
 
-def examine_session(session: Session, diagnosis: Diagnosis) -> None:
+def examine_session(session: StoredSession, diagnosis: Diagnosis) -> None:
     try:
         _SessionExaminer(session, diagnosis).run()
     except (PrefixError, LookupError) as error:
@@ -32,7 +32,7 @@ class _Parent(Struct, frozen=True):
 
 
 class _SessionExaminer:
-    def __init__(self, session: Session, diagnosis: Diagnosis) -> None:
+    def __init__(self, session: StoredSession, diagnosis: Diagnosis) -> None:
         header = session.header
         self._session = session
         self._diagnosis = diagnosis

@@ -16,13 +16,13 @@ from keepwarm.prompt.entries import Image, Json, Note, Reply, Result, User
 from keepwarm.prompt.head import Head
 from keepwarm.prompt.history import Rewrite
 from keepwarm.store.records import Exchange
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 from keepwarm.version import __version__
 
 SCHEMA = "ATIF-v1.8"
 
 
-def trajectory(session: Session) -> Json:
+def trajectory(session: StoredSession) -> Json:
     history = session.history
     steps = [{"step_id": number, **step} for number, step in enumerate(_steps(session), 1)]
     tools = [{"type": "function", "function": msgspec.to_builtins(tool)} for tool in history.head.tools]
@@ -48,7 +48,7 @@ def trajectory(session: Session) -> Json:
     }
 
 
-def _steps(session: Session) -> list[Json]:
+def _steps(session: StoredSession) -> list[Json]:
     branch = session.history.branch
     results = {change.call: change for change in branch if isinstance(change, Result)}
     requests = _request_of_each_reply(session.exchanges)

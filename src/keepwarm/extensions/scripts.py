@@ -12,7 +12,7 @@ from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
 from keepwarm.errors import ToolError
 from keepwarm.prompt.entries import Json
-from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Tool
+from keepwarm.tools.base import Arguments, BaseTool, Context, FreeTool, Output
 from keepwarm.workspace.watchdog import watchdog
 
 SECONDS = 30  # of the script's own work, and as many of sleep; the clock stops while a tool runs or the user is asked
@@ -26,7 +26,7 @@ class Scripts(Extension):
     def __init__(self, config: Config, settings: Settings) -> None:
         pass
 
-    def tools(self) -> Iterable[Tool[Any]]:
+    def tools(self) -> Iterable[BaseTool[Any]]:
         return [Exec()]
 
 

@@ -19,7 +19,7 @@ from keepwarm.permissions.globs import escape
 from keepwarm.permissions.paths import resolve, within
 from keepwarm.prompt.admit import disarm
 from keepwarm.prompt.entries import Note, Reply, User
-from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Tool
+from keepwarm.tools.base import Arguments, BaseTool, Context, FreeTool, Output
 from keepwarm.tools.outcome import Refusal
 from keepwarm.workspace.found import FoundFile
 from keepwarm.workspace.frontmatter import Document
@@ -50,7 +50,7 @@ class Skills(Extension):
         other._restated = 0
         return [*super().for_subagent(setup), other]
 
-    def tools(self) -> Iterable[Tool[Any]]:
+    def tools(self) -> Iterable[BaseTool[Any]]:
         return [SkillTool(self)]
 
     def commands(self) -> dict[str, Command]:

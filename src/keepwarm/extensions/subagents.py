@@ -16,7 +16,7 @@ from keepwarm.extensions.delegation import Delegation
 from keepwarm.extensions.listing import chosen, listed_tokens, listing
 from keepwarm.extensions.role import STEPS, Role
 from keepwarm.prompt.entries import Note
-from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Tool
+from keepwarm.tools.base import Arguments, BaseTool, Context, FreeTool, Output
 from keepwarm.workspace.found import FoundFile
 from keepwarm.workspace.frontmatter import Document
 
@@ -38,7 +38,7 @@ class Subagents(Extension):
         self._warming: dict[str, asyncio.Event] = {}  # by the prefix that is being written
         self._labels: set[str] = set()
 
-    def tools(self) -> Iterable[Tool[Any]]:
+    def tools(self) -> Iterable[BaseTool[Any]]:
         return [SubagentTool(self)]
 
     def files(self) -> Iterable[FoundFile]:

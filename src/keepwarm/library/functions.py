@@ -32,7 +32,7 @@ class Tool(Struct, frozen=True):
     """Each call needs approval, or a rule in `permissions.allow`."""
 
 
-class Function(base.Tool[Json]):
+class Function(base.BaseTool[Json]):
     def __init__(self, given: Tool | Callable[..., Any]) -> None:
         tool = given if isinstance(given, Tool) else Tool(given)
         self._given = tool

@@ -21,7 +21,7 @@ def new_id() -> str:
     return os.urandom(6).hex()
 
 
-class Session:
+class StoredSession:
     """The file is made with the user's first message, so a session that was never used leaves nothing behind."""
 
     def __init__(self, path: Path, header: Header, records: Iterable[Record] = (), log: Log | None = None) -> None:
@@ -46,7 +46,7 @@ class Session:
             raise StoreError(f"{path} is inconsistent: {error}. Restore it, or start a new session.") from None
 
     @classmethod
-    def open(cls, path: Path) -> "Session":
+    def open(cls, path: Path) -> "StoredSession":
         """Lock a stored session, to go on with it."""
         log = Log(path)
         try:
@@ -60,7 +60,7 @@ class Session:
         return session
 
     @classmethod
-    def read(cls, path: Path) -> "Session":
+    def read(cls, path: Path) -> "StoredSession":
         """Look at a stored session, even while it is in use."""
         (header, *records), _ = parse(contents(path), path)
         assert isinstance(header, Header)
@@ -108,7 +108,7 @@ class Session:
         paths = [folder / "spill" / Path(name).name for folder in folders]
         return next((path for path in paths if path.exists()), paths[0])
 
-    def fork(self, folder: Path | None = None) -> "Session":
+    def fork(self, folder: Path | None = None) -> "StoredSession":
         """A copy that goes its own way, with the same affinity. Of the requests it keeps the last, to extend it."""
         name, folder = new_id(), folder or self.path.parent
         parents = self.folder, *(self.path.parent / ancestor for ancestor in self.header.ancestors)
@@ -116,11 +116,11 @@ class Session:
         last = next((e for e in reversed(self.exchanges) if not (e.side or e.agent or e.interrupted)), None)
         records = [r for r in self._records[1:] if not isinstance(r, Exchange)]
         inherited = [replace(last, inherited=True)] if last else []
-        copy = Session(folder / f"{name}.jsonl", header, [*records, *inherited])
+        copy = StoredSession(folder / f"{name}.jsonl", header, [*records, *inherited])
         copy.kept = self.kept
         return copy
 
-    def unkept(self, parent: Path) -> "Session":
+    def unkept(self, parent: Path) -> "StoredSession":
         """Close this session, and give a fork that leaves nothing on disk. Until it is closed it works in `parent`."""
         passing = PassingFolder(parent)
         copy = self.fork(passing.path)

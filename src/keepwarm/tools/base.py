@@ -12,7 +12,7 @@ from keepwarm.prompt.entries import Image, Json, Seen
 from keepwarm.prompt.head import ToolSpec
 from keepwarm.prompt.ledger import Ledger
 from keepwarm.store.checkpoints import Checkpoints
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 from keepwarm.tools.question import Answer, Change
 from keepwarm.workspace.process import Jobs
 from keepwarm.workspace.sandbox import Sandbox
@@ -57,7 +57,7 @@ class Workspace(Struct):
     home: Path
     private: list[Path]  # Keepwarm's own folders
     env: dict[str, str]  # for commands: it holds no key
-    session: Session
+    session: StoredSession
     policy: Policy
     checkpoints: Checkpoints
     jobs: Jobs
@@ -113,7 +113,7 @@ class Arguments(Struct, frozen=True, forbid_unknown_fields=True):
 A = TypeVar("A")
 
 
-class Tool(Generic[A]):
+class BaseTool(Generic[A]):
     name: str
     description: str  # one line: in the schema, or for a deferred tool in the list of them
     guidance = ""  # how to use it well: in the static text, or for a deferred tool beside its schema
@@ -155,7 +155,7 @@ class Tool(Generic[A]):
         raise NotImplementedError
 
 
-class FreeTool(Tool[A]):
+class FreeTool(BaseTool[A]):
     """Needs no approval of its own."""
 
     reversible = True

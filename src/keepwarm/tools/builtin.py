@@ -3,11 +3,11 @@
 from typing import Any
 
 from keepwarm.tools import edit, fetch, jobs, plan, ports, read, recall, search, shell, todo, write
-from keepwarm.tools.base import Tool
+from keepwarm.tools.base import BaseTool
 
 
-def built_in() -> list[Tool[Any]]:
-    declared: list[Tool[Any]] = [
+def built_in() -> list[BaseTool[Any]]:
+    declared: list[BaseTool[Any]] = [
         read.Read(),
         edit.Edit(),
         write.Write(),

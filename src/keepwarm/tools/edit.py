@@ -3,7 +3,7 @@
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access
 from keepwarm.tools import changing
-from keepwarm.tools.base import Arguments, Context, Output, Tool, Workspace
+from keepwarm.tools.base import Arguments, BaseTool, Context, Output, Workspace
 from keepwarm.tools.changing import FileChange
 from keepwarm.tools.question import Change
 from keepwarm.workspace import documents, elision, files, replacements
@@ -26,7 +26,7 @@ class _Edit(Arguments, frozen=True):
     then: str = ""
 
 
-class Edit(Tool[_Edit]):
+class Edit(BaseTool[_Edit]):
     name = "edit"
     description = "Replace exact text in a file: old by new, or several edits at once."
     guidance = (

@@ -1,14 +1,14 @@
 """Showing the user a server that runs in the sandbox."""
 
 from keepwarm.errors import ToolError
-from keepwarm.tools.base import Arguments, Context, Tool
+from keepwarm.tools.base import Arguments, BaseTool, Context
 
 
 class _OpenPort(Arguments, frozen=True):
     port: int
 
 
-class OpenPort(Tool[_OpenPort]):
+class OpenPort(BaseTool[_OpenPort]):
     name = "open_port"
     description = "{port} Let the user's browser reach a server that runs in the sandbox."
     arguments = _OpenPort

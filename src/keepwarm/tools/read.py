@@ -6,7 +6,7 @@ from pathlib import Path
 
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access
-from keepwarm.tools.base import Arguments, Context, Output, Tool, Workspace
+from keepwarm.tools.base import Arguments, BaseTool, Context, Output, Workspace
 from keepwarm.tools.reading import LONGEST_LINE, Reading, told
 from keepwarm.workspace import documents, images, text
 
@@ -19,7 +19,7 @@ class _Read(Arguments, frozen=True):
     end: int | None = None
 
 
-class Read(Tool[_Read]):
+class Read(BaseTool[_Read]):
     name = "read"
     description = "Read an image, a text file, or lines start to end (from 1, inclusive; in a PDF, pages)."
     guidance = (

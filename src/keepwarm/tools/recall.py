@@ -12,7 +12,7 @@ from msgspec import Struct
 from keepwarm.errors import ToolError
 from keepwarm.prompt.entries import Call, Note, Reply, Result, Seen, User
 from keepwarm.prompt.history import History
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Workspace
 from keepwarm.workspace import documents
 from keepwarm.workspace.text import clip
@@ -75,7 +75,7 @@ def _opened_entry(workspace: Workspace, entry: User | Result, reference: _Refere
     return Output(warning + page, images)
 
 
-def _opened(session: Session, entry: User | Result) -> BinaryIO:
+def _opened(session: StoredSession, entry: User | Result) -> BinaryIO:
     try:
         return session.spilled(entry.spill).open("rb") if entry.spill else io.BytesIO(entry.text.encode())
     except FileNotFoundError:
@@ -152,7 +152,7 @@ def _still_whole(history: History) -> set[int]:
     return {entry.id for entry in uncut if entry is history.node(entry.id)}
 
 
-def _matching_lines(session: Session, entry: User | Result, words: str) -> Iterator[str]:
+def _matching_lines(session: StoredSession, entry: User | Result, words: str) -> Iterator[str]:
     """Each after the reference that opens the text from that line on."""
     try:
         with _opened(session, entry) as source:

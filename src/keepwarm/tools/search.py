@@ -1,7 +1,7 @@
 """Finding text and files."""
 
 from keepwarm.permissions.policy import Access
-from keepwarm.tools.base import Arguments, Context, Output, Tool, Workspace
+from keepwarm.tools.base import Arguments, BaseTool, Context, Output, Workspace
 
 
 class _Search(Arguments, frozen=True):
@@ -10,7 +10,7 @@ class _Search(Arguments, frozen=True):
     glob: str = ""
 
 
-class Search(Tool[_Search]):
+class Search(BaseTool[_Search]):
     name = "search"
     description = "Find lines that match a regex; without a pattern, list files. Honours .gitignore."
     arguments = _Search

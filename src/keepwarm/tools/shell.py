@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access
-from keepwarm.tools.base import Arguments, Context, Output, Tool, Workspace
+from keepwarm.tools.base import Arguments, BaseTool, Context, Output, Workspace
 from keepwarm.workspace import process
 from keepwarm.workspace.thinning import MOST_CHARS
 
@@ -28,7 +28,7 @@ class _ShellArguments(Arguments, frozen=True):
     unsandboxed: bool = False
 
 
-class ShellTool(Tool[_ShellArguments]):
+class ShellTool(BaseTool[_ShellArguments]):
     name = "shell"
     description = "Run a bash command."
     guidance = (

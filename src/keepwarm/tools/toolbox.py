@@ -8,7 +8,7 @@ import msgspec
 
 from keepwarm.errors import ToolError, nearest
 from keepwarm.prompt.entries import Call, Json
-from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Tool
+from keepwarm.tools.base import Arguments, BaseTool, Context, FreeTool, Output
 from keepwarm.tools.keywords import best_matches
 
 _MOST_FOUND = 5
@@ -17,7 +17,7 @@ _MOST_FOUND = 5
 class Toolbox:
     """Tools may come and go at any time: only the declared ones are in the head, and those are fixed."""
 
-    def __init__(self, tools: Iterable[Tool[Any]]) -> None:
+    def __init__(self, tools: Iterable[BaseTool[Any]]) -> None:
         self.tools = {tool.name: tool for tool in (*tools, FindTools(self), CallTool())}
         # Each is awaited with a missing tool's name, or "" before a search, so that a source still starting can finish.
         self.sources: list[Callable[[str], Awaitable[None]]] = []
@@ -43,10 +43,10 @@ class Toolbox:
         except ToolError:
             return call.name, arguments
 
-    def behind(self, call: Call) -> Tool[Any] | None:
+    def behind(self, call: Call) -> BaseTool[Any] | None:
         return self.tools.get(self.as_shown(call)[0])
 
-    async def get(self, name: str) -> Tool[Any]:
+    async def get(self, name: str) -> BaseTool[Any]:
         if name not in self.tools:
             await self.ready(name)
         if name not in self.tools:
@@ -100,12 +100,12 @@ class CallTool(FreeTool[_Call]):
     declared = True
 
 
-def _described(tool: Tool[Any]) -> str:
+def _described(tool: BaseTool[Any]) -> str:
     schema = msgspec.json.encode(tool.spec.parameters).decode()
     return f"{tool.name}: {tool.description} {tool.guidance}".strip() + f"\n{schema}"
 
 
-def _ranked(tools: list[Tool[Any]], query: str, exact: list[Tool[Any]]) -> list[Tool[Any]]:
+def _ranked(tools: list[BaseTool[Any]], query: str, exact: list[BaseTool[Any]]) -> list[BaseTool[Any]]:
     others = {tool.name: tool for tool in tools if tool not in exact}
     names = best_matches({name: tool.description for name, tool in others.items()}, query)
     return exact + [others[name] for name in names]

@@ -9,7 +9,7 @@ from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access
 from keepwarm.prompt.entries import Json, Result, Seen
 from keepwarm.tools import changing
-from keepwarm.tools.base import Arguments, Context, Output, Tool, Workspace
+from keepwarm.tools.base import Arguments, BaseTool, Context, Output, Workspace
 from keepwarm.tools.changing import FileChange
 from keepwarm.tools.outcome import Unwritten
 from keepwarm.tools.question import Change
@@ -26,7 +26,7 @@ class _Write(Arguments, frozen=True):
     confirmed: bool = False  # its content came by the reference of a refused write
 
 
-class Write(Tool[_Write]):
+class Write(BaseTool[_Write]):
     name = "write"
     description = "Create a file and its folders, or replace one that you have read."
     arguments = _Write

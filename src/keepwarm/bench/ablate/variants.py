@@ -10,7 +10,7 @@ from keepwarm.bench.offline import DATE_LINE, Clock
 from keepwarm.config.load import Layer
 from keepwarm.prompt.excerpt import FileNow, Wanted, excerpt
 from keepwarm.prompt.ledger import View
-from keepwarm.tools.base import Context, Output, Tool
+from keepwarm.tools.base import BaseTool, Context, Output
 from keepwarm.tools.read import Read
 from keepwarm.wire.blocks import compact
 from keepwarm.workspace import text
@@ -29,7 +29,7 @@ class Variant:
         self.root = root
         self.clock = clock
 
-    def tools(self) -> tuple[Tool[Any], ...]:
+    def tools(self) -> tuple[BaseTool[Any], ...]:
         return ()
 
     def rewrite(self, body: bytes) -> bytes:
@@ -55,7 +55,7 @@ class NoLedger(Variant):
 
     name = "no-ledger"
 
-    def tools(self) -> tuple[Tool[Any], ...]:
+    def tools(self) -> tuple[BaseTool[Any], ...]:
         return (_ForgetfulRead(),)
 
 
@@ -87,7 +87,7 @@ class ThreeZone(Variant):
         super().__init__(root, clock)
         self._read = _OpeningRead()
 
-    def tools(self) -> tuple[Tool[Any], ...]:
+    def tools(self) -> tuple[BaseTool[Any], ...]:
         return (self._read,)
 
     def rewrite(self, body: bytes) -> bytes:

@@ -20,7 +20,7 @@ from keepwarm.prompt.usage import Usage
 from keepwarm.providers.profile import profile
 from keepwarm.store import catalogue
 from keepwarm.store.records import Exchange
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 
 _LIMITS = """A replay keeps the model's replies, the tools' results and your pauses as they were.
 It cannot know what the model would have read again after a fold, how another
@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     config = load(Path.cwd(), os.environ)
     path = Path(args.session)
-    session = Session.read(path if path.is_file() else catalogue.named(config.folders.sessions, args.session))
+    session = StoredSession.read(path if path.is_file() else catalogue.named(config.folders.sessions, args.session))
     recorded = [exchange for exchange in own_requests(session) if not exchange.inherited]
     if not recorded:
         raise KeepwarmError(f"Session {session.id} has no answered request to price. Choose another.")
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _scenarios(args: argparse.Namespace, session: Session, config: Config) -> Iterator[tuple[str, Scenario]]:
+def _scenarios(args: argparse.Namespace, session: StoredSession, config: Config) -> Iterator[tuple[str, Scenario]]:
     """First the session as it was, which shows how far the simulator can be trusted."""
     settings, setup = config.settings(), session.history.setup
     swapped = args.provider or args.model

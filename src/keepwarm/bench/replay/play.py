@@ -31,7 +31,7 @@ from keepwarm.prompt.usage import Usage
 from keepwarm.providers.endpoint import resolve
 from keepwarm.providers.transport import Post
 from keepwarm.store.records import Exchange
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 from keepwarm.wire.blocks import Block, blocks, history_key
 
 _SAMPLES = 8  # requests from which the provider's tokens for each of the simulator's are worked out
@@ -52,12 +52,12 @@ class Scenario(Struct, frozen=True):
         return bool(self.provider or self.model)
 
 
-def own_requests(session: Session) -> list[Exchange]:
+def own_requests(session: StoredSession) -> list[Exchange]:
     """Without a subagent's, whose conversation is in another log, and without those that reported nothing."""
     return [e for e in session.exchanges if not (e.agent or e.interrupted)]
 
 
-def calibration(session: Session) -> float:
+def calibration(session: StoredSession) -> float:
     """The provider's tokens for each one that the simulators count."""
     counted = [e for e in own_requests(session) if e.usage.prompt and not e.side]
     reported = simulated = 0
@@ -69,7 +69,7 @@ def calibration(session: Session) -> float:
     return reported / simulated if simulated else 1
 
 
-async def replay(recorded: Session, user: Config, scenario: Scenario, scale: float) -> list[Exchange]:
+async def replay(recorded: StoredSession, user: Config, scenario: Scenario, scale: float) -> list[Exchange]:
     """The requests that the session would have made."""
     with TemporaryDirectory(prefix="keepwarm-") as folder:
         player = _Player(recorded, user, scenario, scale, Path(folder))
@@ -122,7 +122,7 @@ class _SimulatedProvider:
 
 
 class _Player:
-    def __init__(self, recorded: Session, user: Config, scenario: Scenario, scale: float, folder: Path) -> None:
+    def __init__(self, recorded: StoredSession, user: Config, scenario: Scenario, scale: float, folder: Path) -> None:
         self._recorded = recorded
         self._scenario = scenario
         self._clock = Clock(recorded.header.time)
@@ -133,7 +133,7 @@ class _Player:
         config = isolated(folder, folder / "home", _settings(scenario, recorded.header.setup), user)
         affinity = recorded.header.affinity
         endpoint = resolve(config.settings(), config.env, session=affinity, project=project_key(config.root))
-        session = Session(folder / "replay.jsonl", replace(recorded.header, setup=endpoint.setup))
+        session = StoredSession(folder / "replay.jsonl", replace(recorded.header, setup=endpoint.setup))
         self.agent = Playback(blueprint(config, Options(transport=self._provider, clock=self._clock), session))
 
     async def play(self) -> list[Exchange]:

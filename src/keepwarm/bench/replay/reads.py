@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from keepwarm.prompt.entries import Citation, Entry, Result, Shown, Span, User
 from keepwarm.prompt.history import History, Rewrite
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 
 _POINTER = "[lines unchanged: you have them above]\n[Repeat this call to get the full text.]"
 
@@ -18,7 +18,7 @@ class FileText(Struct, frozen=True):
 class Reads:
     """The files are not at hand, so only a read that repeats an earlier one exactly can become a pointer."""
 
-    def __init__(self, recorded: Session) -> None:
+    def __init__(self, recorded: StoredSession) -> None:
         self._recorded = recorded
         self._sent: dict[FileText, int] = {}  # the replay's last result that had it whole
         self._origin: dict[FileText, int] = {}  # and the recording's

@@ -17,7 +17,7 @@ from keepwarm.extensions.mcp.config import plain
 from keepwarm.permissions.policy import Access
 from keepwarm.prompt.entries import Image, Json
 from keepwarm.prompt.head import ToolSpec
-from keepwarm.tools.base import Context, Output, Tool, Workspace
+from keepwarm.tools.base import BaseTool, Context, Output, Workspace
 from keepwarm.workspace import images
 from keepwarm.workspace.text import clip
 
@@ -68,7 +68,7 @@ class Listed(Struct, frozen=True):
         return cls(entry["name"], description, schema, read_only, validator)
 
 
-class McpTool(Tool[Json]):
+class McpTool(BaseTool[Json]):
     def __init__(self, prefix: str, listed: Listed, call: Callable[[str, Json, Context], Awaitable[Json]]) -> None:
         self.name = prefix + plain(listed.name)
         self.description = listed.description

@@ -14,7 +14,7 @@ from keepwarm.config.project import session_folders
 from keepwarm.errors import ConfigError, KeepwarmError
 from keepwarm.prompt.entries import Reply, Result, User
 from keepwarm.store import catalogue
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 from keepwarm.ui.chat import Chat
 from keepwarm.ui.menu import MenuItem
 from keepwarm.ui.rows import counted, one_line
@@ -85,12 +85,12 @@ def _described(paths: list[Path], width: int) -> dict[str, MenuItem]:
     choices = {}
     for path in paths:
         with suppress(KeepwarmError, OSError):
-            session = Session.read(path)
+            session = StoredSession.read(path)
             choices[session.id] = _item(session, room=max(width - 44, 16))
     return choices
 
 
-def _item(session: Session, room: int) -> MenuItem:
+def _item(session: StoredSession, room: int) -> MenuItem:
     said = [one_line(as_typed(change)) for change in session.history.branch if isinstance(change, User)]
     title = session.name or next(iter(said), session.title)
     bill = Bill.of(session.exchanges)
