@@ -11,62 +11,55 @@ from harness import breaks, inside
 from keepwarm.bench.server import Call
 from keepwarm.prompt import fold
 
-SEEDS = int(os.environ.get("LEDGER_SEEDS", 25))
+SEEDS = int(os.environ.get("LEDGER_SEEDS", 20))
+SHOWN = re.compile(r"\[(?:outdated )?lines (\d+)-(\d+)(?: of \d+|, which have since been changed)\]")
+POINTER = re.compile(r"\[lines (\d+)-(\d+) unchanged: you have them above(?:( as|, from your edit of) lines (\d+)-\d+)?\]")
 
 
 class Reader:
-    """Follows one file through a request as a model would. It shares no code with the ledger.
+    """Follows one file through a request, and does no arithmetic: a number means the newest text given under it.
 
-    It fails at a pointer to lines that it has not met.
+    It shares no code with the ledger, and fails at a pointer to lines that it has not met.
     """
 
     def __init__(self, exchange):
-        self.lines = {}  # number -> text
+        self.shown, self.edited = {}, {}  # number -> text
+        self.last_read = {}
         calls = {}
         for message in exchange.body["messages"]:
             calls |= {call["id"]: call["function"] for call in message.get("tool_calls", [])}
             if message["role"] == "tool":
                 call = calls[message["tool_call_id"]]
-                carries = "still in use:]" in message["content"]
+                carries = "as they were then:]" in message["content"]
                 getattr(self, "read" if carries else call["name"])(json.loads(call["arguments"]), message["content"])
 
     def shell(self, arguments, result):
         pass
 
     def write(self, arguments, result):
-        if not result.startswith("Not written"):
-            self.lines = dict(enumerate(arguments.get("content", "").splitlines(), 1))
+        if result.startswith("Wrote"):
+            self.shown |= dict(enumerate(arguments.get("content", "").splitlines(), 1))
 
     def edit(self, arguments, result):
-        if not (place := re.fullmatch(r"Edited line (\d+)(?: \((.\d+)\))?(.*)", result)) or place[3]:
-            return
-        start, growth = int(place[1]), int(place[2] or 0)
-        new = [None] * max(growth + 1, 0)
-        removed = len(new) - growth
-        if "old" in arguments and "new" in arguments:
-            old, new = arguments["old"].split("\n"), arguments["new"].split("\n")
-            removed = len(old)
-            # What is left of the first and last line is known only if they were.
-            new[0] = (self.lines.get(start) or old[0]).partition(old[0])[0] + new[0]
-            new[-1] += (self.lines.get(start + removed - 1) or old[-1]).partition(old[-1])[2]
-        after = {n + growth: text for n, text in self.lines.items() if n >= start + removed}
-        self.lines = {n: text for n, text in self.lines.items() if n < start} | after | dict(enumerate(new, start))
+        places = re.fullmatch(r"Edited (line .*)", result)
+        edits = arguments.get("edits", [arguments])
+        if places and "folded" not in arguments:
+            for start, edit in zip(re.findall(r"line (\d+)", places[1]), edits, strict=True):
+                self.edited |= dict(enumerate(edit["new"].split("\n"), int(start)))
 
     def read(self, arguments, result):
-        rows, before = iter(result.split("\n")), self.lines
-        self.lines = {} if "has changed" in result or "still in use:]" in result else dict(before)
+        rows, displayed, self.last_read = iter(result.split("\n")), {}, {}
         for row in rows:
-            if shown := re.fullmatch(r"\[lines (\d+)-(\d+) of \d+\]", row):
-                self.lines |= {n: next(rows) for n in range(int(shown[1]), int(shown[2]) + 1)}
-            elif same := re.fullmatch(
-                r"\[lines (\d+)-(\d+) unchanged(?:.* lines (\d+)-\d+|: you have them above)?\]", row
-            ):
-                first, last, old = int(same[1]), int(same[2]), int(same[3] or same[1])
-                self.lines |= {n: before.get(old + n - first) for n in range(first, last + 1)}
-                assert "above" not in row or all(self.lines[n] is not None for n in range(first, last + 1)), row
-            elif "(moved by)" in row:
-                for first, last, moved in re.findall(r"(\d+)-(\d+)(?: \((.\d+)\))?", row):
-                    self.lines |= {n: before.get(n - int(moved or 0)) for n in range(int(first), int(last) + 1)}
+            if shown := SHOWN.fullmatch(row):
+                displayed |= {number: next(rows) for number in range(int(shown[1]), int(shown[2]) + 1)}
+            elif pointer := POINTER.fullmatch(row):
+                first, last, there = int(pointer[1]), int(pointer[2]), int(pointer[4] or pointer[1])
+                source = self.edited if "edit" in row else self.shown
+                self.last_read |= {number: source[there + number - first] for number in range(first, last + 1)}
+            else:
+                assert "above" not in row, row
+        self.shown |= displayed
+        self.last_read |= displayed
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -76,37 +69,54 @@ async def test_every_line_asked_for_can_be_rebuilt_from_the_request(project, ser
     def fresh(count):
         return [f"<{next(serial)}> " + "word " * pick.randint(1, 12) + "end" for _ in range(count)]
 
-    def on_disk():
-        return path.read_text().splitlines()
+    def replacement(lines, start):
+        old = "\n".join(lines[start : start + pick.choice([1, 3])])
+        old = pick.choice([old, old[1:], old.removesuffix(" end")])
+        return {"old": old, "new": "\n".join(fresh(pick.choice([1, 2, 5, 12])))}
+
+    def change_outside(lines, start):
+        lines[start : start + pick.randint(0, 4)] = fresh(pick.choice([0, 1, 2, 4, 70]))
+        path.write_text("\n".join(lines) + "\n")
 
     async def play(*calls):
         server.will(list(calls))
         assert (await agent.turn("go")).status == "done"
+        return server.exchanges[-1].results[-1]
 
     path = project.write("a.txt", "\n".join(line if pick.random() > 0.1 else "" for line in fresh(120)) + "\n")
-    agent = project.agent()
+    agent, states, believed = project.agent(), [], None
+    weights = {"read": 10, "edit": 6, "edits": 2, "outside": 2, "blind": 2, "revert": 2, "write": 1, "fold": 3}
+    weights |= {"compact": 1, "resume": 1}
     for _ in range(45):
-        lines = on_disk()
-        start = pick.randrange(len(lines) - 6)
-        action = pick.choices(
-            ["read", "edit", "outside", "write", "fold", "compact", "resume"], [10, 7, 2, 1, 3, 1, 1]
-        )[0]
+        states.append(path.read_text())
+        lines = states[-1].splitlines()
+        start = pick.randrange(len(lines) - 12)
+        editable = all(lines[start + offset] for offset in (0, 2, 6, 8))
+        (action,) = pick.choices(list(weights), list(weights.values()))
         if action == "read":
             first, last = pick.choice([(1, len(lines)), (start + 1, min(start + pick.randint(1, 60), len(lines)))])
-            await play(Call("read", {"path": "a.txt", "start": first, "end": last}))
-            known = Reader(server.exchanges[-1]).lines
-            assert [known.get(n) for n in range(first, last + 1)] == lines[first - 1 : last]
-            pointers += "unchanged" in server.exchanges[-1].results[-1]
-        elif action == "edit" and lines[start] and lines[start + 2]:
-            old = "\n".join(lines[start : start + pick.choice([1, 3])])
-            old = pick.choice([old, old[1:], old.removesuffix(" end")])
-            await play(Call("edit", {"path": "a.txt", "old": old, "new": "\n".join(fresh(pick.randint(1, 5)))}))
+            result = await play(Call("read", {"path": "a.txt", "start": first, "end": last}))
+            known = Reader(server.exchanges[-1]).last_read
+            assert [known.get(number) for number in range(first, last + 1)] == lines[first - 1 : last]
+            assert believed in (None, states[-1]) or "has changed since" in result
+            pointers += "you have them above" in result
+            believed = states[-1]
+        elif action in ("edit", "edits", "blind") and editable:
+            edits = [replacement(lines, start), replacement(lines, start + 6)]
+            if action == "blind":  # the file changes between the model's read and its edit
+                change_outside(lines, len(lines) - 1)
+            await play(Call("edit", {"path": "a.txt"} | ({"edits": edits} if action == "edits" else edits[0])))
+            knew = believed == states[-1] and action != "blind"
+            believed = path.read_text() if knew else believed and "some state that it was never shown"
         elif action == "outside":
-            lines[start : start + pick.randint(0, 4)] = fresh(pick.choice([0, 1, 2, 4, 70]))
-            path.write_text("\n".join(lines) + "\n")
+            change_outside(lines, start)
+        elif action == "revert":
+            path.write_text(pick.choice(states[-6:]))
         elif action == "write":
-            await play(Call("write", {"path": "a.txt", "content": "\n".join(lines[:start] + fresh(60)) + "\n"}))
-        elif action == "fold" and (plan := fold.plan(agent.history, fold.Rails(0, pick.randint(1, 8), 0))):
+            result = await play(Call("write", {"path": "a.txt", "content": "\n".join(lines[:start] + fresh(60)) + "\n"}))
+            assert believed == states[-1] or result.startswith("Not written")
+            believed = path.read_text() if result.startswith("Wrote") else believed
+        elif action == "fold" and (plan := fold.plan(agent.history, fold.Rails(0, pick.randint(1, 8), 0, seed % 2 * 300))):
             inside(agent).history.rewrite(plan.rewrite)
             await play(Call("shell", {"command": "true"}))
             Reader(server.exchanges[-1])

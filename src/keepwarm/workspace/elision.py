@@ -17,7 +17,8 @@ _PLAINLY_LEFT_OUT = (
     r"|.{0,60}\bomitted for brevity"
 )
 _MARK = re.compile(
-    rf"""(?:{_COMMENT}\s*)?{_DOTS}.{{0,80}}(?:{_STANDS_FOR_CODE})
+    rf"""(?:{_COMMENT}\s*)?{_DOTS}\s.{{0,80}}(?:{_STANDS_FOR_CODE})
+    |{_COMMENT}\s*{_DOTS}.{{0,80}}(?:{_STANDS_FOR_CODE})
     |{_COMMENT}.{{0,80}}(?:{_STANDS_FOR_CODE}).{{0,80}}{_DOTS}
     |{_COMMENT}\s*{_DOTS}\W*$
     |{_COMMENT}\s*(?:{_PLAINLY_LEFT_OUT})""".replace("\n    ", ""),
