@@ -13,7 +13,9 @@ from keepwarm.prompt import fold
 
 SEEDS = int(os.environ.get("LEDGER_SEEDS", 20))
 SHOWN = re.compile(r"\[(?:outdated )?lines (\d+)-(\d+)(?: of \d+|, which have since been changed)\]")
-POINTER = re.compile(r"\[lines (\d+)-(\d+) unchanged: you have them above(?:( as|, from your edit of) lines (\d+)-\d+)?\]")
+POINTER = re.compile(
+    r"\[lines (\d+)-(\d+) unchanged: you have them above(?:( as|, from your edit of) lines (\d+)-\d+)?\]"
+)
 
 
 class Reader:
@@ -113,10 +115,14 @@ async def test_every_line_asked_for_can_be_rebuilt_from_the_request(project, ser
         elif action == "revert":
             path.write_text(pick.choice(states[-6:]))
         elif action == "write":
-            result = await play(Call("write", {"path": "a.txt", "content": "\n".join(lines[:start] + fresh(60)) + "\n"}))
+            result = await play(
+                Call("write", {"path": "a.txt", "content": "\n".join(lines[:start] + fresh(60)) + "\n"})
+            )
             assert believed == states[-1] or result.startswith("Not written")
             believed = path.read_text() if result.startswith("Wrote") else believed
-        elif action == "fold" and (plan := fold.plan(agent.history, fold.Rails(0, pick.randint(1, 8), 0, seed % 2 * 300))):
+        elif action == "fold" and (
+            plan := fold.plan(agent.history, fold.Rails(0, pick.randint(1, 8), 0, seed % 2 * 300))
+        ):
             inside(agent).history.rewrite(plan.rewrite)
             await play(Call("shell", {"command": "true"}))
             Reader(server.exchanges[-1])

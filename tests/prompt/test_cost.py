@@ -55,11 +55,47 @@ def test_renewals_cost_less_than_the_miss_that_they_prevent(price, long, afforda
     assert cost.renewals(price, long) == affordable
 
 
-@pytest.mark.parametrize(("added", "pays"), [(51_000, True), (52_000, False)])
-def test_the_long_lifetime_pays_when_the_misses_that_it_prevents_outweigh_its_dearer_writes(added, pays):
-    # One rescue saves 100,000 x 3.45. Three turns' writes cost 2.25 more each: even at 51,111 tokens a turn.
-    past = [Pause(600, 100_000, added), Pause(10, 100_000, added), Pause(10, 100_000, added)]
-    assert cost.long_pays(past, MARKED, short=300, long=3600) is pays
+LIFETIMES = cost.Lifetimes(short=300, long=3600)
+SHORT, RENEWED, LONG = cost.Warming(False, 0), cost.Warming(False, 3), cost.Warming(True, 0)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "warming", "dollars"),
+    [
+        (300, SHORT, 0),
+        (301, SHORT, 0.345),  # all of it is written again
+        (500, RENEWED, 0.06),  # renewed at 240 and 480 seconds
+        (1020, RENEWED, 0.09),
+        (1021, RENEWED, 0.09 + 0.345),  # three renewals, and lost after all
+        (1021, LONG, 0.0225),  # the turn's 10,000 new tokens cost 2.25 more
+        (3601, LONG, 0.0225 + 0.57),
+    ],
+)
+def test_what_a_pause_costs(seconds, warming, dollars):
+    assert cost.through(Pause(seconds, held=100_000, added=10_000), warming, MARKED, LIFETIMES) == approx(dollars)
+
+
+def test_leaving_wastes_the_renewals_and_loses_nothing_else():
+    assert cost.through(Pause(9000, 100_000, 0, returned=False), RENEWED, MARKED, LIFETIMES) == approx(0.09)
+
+
+def test_a_free_fold_takes_from_the_price_of_an_expiry():
+    pause = Pause(600, held=100_000, added=0, foldable=60_000, requests=5)
+    assert cost.expiry(pause, MARKED, long=False) == approx(0.138 - 5 * 0.018)
+    assert cost.expiry(Pause(600, 100_000, 0, foldable=60_000, requests=50), MARKED, long=False) == 0
+
+
+@pytest.mark.parametrize(
+    ("pause", "best"),
+    [
+        (Pause(30, 100_000, 40_000), SHORT),
+        (Pause(500, 100_000, 40_000), RENEWED),
+        (Pause(500, 100_000, 10_000), LONG),
+        (Pause(500, 100_000, 10_000, foldable=60_000, requests=50), SHORT),
+    ],
+)
+def test_lifetime_and_renewals_are_chosen_together(pause, best):
+    assert cost.cheapest([SHORT, RENEWED, LONG], [pause], MARKED, LIFETIMES) == best
 
 
 def test_a_request_splits_into_parts_that_add_up_to_its_cost():

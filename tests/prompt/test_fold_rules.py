@@ -113,4 +113,4 @@ def test_the_rent_is_what_each_past_request_could_have_saved():
     for _ in range(5):
         story.command(1)
     plan = fold.plan(story.history, fold.Rails(spared_tokens=0, spared_steps=1))
-    assert plan.rent == 3 * plan.saved  # the requests for steps 4, 5 and 6; the one for step 3 is counted as spared
+    assert plan.rent == 4 * plan.saved  # the requests for steps 3 to 6; the one for step 2 had it as its newest

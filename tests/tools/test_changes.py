@@ -69,7 +69,15 @@ def test_the_ways_in_which_models_leave_code_out(line):
 
 
 @pytest.mark.parametrize(
-    "line", ["...", "def g(): ...", "...rest,", "...otherProps", "# Read the rest of the file lazily.", "print('and so on...')"]
+    "line",
+    [
+        "...",
+        "def g(): ...",
+        "...rest,",
+        "...otherProps",
+        "# Read the rest of the file lazily.",
+        "print('and so on...')",
+    ],
 )
 def test_ordinary_code_is_not_taken_for_that(line):
     assert elision.mark_in(line, FUNCTIONS) is None
@@ -116,7 +124,9 @@ async def test_then_is_judged_like_any_command(project, server, flags):
 
 
 async def test_a_rewind_names_the_command_after_a_change_as_not_undone(project, server):
-    server.will([Call("write", {"path": "a", "content": "x", "then": "true"}), Call("write", {"path": "b", "content": ""})])
+    server.will(
+        [Call("write", {"path": "a", "content": "x", "then": "true"}), Call("write", {"path": "b", "content": ""})]
+    )
     agent = project.agent()
     await agent.turn("go")
     assert [agent.shown(one).arguments["path"] for one in agent.beyond_undo(agent.history.turns[0])] == ["a"]
@@ -152,7 +162,12 @@ def test_syntax_errors_in_each_kind_of_file(name, sound, broken, line):
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("a.py", "type Pair[T] = tuple[T, T]\n"), ("tsconfig.json", "{\n// why\n}"), ("a.yaml", "{{- if x }}\na: [\n"), ("a.txt", "(")],
+    [
+        ("a.py", "type Pair[T] = tuple[T, T]\n"),
+        ("tsconfig.json", "{\n// why\n}"),
+        ("a.yaml", "{{- if x }}\na: [\n"),
+        ("a.txt", "("),
+    ],
 )
 def test_what_another_reader_may_accept_is_not_called_an_error(name, text):
     assert syntax.new_fault(name, None, text) is None
@@ -197,7 +212,9 @@ async def test_recall_finds_words_in_what_was_folded(project, server):
     agent = project.agent()
     await agent.turn("go")
     inside(agent).history.rewrite(fold.plan(agent.history, fold.Rails(0, 2)).rewrite)
-    server.will(Call("recall", {"find": "CASE 150 "}), lambda sent: Call("recall", {"ref": sent.results[-1].split()[-6]}))
+    server.will(
+        Call("recall", {"find": "CASE 150 "}), lambda sent: Call("recall", {"ref": sent.results[-1].split()[-6]})
+    )
     await agent.turn("again")
     found, opened = server.exchanges[-1].results[-2:]
     assert found.endswith("run 1 case 150 passed") and "run 2" not in found

@@ -55,6 +55,8 @@ class Updates:
                 yield self._progressed(event)
             case events.ToolEnded():
                 yield from self._ended(event.id, event.name, event.for_user, event.error)
+            case events.Checked():
+                yield said(f"\n\nKeepwarm: the check {'passed' if event.passed else 'failed'}.\n\n")
             case events.ModeChanged():
                 yield schema.CurrentModeUpdate(current_mode_id=event.mode)
             case events.Notice() | events.BreakDeclared():

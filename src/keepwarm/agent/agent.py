@@ -26,7 +26,9 @@ from keepwarm.agent.views import (
     HistoryView,
     Message,
     Quote,
+    Renewals,
     RuleInForce,
+    RungState,
     SessionView,
     ShownCall,
 )
@@ -117,6 +119,25 @@ class Agent:
         return Bill.of(self._parts.session.exchanges)
 
     @property
+    def budget_left(self) -> float | None:
+        """Dollars, where there is a limit."""
+        return self._parts.budget.left
+
+    @property
+    def renewals(self) -> Renewals | None:
+        """Those of the present pause between turns, if it has any."""
+        return self._parts.lifetime.renewals
+
+    @property
+    def check(self) -> str:
+        """The command that runs whenever the model stops, if any."""
+        return self._parts.check.command
+
+    @property
+    def rung(self) -> RungState | None:
+        return self._parts.ladder.state
+
+    @property
     def commands(self) -> dict[str, Command]:
         return {name: command for one in self._parts.extensions for name, command in one.commands().items()}
 
@@ -181,7 +202,10 @@ class Agent:
         self._busy = True
         try:
             await self._begin(message)
-            await parts.loop.work(turn)
+            try:
+                await parts.loop.work(turn)
+            finally:
+                parts.ladder.finish()
             parts.session.sync()
             turn.output = self._output(turn.text)
         except asyncio.CancelledError:
@@ -247,6 +271,7 @@ class Agent:
     async def close(self) -> None:
         parts = self._parts
         try:
+            await parts.lifetime.close(has_worked=parts.client.turn_id != 0)
             for extension in parts.extensions:
                 await extension.close()
             await parts.end_commands()
@@ -278,6 +303,10 @@ class Agent:
     def add_tool(self, tool: BaseTool[Any]) -> None:
         """Offer a further tool, which the model reaches through call_tool."""
         self._parts.toolbox.tools[tool.name] = tool
+
+    def set_check(self, command: str) -> None:
+        """An empty command means no check."""
+        self._parts.check.command = command.strip()
 
     def mode_adds_tools(self, mode: Mode) -> bool:
         """Whether this mode needs tools that the session began without, and so costs a cold start."""
@@ -360,12 +389,14 @@ class Agent:
         parts, setup = self._parts, self.setup
         parts.emit(TurnStarted(parts.session.id, setup.provider, setup.model, self.mode))
         await self.start()
+        await parts.lifetime.end_pause()
         parts.runner.close_open_calls()
         for extension in parts.extensions:
             extension.begin_turn()
         await self.vet(message.whole)
         text = await self._expanded(message.text)
         attachments.touch(message, parts.workspace)
+        parts.ladder.start()
         parts.reconfiguration.settle()
         parts.lifetime.choose()
         parts.notes.update()
@@ -405,8 +436,10 @@ class Agent:
             refused=tuple(turn.refused),
             output=turn.output,
             on_plan=bill.on_plan,
+            check=turn.check,
         )
         for extension in parts.extensions:
             extension.end_turn(ended)
+        parts.lifetime.begin_pause()
         parts.emit(ended)
         return ended

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from keepwarm.agent import drift
+from keepwarm.agent.budget import Budget
 from keepwarm.agent.events import Emit, Notice, ReasoningDelta, Requested, Retrying, TextDelta
 from keepwarm.agent.options import Options
 from keepwarm.agent.views import CacheState
@@ -34,7 +35,7 @@ _DROPPED_REASONING = (
 
 class ModelClient:
     def __init__(
-        self, session: StoredSession, endpoint: Endpoint, network: Network, options: Options, emit: Emit
+        self, session: StoredSession, endpoint: Endpoint, network: Network, budget: Budget, options: Options, emit: Emit
     ) -> None:
         self.session = session
         self.endpoint = endpoint
@@ -42,6 +43,7 @@ class ModelClient:
         self.turn_id = 0  # of the user's message that requests are billed to
         self.learned_window: int | None = None  # from a server that turned out to hold less than its profile says
         self._network = network
+        self._budget = budget
         self._options = options
         self._emit = emit
         self._gate = Gate({**DIALECTS})
@@ -137,6 +139,7 @@ class ModelClient:
 
     async def step(self, max_output: int | None = None) -> Completion:
         """Ask for the next reply."""
+        self._budget.allow_request(self.endpoint)
         history = self.session.history
         options = self.endpoint.options(max_output or self.max_output, stream=self._network.stream, long=self.long)
         request = self._gate.request(history, options, long=self.long)
@@ -155,6 +158,7 @@ class ModelClient:
 
     async def fork(self, source: Source, message: str) -> Completion:
         """Ask something on the side. It reads the cache of the last request, and leaves no trace in the history."""
+        self._budget.allow_request(self.endpoint)
         sent, forked = self._forked()
         forked.note(message)
         if source == "keepalive":

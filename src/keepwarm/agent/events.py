@@ -126,13 +126,34 @@ class ModeChanged(_Event, frozen=True, tag="mode"):
     mode: Mode
 
 
+class CheckStarted(_Event, frozen=True, tag="check_start"):
+    command: str
+    attempt: int
+    tries: int
+
+
+class Checked(_Event, frozen=True, tag="check"):
+    command: str
+    attempt: int
+    tries: int
+    passed: bool
+    output: str
+
+
+class CheckResult(Struct, frozen=True):
+    passed: bool
+    tries: int  # runs of the check in this turn
+
+
 class Notice(_Event, frozen=True, tag="notice"):
     message: str
 
 
 Status = Literal["done", "failed", "interrupted"]
 # "stopped" is by the user's refusal or by a hook; "refusal" is the provider's.
-StopReason = Literal["finished", "stopped", "max_steps", "max_tokens", "refusal", "error", "interrupted"]
+StopReason = Literal[
+    "finished", "stopped", "max_steps", "max_tokens", "refusal", "check", "budget", "error", "interrupted"
+]
 
 
 class TurnEnded(_Event, frozen=True, tag="result"):
@@ -147,6 +168,7 @@ class TurnEnded(_Event, frozen=True, tag="result"):
     refused: tuple[Refused, ...] = ()
     output: Any = None  # the answer as a value, if it had a schema to fit
     on_plan: bool = False  # a subscription paid for some of it, and `cost_usd` is what the API would have charged
+    check: CheckResult | None = None  # None if none was run
 
 
 Event = (
@@ -163,6 +185,8 @@ Event = (
     | Retrying
     | BreakDeclared
     | ModeChanged
+    | CheckStarted
+    | Checked
     | Notice
     | TurnEnded
 )

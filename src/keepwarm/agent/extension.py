@@ -97,6 +97,10 @@ class Host(Protocol):
     def front_end(self) -> FrontEnd: ...
 
     @property
+    def nicknames(self) -> Mapping[str, str]:
+        """The provider's short names for its models, in lower case."""
+
+    @property
     def cwd(self) -> Path:
         """Where the shell is."""
 

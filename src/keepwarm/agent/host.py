@@ -12,7 +12,7 @@ from keepwarm.agent.extension import Subagent, SubagentSetup
 from keepwarm.agent.parts import Blueprint, Parts
 from keepwarm.agent.views import HistoryView, SessionView
 from keepwarm.config.load import Config
-from keepwarm.config.settings import Settings
+from keepwarm.config.settings import Check, Settings
 from keepwarm.permissions.policy import Mode, Rule, parse_rule
 from keepwarm.prompt.entries import Json
 from keepwarm.store.records import Exchange, FrontEnd
@@ -45,6 +45,10 @@ class AgentHost:
     @property
     def mode(self) -> Mode:
         return self._parts.workspace.policy.mode
+
+    @property
+    def nicknames(self) -> Mapping[str, str]:
+        return self._parts.client.endpoint.profile.nicknames
 
     @property
     def front_end(self) -> FrontEnd:
@@ -106,7 +110,9 @@ class AgentHost:
     def subagent(self, setup: SubagentSetup) -> Subagent:
         parts = self._parts
         cache = replace(parts.settings.cache, ttl="1h" if setup.long else "5m")
-        settings = replace(parts.settings, model=setup.model, cache=cache)
+        settings = replace(parts.settings, cache=cache, ladder=[], check=Check())
+        if setup.model != parts.settings.model:  # which may not have the parent's level of effort
+            settings = replace(settings, model=setup.model, effort="")
         inherited = [theirs for extension in parts.extensions for theirs in extension.for_subagent(setup)]
         extensions = [*setup.extensions, *inherited]
         options = replace(
@@ -116,7 +122,9 @@ class AgentHost:
             transport=parts.client.transport,
             on_exchange=lambda exchange: self._charge(exchange, setup),
         )
-        parent = subagent.Parent(parts.workspace, parts.asking.for_subagent(setup.label, setup.call), parts.turn)
+        parent = subagent.Parent(
+            parts.workspace, parts.asking.for_subagent(setup.label, setup.call), parts.budget, parts.turn
+        )
         toolbox = subagent.toolbox_under(parts.toolbox, extensions)
         session = self._session_for(setup, settings)
         return self._construct(Blueprint(parts.config, settings, toolbox, extensions, options, session, parent))

@@ -6,8 +6,10 @@ from itertools import count
 from msgspec import Struct
 
 from keepwarm.agent.calls import Runner
+from keepwarm.agent.check import Check
 from keepwarm.agent.events import Emit, Steered
 from keepwarm.agent.extension import Extension
+from keepwarm.agent.ladder import Ladder
 from keepwarm.agent.lifetime import Lifetime
 from keepwarm.agent.messages import Messages
 from keepwarm.agent.notes import Notes
@@ -17,6 +19,7 @@ from keepwarm.agent.replies import Answered, AskAgain, Paused, Replies, RunCalls
 from keepwarm.agent.turn import Turn, TurnFailed
 from keepwarm.agent.window import ContextWindow
 from keepwarm.prompt.entries import Call
+from keepwarm.tools.base import Output
 
 
 class Loop(Struct, frozen=True, kw_only=True):
@@ -26,6 +29,8 @@ class Loop(Struct, frozen=True, kw_only=True):
     replies: Replies
     runner: Runner
     lifetime: Lifetime
+    check: Check
+    ladder: Ladder
     notes: Notes
     messages: Messages
     extensions: Sequence[Extension]
@@ -39,6 +44,7 @@ class Loop(Struct, frozen=True, kw_only=True):
             await self.window.tend()
             completion = await self.recovery.request(turn.max_output)
             outcome = await self.replies.take(completion, turn)
+            failure = None
             match outcome:
                 case RunCalls(calls):
                     note = await self._run(calls, turn)
@@ -48,7 +54,9 @@ class Loop(Struct, frozen=True, kw_only=True):
                     note = ""
                 case Answered():
                     note = await self._reasons_to_go_on(turn)
-                    if not note and not self.messages.steering:
+                    if not note and not self.messages.steering and not turn.stop.is_set():
+                        failure = await self._check(turn)
+                    if not note and not self.messages.steering and not failure:
                         return
             if turn.stop.is_set():
                 return
@@ -56,8 +64,12 @@ class Loop(Struct, frozen=True, kw_only=True):
                 raise TurnFailed("max_steps", f"Stopped at the limit of {step} steps. Continue the session to go on.")
             if isinstance(outcome, Paused):
                 continue
+            if failure:
+                self.ladder.climb()
             self.notes.tell(note)
             self.notes.update()
+            if failure:
+                self.check.report(failure)
             for text in self.messages.admit_steering():
                 self.emit(Steered(text))
 
@@ -68,6 +80,10 @@ class Loop(Struct, frozen=True, kw_only=True):
         if turn.stop.is_set():
             return ""
         return turn.repeats.check(calls, results) or ""
+
+    async def _check(self, turn: Turn) -> Output | None:
+        async with self.lifetime.kept_warm():
+            return await self.check.run(turn)
 
     async def _reasons_to_go_on(self, turn: Turn) -> str:
         if self.messages.steering:

@@ -26,6 +26,11 @@ class Ending(Struct, frozen=True):
     refused_by: Refuser | None = None
 
 
+class Bounded(Struct, frozen=True):
+    text: str
+    spill: str
+
+
 class _Parts(Struct, frozen=True):
     """An output within the limit for one result."""
 
@@ -70,6 +75,12 @@ def as_result(workspace: Workspace, call_id: str, output: Output, room: float, q
     seen = None if output.shows_a_file else output.seen
     spill = parts.spill or session.spill(text)
     return replace(result, text=stub, spill=spill, lasting="", seen=seen, needs=(), for_user=shown)
+
+
+def bounded(workspace: Workspace, output: Output) -> Bounded:
+    """An output as the history's next entry can hold it."""
+    parts = _within_limit(workspace, output)
+    return Bounded(_joined(parts.pieces, workspace.session.history.next_id), parts.spill)
 
 
 def followed_by(change: Output, command: str, ran: Output) -> Output:

@@ -4,15 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from keepwarm.agent import facts, start, system
+from keepwarm.agent import facts, ladder, start, system
 from keepwarm.agent.approval import Approval
+from keepwarm.agent.budget import Budget
 from keepwarm.agent.call import Surroundings
 from keepwarm.agent.calls import Runner
+from keepwarm.agent.check import Check
 from keepwarm.agent.client import ModelClient
 from keepwarm.agent.events import Emit, Event, Notice
 from keepwarm.agent.extension import Extension
 from keepwarm.agent.fallback import Fallback
-from keepwarm.agent.lifetime import Lifetime
+from keepwarm.agent.ladder import Ladder
+from keepwarm.agent.lifetime import Attendance, Lifetime
 from keepwarm.agent.login import Relogin
 from keepwarm.agent.loop import Loop
 from keepwarm.agent.messages import Messages
@@ -62,6 +65,9 @@ class Parts:
         self._parent = parent
         self._warned: set[str] = set()
 
+        own_settings, rungs = settings, ladder.rungs_of(settings)
+        if rungs:
+            settings = rungs[0].applied(settings)
         self.session = plan.session or start.new_session(config, settings, plan.toolbox, plan.extensions, options)
         if self.session.kept and not options.keep:
             self.session = self.session.unkept(config.folders.data / "unkept")
@@ -72,7 +78,13 @@ class Parts:
         self.asking = parent.asking if parent else Questions(options.approve, options.answers)
 
         endpoint = start.endpoint_for(config, settings, self.session.header.affinity)
-        self.client = ModelClient(self.session, endpoint, settings.network, options, self.emit)
+        self.budget = parent.budget if parent else Budget(settings.budget.session, self.session)
+        self.budget.require_price(endpoint)
+        for rung in rungs:
+            on_rung = start.endpoint_for(config, rung.applied(own_settings), self.session.header.affinity)
+            rung.require_known(on_rung)
+            self.budget.require_price(on_rung)
+        self.client = ModelClient(self.session, endpoint, settings.network, self.budget, options, self.emit)
         self.window = ContextWindow(self.client, settings.context, self.emit, plan.extensions)
         self.notes = Notes(self.history, self._facts, self._news)
         self.messages = Messages(self.client, self.window, self.emit)
@@ -80,7 +92,11 @@ class Parts:
             config, settings, self.client, self.workspace.policy, self._full_head, self.emit
         )
         pauses_file = None if parent else config.folders.data / "pauses.jsonl"
-        self.lifetime = Lifetime(self.client, settings.cache, pauses_file, options.clock, self.emit)
+        stays_open = parent is None and options.front_end in ("terminal", "editor")
+        attendance = Attendance(pauses_file, stays_open, options.clock)
+        self.lifetime = Lifetime(self.client, self.window, settings.cache, attendance, self.emit)
+        self.check = Check(settings.check, self.workspace, self.emit)
+        self.ladder = Ladder(rungs, own_settings.model, self.reconfiguration, self.session, self.emit)
         self.runner = Runner(self._surroundings(), self.window)
         fallback = Fallback(self.reconfiguration, self.client, self.emit)
         relogin = Relogin(self.reconfiguration.account, self.reconfiguration.reconnect, self.asking)
@@ -91,6 +107,8 @@ class Parts:
             replies=Replies(self.client, self.window, self.emit, may_raise_limit=settings.max_output is None),
             runner=self.runner,
             lifetime=self.lifetime,
+            check=self.check,
+            ladder=self.ladder,
             notes=self.notes,
             messages=self.messages,
             extensions=self.extensions,

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from keepwarm.agent.budget import Budget
 from keepwarm.agent.extension import Extension
 from keepwarm.agent.questions import Questions
 from keepwarm.agent.turn import Turn
@@ -23,6 +24,7 @@ class Parent(Struct, frozen=True):
 
     workspace: Workspace  # for its policy and its checkpoints
     asking: Questions
+    budget: Budget
     turn: Turn  # a stop of either ends both
 
 

@@ -4,7 +4,7 @@ import asyncio
 
 from msgspec import Struct, field
 
-from keepwarm.agent.events import StopReason
+from keepwarm.agent.events import CheckResult, StopReason
 from keepwarm.agent.repeats import Repeats
 from keepwarm.errors import KeepwarmError
 from keepwarm.permissions.policy import Rule
@@ -22,6 +22,7 @@ class Turn(Struct):
     continuations: int = 0  # replies in a row that the output limit has cut off
     empty_replies: int = 0  # in a row
     max_output: int | None = None  # once the limit has been raised for this turn
+    check: CheckResult | None = None
     repeats: Repeats = field(default_factory=Repeats)
 
 

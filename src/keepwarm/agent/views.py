@@ -142,6 +142,22 @@ class CacheState(Struct, frozen=True):
     cold: bool  # it has expired, or a change of settings has made it useless
 
 
+class Renewals(Struct, frozen=True):
+    """Keeping the cache warm while the user is away."""
+
+    done: int
+    most: int
+    going_on: bool
+
+
+class RungState(Struct, frozen=True):
+    """Where on the ladder the work is."""
+
+    number: int  # from 1
+    of: int
+    text: str
+
+
 class Quote(Struct, frozen=True):
     """What going cold would cost, predicted. A cost is None for a model without a price."""
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from keepwarm.agent.bill import dollars
 from keepwarm.agent.client import ModelClient
 from keepwarm.agent.events import BreakDeclared, Emit, Notice
@@ -87,6 +89,11 @@ class ContextWindow:
                     f"{self._client.window:,} tokens, which leaves no room to work in. "
                     "Raise context.window, or shorten AGENTS.md and start a new session."
                 )
+
+    def saved_if_cold(self) -> int:
+        """The tokens that the policy would fold now, if the cache had expired."""
+        decision = policy.decide(self._history, replace(self._conditions(), cold=True))
+        return decision.plan.saved if isinstance(decision, policy.FoldNow) else 0
 
     def fold_quote(self) -> FoldQuote | None:
         """None if nothing is old enough to fold."""

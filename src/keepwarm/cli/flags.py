@@ -19,6 +19,9 @@ _SETTINGS = {
     "model": "model",
     "effort": "effort",
     "mode": "mode",
+    "check": "check.command",
+    "ladder": "ladder",
+    "max_cost": "budget.session",
     "allow": "permissions.allow",
     "deny": "permissions.deny",
 }

@@ -120,6 +120,10 @@ def _report(event: events.Event, kept: bool) -> None:
     match event:
         case events.Notice() | events.BreakDeclared():
             _say(event.message)
+        case events.Checked():
+            _say(f"The check {'passed' if event.passed else 'failed'}, at try {event.attempt} of {event.tries}.")
+            if not event.passed and event.attempt == event.tries:
+                print(safe("\n".join(event.output.split("\n")[-20:])), file=sys.stderr)
         case events.Retrying():
             _say(f"{event.message} Retrying in {event.wait:g} s (retry {event.attempt}).")
         case events.ToolEnded(outcome="refused", refused_by="unattended"):

@@ -79,6 +79,9 @@ def parser() -> argparse.ArgumentParser:
     add("--system-prompt", metavar="TEXT", help="use this in place of Keepwarm's own system prompt")
     add("--append-system-prompt", default="", metavar="TEXT", help="add this to the system prompt")
     add("--no-session", action="store_true", help="leave nothing of the conversation on disk")
+    add("--max-cost", metavar="USD", help="send no request once the session has cost this much")
+    add("--check", metavar="COMMAND", help="run this whenever the model stops, and send a failure back to it")
+    add("--ladder", type=_listed, metavar="RUNG,...", help="efforts or MODEL@EFFORTs; a failed check moves one up")
     add("--json", action="store_true", help="with -p: print events as JSON Lines")
     add("--input", choices=["text", "jsonl"], default="text", help="with -p --json: jsonl takes a turn from each line")
     add("--output-schema", metavar="FILE", help="with -p: the answer must be JSON that fits this JSON Schema")
@@ -120,6 +123,10 @@ def main(argv: list[str]) -> int:
 def run() -> None:
     gc.set_threshold(200_000)  # start-up makes many objects and no garbage
     sys.exit(main(sys.argv[1:]))
+
+
+def _listed(text: str) -> list[str]:
+    return text.split(",")
 
 
 def _positive(text: str) -> int:

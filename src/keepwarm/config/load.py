@@ -29,6 +29,7 @@ __all__ = ["Config", "Layer", "load", "nested"]
 _HARMLESS = (
     "model",
     "effort",
+    "subagents.model",
     "max_output",
     "language",
     "permissions.deny",
@@ -212,7 +213,7 @@ def nested(flat: Layer) -> dict[str, Any]:
 
 def _combined(key: str, lower: Any, upper: Any) -> Any:
     """Rules and hooks add up and tables merge, so that no layer can drop a deny rule of another."""
-    if isinstance(lower, list):
+    if isinstance(lower, list) and key in RULE_KEYS:
         return lower + upper
     if key == "hooks":
         return {event: lower.get(event, []) + upper.get(event, []) for event in lower | upper}

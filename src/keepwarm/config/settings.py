@@ -30,6 +30,26 @@ class Cache(Section, frozen=True):
     )
     lifetime: Annotated[float, _about("Seconds that the short entry really lives.", gt=0)] | None = None
     keepalive: Annotated[bool, _about("Renew the cache during long tools and approvals, where that pays.")] = True
+    idle_renewals: Annotated[
+        Literal["auto"] | Annotated[int, Meta(ge=0, le=100)],
+        _about("Renewals after a turn, while a terminal or editor stays open; `auto` goes by your pauses."),
+    ] = "auto"
+
+
+class Check(Section, frozen=True):
+    command: Annotated[str, _about("Runs whenever the model stops. A failure goes back to it.")] = ""
+    tries: Annotated[int, _about("Runs of the check in one turn.", ge=1)] = 3
+    timeout: Annotated[float, _about("Seconds after which the check counts as failed.", gt=0, le=1e6)] = 600
+
+
+class Budget(Section, frozen=True):
+    session: (
+        Annotated[float, _about("US dollars at which a session stops, subagents included.", gt=0, le=1e9)] | None
+    ) = None
+
+
+class Subagents(Section, frozen=True):
+    model: Annotated[str, _about("For subagents that name no model, or one that the provider lacks.")] = ""
 
 
 class Reasoning(Section, frozen=True):
@@ -92,6 +112,9 @@ class Settings(Section, frozen=True):
     fallback: Annotated[
         list[str], _about("`PROVIDER:MODEL`s to go on with if the model is overloaded or at its limit.")
     ] = field(default_factory=list)
+    ladder: Annotated[
+        list[str], _about("`EFFORT`, `MODEL@EFFORT` or `MODEL@` for each rung. A failed check moves one up.")
+    ] = field(default_factory=list)
     headers: Annotated[dict[str, str], _about("Extra HTTP headers.")] = field(default_factory=dict)
     body: Annotated[dict[str, Any], _about("Extra fields for each request's body.")] = field(default_factory=dict)
     providers: Annotated[dict[str, dict[str, Any]], _about("Changes to profiles, and new ones.")] = field(
@@ -103,6 +126,9 @@ class Settings(Section, frozen=True):
     permissions: Permissions = field(default_factory=Permissions)
     context: Context = field(default_factory=Context)
     cache: Cache = field(default_factory=Cache)
+    check: Check = field(default_factory=Check)
+    budget: Budget = field(default_factory=Budget)
+    subagents: Subagents = field(default_factory=Subagents)
     reasoning: Reasoning = field(default_factory=Reasoning)
     network: Network = field(default_factory=Network)
     terminal: Terminal = field(default_factory=Terminal)

@@ -9,6 +9,7 @@ from keepwarm.agent.extension import Host, SubagentSetup
 from keepwarm.errors import ConfigError, ToolError
 from keepwarm.extensions.role import Role, RoleLimits
 from keepwarm.prompt.admit import disarm
+from keepwarm.providers.profile import nicknamed_by
 from keepwarm.tools.base import Context, Output
 from keepwarm.workspace.text import clip
 
@@ -30,7 +31,7 @@ class Delegation:
         self._replies: list[str] = []
         self._actions: list[str] = []
         # Only the parent's model can read the parent's cache, so a fork keeps it.
-        model = role.model if role.model and not fork else host.settings.model
+        model = host.settings.model if fork else _model_for(role, host)
         self.prefix = f"{model} {role.long} {host.history.leaf if fork else 'head'}"  # equal for those that share one
         setup = SubagentSetup(
             label=label,
@@ -91,6 +92,20 @@ class Delegation:
         if self._actions:
             lines += ["Its last calls:", *self._actions[-_ACTIONS_REPORTED:]]
         return Output("\n".join(lines), error=True)
+
+
+def _model_for(role: Role, host: Host) -> str:
+    asked = role.model.lower()
+    if asked == "inherit":
+        return host.settings.model
+    otherwise = host.settings.subagents.model or host.settings.model
+    if asked not in host.nicknames and nicknamed_by(asked):  # such as haiku, at a provider without Claude
+        using = otherwise or "the session's model"
+        host.emit(
+            events.Notice(f"{role.name} asks for {role.model}, which this provider lacks, so it runs on {using}.")
+        )
+        return otherwise
+    return role.model or otherwise
 
 
 def _briefing(role: Role, task: str) -> str:

@@ -23,8 +23,6 @@ from keepwarm.workspace.frontmatter import Document
 MOST_AT_ONCE = 8
 _USAGE = 'When a task fits one of these subagents, hand it over: call_tool(subagent, {"agent": NAME, "task": TEXT}).'
 _GENERAL = Role("subagent", "", "")
-# Claude Code's words for "the session's model" and for a size. No provider takes them as a model's name.
-_NO_MODEL = ("inherit", "haiku", "sonnet", "opus", "fable")
 
 
 class Subagents(Extension):
@@ -124,7 +122,7 @@ def _role(source: Source, document: Document) -> Role:
         tools=document.rules("tools"),
         disallowed=document.rules("disallowedtools") or (),
         read_only=document.line("permissionmode") in ("plan", "readonly") or document.flag("readonly", False),
-        model="" if model.lower() in _NO_MODEL else model,
+        model=model,
         steps=int(steps),
         long=ttl == "1h",
     )

@@ -42,12 +42,16 @@ class Session:
         add_dirs: Iterable[str | os.PathLike[str]] = (),
         keep: bool = True,
         worktree: str | bool = False,
+        check: str | None = None,
+        ladder: Iterable[str] | None = None,
+        max_cost: float | None = None,
     ) -> None:
         """Start a session in the project at `root`, or resume one: by its id, or with True the project's latest.
 
         A string for `system` is the whole system prompt. Without `approve`, whatever would be asked is refused.
         `settings` has the keys of config.toml and wins over it. `env` takes the place of `os.environ`.
         With `keep=False` nothing of the conversation stays on disk. `worktree` is a name, or True for a new one.
+        `check`, `ladder` and `max_cost` are as the flags of those names.
         """
         if not os.path.isdir(root):
             raise ConfigError(f"{os.fspath(root)} is not a folder. Give the project's root.")
@@ -66,10 +70,12 @@ class Session:
             keep=keep,
             output_schema=dict(output_schema) if isinstance(output_schema, Mapping) else output_schema,
         )
+        rungs = ladder.split(",") if isinstance(ladder, str) else ladder and list(ladder)
+        named = {"check.command": check, "ladder": rungs, "budget.session": max_cost}
         launch = Launch(
             root=Path(root),
             env=dict(os.environ if env is None else env),
-            flags=dict(settings or {}),
+            flags={**(settings or {}), **{key: value for key, value in named.items() if value is not None}},
             options=with_system_prompt(options, prompt),
             resume=resume,
             trust=trust,

@@ -81,7 +81,7 @@ def _kept(entries: Sequence[Entry], budget: float, most: float) -> set[int]:
     tail = entries[_tail(entries, budget) :]
     if any(isinstance(entry, Reply) and _words(entry) > most / 2 for entry in tail):
         tail = [entry for entry in tail if isinstance(entry, User | Note)]  # no stub can stand for prose or reasoning
-    last_message = [entry.id for entry in entries if isinstance(entry, User)][-1:]
+    last_message = [entry.id for entry in entries if isinstance(entry, User) and not entry.automatic][-1:]
     return {entry.id for entry in tail}.union(last_message)
 
 

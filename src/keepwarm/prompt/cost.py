@@ -21,9 +21,10 @@ from keepwarm.prompt.usage import Usage
 _MILLION = 1e6
 _USUAL_LONG_WRITE = 2  # times the input price, at every provider that lists one; assumed where none is listed
 _FEWEST_RENEWALS = 3
-_MOST_RENEWALS = 12
+MOST_RENEWALS = 12
+RENEW_AT = 0.8  # of the lifetime
 _ODDS = 0.5  # that a wait ends before the next renewal is due
-_LEAST_PAUSES = 3  # fewer say nothing of a user's habits
+LEAST_PAUSES = 3  # fewer say nothing of a user's habits
 
 
 class Price(Value, frozen=True, forbid_unknown_fields=True):
@@ -77,12 +78,27 @@ class Price(Value, frozen=True, forbid_unknown_fields=True):
 DEFAULT_RATIOS = Price(input=1, output=5, read=0.1, write=1.25, write_long=2)
 
 
-class Pause(Struct, frozen=True):
-    """The time between two turns."""
+class Pause(Struct, frozen=True, omit_defaults=True):
+    """The time after a turn."""
 
     seconds: float
     held: int  # tokens in the context meanwhile
     added: int  # tokens written to the cache in the turn before it
+    foldable: int = 0  # tokens that the policy in force would have folded, had the cache gone cold
+    requests: int = 0  # in the session until then; as many again are expected to follow
+    returned: bool = True  # false if it ended with the session
+
+
+class Warming(Struct, frozen=True):
+    """A way to get the cache through a pause."""
+
+    long: bool
+    renewals: int
+
+
+class Lifetimes(Struct, frozen=True):
+    short: float  # seconds
+    long: float
 
 
 class Parts(Struct, frozen=True, gc=False):
@@ -155,17 +171,30 @@ def renewals(price: Price, long: bool) -> int:
     if miss <= renewal:
         return 0
     if not renewal:
-        return _MOST_RENEWALS
+        return MOST_RENEWALS
     affordable = int(_ODDS * miss / renewal)
-    return min(max(affordable, _FEWEST_RENEWALS), _MOST_RENEWALS)
+    return min(max(affordable, _FEWEST_RENEWALS), MOST_RENEWALS)
 
 
-def long_pays(past: Sequence[Pause], price: Price, short: float, long: float) -> bool:
-    """Whether the long lifetime would have been the cheaper one over these pauses. Lifetimes are in seconds."""
-    if len(past) < _LEAST_PAUSES:
-        return False
-    rescued = sum(pause.held for pause in past if short < pause.seconds <= long)
-    lost_anyway = sum(pause.held for pause in past if pause.seconds > long)
-    written = sum(pause.added for pause in past) + lost_anyway
-    surcharge = cold_start(price, written, long=True) - cold_start(price, written)
-    return premium(price, rescued) > surcharge
+def cheapest(allowed: Sequence[Warming], past: Sequence[Pause], price: Price, lifetimes: Lifetimes) -> Warming:
+    """The one that would have cost the least over these pauses. Of equals, the first."""
+    return min(allowed, key=lambda warming: sum(through(pause, warming, price, lifetimes) for pause in past))
+
+
+def through(pause: Pause, warming: Warming, price: Price, lifetimes: Lifetimes) -> float:
+    """What a turn and the pause after it cost, over a cache that is written at the short rate and never expires."""
+    lifetime = lifetimes.long if warming.long else lifetimes.short
+    interval = lifetime * RENEW_AT
+    renewed = min(int(max(pause.seconds, 0) // interval), warming.renewals)
+    surcharge = cold_start(price, pause.added, warming.long) - cold_start(price, pause.added)
+    spent = surcharge + renewed * rent(price, pause.held)
+    if pause.returned and pause.seconds > renewed * interval + lifetime:
+        return spent + expiry(pause, price, warming.long)
+    return spent
+
+
+def expiry(pause: Pause, price: Price, long: bool) -> float:
+    """What it loses if the cache goes cold. That makes a fold free, so less is written, and less rent is paid after."""
+    rewritten = premium(price, pause.held - pause.foldable, long)
+    rent_saved = rent(price, pause.foldable) * pause.requests
+    return max(rewritten - rent_saved, 0)

@@ -123,6 +123,7 @@ class User(Node, frozen=True, tag="user"):
     images: tuple[Image, ...] = ()
     spill: str = ""  # where the whole text is kept, if it was cut
     files: tuple[Seen, ...] = ()  # that are attached in the text
+    automatic: bool = False  # sent for the user within their turn, as a failed check is
 
     @cached_property
     def tokens(self) -> int:

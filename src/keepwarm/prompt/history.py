@@ -90,7 +90,7 @@ class History:
     @property
     def turns(self) -> list[User]:
         """The user's messages on the branch, oldest first."""
-        return [change for change in self._branch if isinstance(change, User)]
+        return [change for change in self._branch if isinstance(change, User) and not change.automatic]
 
     @property
     def leaf(self) -> int:
@@ -148,8 +148,17 @@ class History:
     def call_of(self, result: Result) -> Call:
         return self._calls[result.call]
 
-    def user(self, text: str, images: Iterable[Image] = (), *, spill: str = "", files: Iterable[Seen] = ()) -> User:
-        return self._add(User(admit.disarm(self.clean(text)), tuple(images), spill, tuple(map(self._cleaned, files))))
+    def user(
+        self,
+        text: str,
+        images: Iterable[Image] = (),
+        *,
+        spill: str = "",
+        files: Iterable[Seen] = (),
+        automatic: bool = False,
+    ) -> User:
+        text = admit.disarm(self.clean(text))
+        return self._add(User(text, tuple(images), spill, tuple(map(self._cleaned, files)), automatic))
 
     def note(self, note: Note | str) -> Note:
         note = Note(note) if isinstance(note, str) else note

@@ -28,7 +28,7 @@ class Meter:
         if agent.approves_all:
             rows[0] += plain(" --yes", "red")
         model = plain(f"{agent.setup.model} {agent.settings.effort}".strip(), "dim")
-        for part in (model, *self._figures, *self._warmth()):
+        for part in (model, *self._rung(), *self._figures, *self._warmth()):
             if rows[-1].cell_len + 3 + part.cell_len <= width:
                 rows[-1] += plain(" · ", "dim") + part
             else:
@@ -51,6 +51,8 @@ class Meter:
             if bill.cost is not None and bill.uncached_cost is not None and bill.uncached_cost > bill.cost:
                 money += plain(f" saved {dollars(bill.uncached_cost - bill.cost)}", "green")
             parts.append(money)
+        if (left := self._agent.budget_left) is not None:
+            parts.append(plain(f"{dollars(left)} left", "dim" if left else "red"))
         return parts
 
     def _warmth(self) -> list[Text]:
@@ -61,7 +63,15 @@ class Meter:
             return [plain("cold", "blue")]
         if cache.warm_for is None:
             return []
-        return [plain(f"warm {duration(cache.warm_for)}", ACCENT)]
+        parts = [plain(f"warm {duration(cache.warm_for)}", ACCENT)]
+        renewals = self._agent.renewals
+        if renewals and (renewals.going_on or renewals.done):
+            parts.append(plain(f"renewed {renewals.done}/{renewals.most}", "dim"))
+        return parts
+
+    def _rung(self) -> list[Text]:
+        rung = self._agent.rung
+        return [plain(f"rung {rung.number}/{rung.of}", "dim")] if rung else []
 
 
 def brief(tokens: int) -> str:

@@ -25,7 +25,7 @@ _OUTPUT_KEPT = 100_000  # characters of a running call
 _QUIET = ("read", "recall", "find_tools")  # what they return is for the model; a row says that they ran
 _CHANGING = ("edit", "write", "apply_patch")  # a diff says it all, unless there is a warning or a command's output
 # How many first and last lines of a result are shown.
-_SHOWN = {"shell": (2, 4), "edit": (3, 4), "write": (3, 4), "todo": (50, 0), "!": (20, 20)}
+_SHOWN = {"shell": (2, 4), "check": (2, 6), "edit": (3, 4), "write": (3, 4), "todo": (50, 0), "!": (20, 20)}
 
 
 class _Call(Struct):
@@ -74,6 +74,10 @@ class Transcript:
                 call.changes.append(event)
             case events.ToolEnded():
                 self.end_call(event.id, event.name, event.for_user, event.error)
+            case events.CheckStarted():
+                self.start_call("check", "check", {"command": event.command})
+            case events.Checked():
+                self.end_call("check", "check", event.output, error=not event.passed)
             case events.Retrying():
                 void = " The reply starts again." if self._stream else ""
                 self.end_stream()

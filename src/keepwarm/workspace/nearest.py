@@ -31,6 +31,8 @@ def describe_nearest(text: str, old: str) -> str:
     if start is None:
         start = _by_similar_line(bare, bare_wanted)
     if start is None:
+        start = _by_looks(lines, wanted)
+    if start is None:
         return "Nothing in it is similar. Read the file again, and check that it is the right one."
     start = max(start, 0)
     count = 1 if len(wanted) == 1 else len(wanted) + 1  # one more, in case `old` left a line out
@@ -44,6 +46,13 @@ def describe_nearest(text: str, old: str) -> str:
         found = found[skip : skip + _LINES]
     body = "\n".join(clip(line, _LINE_CHARS) for line in found)
     return f"{unseen}The nearest text{spacing} is at lines {start + 1}-{start + len(found)}:\n{body}"
+
+
+def _by_looks(lines: list[str], wanted: list[str]) -> int | None:
+    """The first line that seems to hold the first wanted one."""
+    sought = _looks(wanted[0])
+    unusual = (index for index, line in enumerate(lines[:_MOST_SEARCHED]) if not (line + wanted[0]).isascii())
+    return next((index for index in unusual if sought and sought in _looks(lines[index][:_LINE_CHARS])), None)
 
 
 def _unseen_difference(found: list[str], wanted: list[str], first_line: int) -> str:

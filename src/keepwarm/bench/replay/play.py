@@ -172,7 +172,7 @@ class _Player:
         history = self.agent.history
         match change:
             case User():
-                history.user(change.text, change.images)
+                history.user(change.text, change.images, files=change.files, automatic=change.automatic)
             case Note():
                 history.note(replace(change, native=None) if self._foreign else change)
             case Reply():

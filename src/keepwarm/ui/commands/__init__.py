@@ -10,6 +10,7 @@ from keepwarm.agent.extension import Command
 from keepwarm.errors import KeepwarmError, nearest
 from keepwarm.ui.chat import Chat
 from keepwarm.ui.commands import (
+    check,
     clipboard,
     context,
     login,
@@ -76,6 +77,7 @@ COMMANDS = {
     "permissions": SlashCommand(
         "show and change the rules", permissions.permissions, "[change]", anytime=True, gives_way=True
     ),
+    "check": SlashCommand("a command that must pass whenever the model stops", check.check, "[command | off]"),
     "compact": SlashCommand("replace the older part by a summary", context.compact, "[focus]"),
     "fold": SlashCommand("put old tool output away, where recall finds it", context.fold),
     "refresh": SlashCommand("draw the project's map anew", context.refresh),

@@ -105,9 +105,10 @@ def _item(session: StoredSession, room: int) -> MenuItem:
 
 
 def _like(old: Agent, agent: Agent) -> Agent:
-    """Carry over the model, effort and mode, which outrank the flags that this run began with."""
+    """Carry over the model, effort, mode and check, which outrank the flags that this run began with."""
     setup = old.setup
     agent.set_mode(old.mode)
+    agent.set_check(old.check)
     agent.choose({"provider": setup.provider, "model": setup.model, "effort": setup.effort})
     return agent
 

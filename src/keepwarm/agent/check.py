@@ -1,0 +1,73 @@
+"""The check: the user's command that says whether the work is done. A failure goes back to the model."""
+
+from keepwarm.agent import outputs
+from keepwarm.agent.events import Checked, CheckResult, CheckStarted, Emit, ToolProgress
+from keepwarm.agent.turn import Turn, TurnFailed
+from keepwarm.config.settings import Check as CheckSettings
+from keepwarm.tools.base import Output, Workspace
+from keepwarm.workspace import process
+from keepwarm.workspace.thinning import MOST_CHARS
+
+CALL = "check"  # the id under which its live output is reported
+
+
+class Check:
+    """It is the user's own command, like a hook, so no rule judges it and no sandbox holds it."""
+
+    def __init__(self, settings: CheckSettings, workspace: Workspace, emit: Emit) -> None:
+        self.command = settings.command.strip()
+        self._settings = settings
+        self._workspace = workspace
+        self._emit = emit
+
+    async def run(self, turn: Turn) -> Output | None:
+        """What to tell the model of a failure. None if it passed, or if there is no check.
+
+        Raises TurnFailed if the last try fails.
+        """
+        if not self.command:
+            return None
+        attempt = turn.check.tries + 1 if turn.check else 1
+        tries = self._settings.tries
+        self._emit(CheckStarted(self.command, attempt, tries))
+        output = await self._output()
+        turn.check = CheckResult(passed=not output.error, tries=attempt)
+        shown = self._workspace.session.history.clean(output.text + output.tail)
+        self._emit(Checked(self.command, attempt, tries, turn.check.passed, shown[-self._workspace.limit :]))
+        if turn.check.passed:
+            return None
+        if attempt >= tries:
+            raise TurnFailed(
+                "check", f"The check still fails, at try {attempt} of {tries}. Continue the session to go on."
+            )
+        return output
+
+    def report(self, failure: Output) -> None:
+        """Append the failure as a message, bounded like any command's output."""
+        history = self._workspace.session.history
+        heading = (
+            f"The check `{self.command}` failed. Find the cause and mend it; do not weaken the check. Its output:\n"
+        )
+        bounded = outputs.bounded(self._workspace, failure)
+        history.user(heading + bounded.text, spill=bounded.spill, automatic=True)
+
+    async def _output(self) -> Output:
+        workspace, history = self._workspace, self._workspace.session.history
+        spill, timeout = workspace.session.new_spill(), self._settings.timeout
+        ended = await process.run(
+            self.command,
+            cwd=workspace.root,
+            env=workspace.env,
+            timeout=timeout,
+            spill=spill,
+            on_output=lambda text: self._emit(ToolProgress(CALL, history.clean(text))),
+            whole=MOST_CHARS,
+            secrets=history.secrets,
+        )
+        ending = f"[timed out after {timeout:g} s (check.timeout)]" if ended.timed_out else f"[exit {ended.status}]"
+        failed = ended.status != 0
+        last = ended.tail if ended.omitted else ended.head
+        last = f"{last.rstrip()}\n{ending}".lstrip("\n")
+        if ended.omitted:
+            return Output(ended.head, error=failed, spill=spill.name, omitted=ended.omitted, tail=last)
+        return Output(last, error=failed, of_command=True)

@@ -1,0 +1,91 @@
+"""The ladder: work starts at the least effort that may do, and each failed check moves it one rung up."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from keepwarm.agent.events import Emit, Notice
+from keepwarm.agent.reconfigure import Reconfiguration
+from keepwarm.agent.views import RungState
+from keepwarm.config.settings import Settings
+from keepwarm.errors import ConfigError, nearest
+from keepwarm.providers.endpoint import Endpoint
+from keepwarm.store.session import Session
+
+# A profile that lists no levels passes any word on, and a typing error would show only after a failed check.
+_USUAL_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
+
+class Rung(Struct, frozen=True):
+    text: str
+    model: str  # empty for the session's own
+    effort: str  # empty for the model's default
+
+    @classmethod
+    def parse(cls, text: str) -> "Rung":
+        """`EFFORT`, `MODEL@EFFORT` or `MODEL@`. A model's name may hold an @ of its own."""
+        text = text.strip()
+        model, _, effort = text.rpartition("@")
+        if not (model or effort) or text.startswith("@"):
+            raise ConfigError(f"{text!r} is not a rung of the ladder. Write EFFORT, MODEL@EFFORT or MODEL@.")
+        return cls(text, model, effort)
+
+    def applied(self, settings: Settings) -> Settings:
+        return replace(settings, model=self.model or settings.model, effort=self.effort)
+
+    def require_known(self, endpoint: Endpoint) -> None:
+        known = list(endpoint.profile.efforts or _USUAL_EFFORTS)
+        if self.effort and self.effort not in known:
+            hint = nearest(self.effort, known) or f" For a model, write {self.effort}@."
+            raise ConfigError(f"The rung {self.text!r} is unknown: the efforts are {', '.join(known)}.{hint}")
+
+
+def rungs_of(settings: Settings) -> list[Rung]:
+    if settings.ladder and not settings.check.command.strip():
+        raise ConfigError("A ladder needs a check to tell it when to go up. Add --check COMMAND, or set check.command.")
+    return [Rung.parse(text) for text in settings.ladder]
+
+
+class Ladder:
+    def __init__(
+        self, rungs: list[Rung], own_model: str, reconfiguration: Reconfiguration, session: Session, emit: Emit
+    ) -> None:
+        """`own_model` is for the rungs that name none."""
+        self._rungs = rungs
+        self._own_model = own_model
+        self._reconfiguration = reconfiguration
+        self._session = session
+        self._emit = emit
+        self._index = 0
+        self._model_set = reconfiguration.settings.model
+
+    @property
+    def state(self) -> RungState | None:
+        if not self._rungs:
+            return None
+        return RungState(self._index + 1, len(self._rungs), self._rungs[self._index].text)
+
+    def start(self) -> None:
+        """Each turn begins on the first rung."""
+        if not self._rungs:
+            return
+        if self._reconfiguration.settings.model != self._model_set:  # the user has chosen another since
+            self._own_model = self._reconfiguration.settings.model
+        self._stand_on(0)
+
+    def climb(self) -> None:
+        if self._index + 1 < len(self._rungs):
+            above = self._rungs[self._index + 1]
+            self._emit(Notice(f"Going up to {above.text}, rung {self._index + 2} of {len(self._rungs)}."))
+            self._stand_on(self._index + 1)
+
+    def finish(self) -> None:
+        """Have a later run resume with the session's own model, and not with a rung's."""
+        choice = self._session.choice
+        if choice and self._rungs and self._rungs[self._index].model:
+            self._session.record(replace(choice, model=self._own_model))
+
+    def _stand_on(self, index: int) -> None:
+        self._index = index
+        settings = self._rungs[index].applied(replace(self._reconfiguration.settings, model=self._own_model))
+        self._model_set = settings.model
+        self._reconfiguration.adopt(settings)
