@@ -21,6 +21,8 @@ _STOP_REASONS: dict[str, schema.StopReason] = {
     "max_steps": "max_turn_requests",
     "max_tokens": "max_tokens",
     "refusal": "refusal",
+    "check": "max_turn_requests",
+    "budget": "max_turn_requests",
 }
 
 

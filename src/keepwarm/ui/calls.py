@@ -48,7 +48,7 @@ def result(name: str, text: str, error: bool) -> list[Line]:
         return _checklist(lines)
     if name == "!":
         return [Line(_last_frame(line)) for line in lines]
-    if name == "shell":
+    if name in ("shell", "check"):
         return [Line(_last_frame(line), "dim") for line in lines]
     return [Line(line, "red" if error else "dim") for line in lines]
 
