@@ -9,7 +9,7 @@ from keepwarm.agent.views import RungState
 from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError, nearest
 from keepwarm.providers.endpoint import Endpoint
-from keepwarm.store.session import Session
+from keepwarm.store.session import StoredSession
 
 # A profile that lists no levels passes any word on, and a typing error would show only after a failed check.
 _USUAL_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
@@ -47,7 +47,7 @@ def rungs_of(settings: Settings) -> list[Rung]:
 
 class Ladder:
     def __init__(
-        self, rungs: list[Rung], own_model: str, reconfiguration: Reconfiguration, session: Session, emit: Emit
+        self, rungs: list[Rung], own_model: str, reconfiguration: Reconfiguration, session: StoredSession, emit: Emit
     ) -> None:
         """`own_model` is for the rungs that name none."""
         self._rungs = rungs
