@@ -178,6 +178,16 @@ def test_rules_and_folders_hold_for_one_run_and_the_result_lists_what_was_refuse
     assert breaks(server) == []
 
 
+def test_claude_codes_names_for_tools_hold_and_one_that_we_lack_is_named(project, server):
+    project.speak("messages")
+    project.set(web_search=True)
+    server.will(Call("call_tool", {"name": "subagent", "arguments": {"task": "look around"}}))
+    ran = project.run("-p", "go", "--json", "--yes", "--deny", "Agent", "--deny", "WebSearch", "--deny", "CronCreate")
+    assert [each["tool"] for each in results(ran.stdout)[0]["refused"]] == ["subagent"]
+    assert b"web_search" not in server.exchanges[0].raw
+    assert ran.stderr.count("does nothing") == 1 and "--deny CronCreate does nothing" in ran.stderr
+
+
 @pytest.mark.parametrize(
     ("args", "words"),
     [

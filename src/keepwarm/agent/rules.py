@@ -3,6 +3,7 @@
 from keepwarm.agent.views import RuleInForce
 from keepwarm.config import trust
 from keepwarm.config.load import Config
+from keepwarm.errors import ConfigError
 from keepwarm.permissions.policy import Effect, Policy, Rule, parse_rule
 
 
@@ -15,6 +16,8 @@ def in_force(config: Config, policy: Policy) -> list[RuleInForce]:
 
 def add(config: Config, policy: Policy, effect: Effect, text: str) -> None:
     rule = parse_rule(text, effect)
+    if rule.is_for_another_agent:
+        raise ConfigError(f"There is no tool {rule.name} here, so that rule would do nothing. Check its spelling.")
     saved = trust.granted(config.folders, config.root).rules(effect)
     trust.save_rules(config.folders, config.root, effect, [*saved, text])
     policy.add(rule)

@@ -2,13 +2,16 @@
 
 import argparse
 import os
+import sys
 from pathlib import Path
 
 import msgspec
 
 from keepwarm.agent.options import Options
+from keepwarm.display import safe
 from keepwarm.errors import ConfigError, ToolError
 from keepwarm.launch import Launch, existing_folder
+from keepwarm.permissions.policy import parse_rule
 from keepwarm.prompt.entries import Json
 from keepwarm.store.records import FrontEnd
 from keepwarm.workspace import text
@@ -31,6 +34,8 @@ def launch_of(args: argparse.Namespace, front_end: FrontEnd) -> Launch:
     """This makes the worktree, if one is asked for, so call it after the checks that need none."""
     if args.worktree == "" and wants_picker(args):
         raise ConfigError("A new worktree has no session to pick. Name the worktree that the session is in.")
+    _name_idle_rules("--allow", args.allow or [])
+    _name_idle_rules("--deny", args.deny or [])
     given = {key: getattr(args, flag) for flag, key in _SETTINGS.items()}
     launch = Launch(
         root=Path.cwd().resolve(),
@@ -46,6 +51,12 @@ def launch_of(args: argparse.Namespace, front_end: FrontEnd) -> Launch:
 def wants_picker(args: argparse.Namespace) -> bool:
     """Whether --resume came with no id."""
     return args.resume is True
+
+
+def _name_idle_rules(flag: str, rules: list[str]) -> None:
+    for rule in rules:
+        if parse_rule(rule, source=flag).is_for_another_agent:
+            print(f"keepwarm: {flag} {safe(rule)} does nothing, as there is no such tool here.", file=sys.stderr)
 
 
 def _options(args: argparse.Namespace, front_end: FrontEnd) -> Options:

@@ -90,7 +90,8 @@ class Config(Struct, frozen=True):
                     continue
                 flat[key] = _combined(key, flat[key], value) if key in flat else value
         # The provider runs a web search itself, so no single one can be refused or asked about.
-        if any(rule.name == "WebSearch" and rule.restricts for rule in self.claude.rules):
+        rules = (*self.claude.rules, *self.outer_rules, *_rules_in(flat))
+        if any(rule.name == "WebSearch" and rule.restricts for rule in rules):
             flat["web.search"] = False
         return msgspec.convert(nested(flat), Settings, strict=False)
 

@@ -7,19 +7,8 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from keepwarm.permissions.patterns import Effect, Rule, UnknownToolError, parse_rule
+from keepwarm.permissions.patterns import CLAUDE_TOOLS, Effect, Rule, UnknownToolError, parse_rule
 
-_OUR_NAMES = {
-    "Agent": "subagent",
-    "Task": "subagent",
-    "Skill": "skill",
-    "SlashCommand": "skill",
-    "TodoWrite": "todo",
-    "ExitPlanMode": "propose_plan",
-    "AskUserQuestion": "ask",
-    "NotebookRead": "read",
-    "LS": "search",
-}
 _NAMING_ARGUMENT = {"subagent": "agent", "skill": "name"}
 _SHELL_ARGUMENTS = {"run_in_background": "background", "dangerouslyDisableSandbox": "unsandboxed"}
 
@@ -39,9 +28,8 @@ def claude_rules(text: str, effect: Effect, base: Path, slash_base: Path, source
     by_argument = _argument_rule(text.strip(), effect, source)
     if by_argument:
         return [by_argument]
-    ours = _OUR_NAMES.get(text.strip().removesuffix("(*)"), text)
-    rule = replace(parse_rule(ours, effect, base=str(base), slash_base=str(slash_base), source=source), text=text)
-    if rule.name[0].isupper() and rule.name != "WebSearch":
+    rule = parse_rule(text, effect, base=str(base), slash_base=str(slash_base), source=source)
+    if rule.is_for_another_agent:
         raise UnknownToolError(f"Keepwarm has no tool {rule.name}.")
     names_one_folder = rule.name in ("read", "edit") and re.fullmatch(r"(?!\.\.?/|~/)[^/]+/\*\*", rule.pattern)
     if rule.restricts and names_one_folder:  # Claude Code applies such a rule at any depth
@@ -57,7 +45,7 @@ def _argument_rule(text: str, effect: Effect, source: str) -> ArgumentRule | Non
     argument, _, value = (part.strip() for part in inside.partition(":"))
     if found[1] == "Bash" and argument in _SHELL_ARGUMENTS:
         return ArgumentRule(label, effect, "shell", _SHELL_ARGUMENTS[argument], value)
-    tool = _OUR_NAMES.get(found[1], "")
+    tool = CLAUDE_TOOLS.get(found[1], "")
     if tool not in _NAMING_ARGUMENT or inside == "*" or argument in ("model", "isolation"):
         return None
     name = re.split(r"\s|:\*$", inside)[0].removeprefix("/")

@@ -26,6 +26,18 @@ _ALIASES = {
     "webfetch": "fetch",
     **{kind: kind for kind in _KINDS},
 }
+# Claude Code's further names. These count only as spelled, since a program may have a tool called `task`.
+CLAUDE_TOOLS = {
+    "Agent": "subagent",
+    "Task": "subagent",
+    "Skill": "skill",
+    "SlashCommand": "skill",
+    "TodoWrite": "todo",
+    "ExitPlanMode": "propose_plan",
+    "AskUserQuestion": "ask",
+    "NotebookRead": "read",
+    "LS": "search",
+}
 
 
 class UnknownToolError(ConfigError):
@@ -48,6 +60,11 @@ class Rule(Struct, frozen=True):
         return self.effect != "allow"
 
     @property
+    def is_for_another_agent(self) -> bool:
+        """Whether it is left with a capital, which none of Keepwarm's own tools has."""
+        return self.name[0].isupper() and self.name != "WebSearch"
+
+    @property
     def label(self) -> str:
         return f"{self.text} in {self.source or 'permissions.' + self.effect}"
 
@@ -55,7 +72,8 @@ class Rule(Struct, frozen=True):
         """Whether the rule is about this tool, whatever the subject."""
         if self.name in _KINDS and self.name == access.kind:
             return True
-        return not self.pattern and fnmatchcase(access.tool, self.name)
+        is_named = fnmatchcase(access.tool, self.name) or access.tool == self.text
+        return not self.pattern and is_named
 
     def spellings(self) -> list[str]:
         """The patterns that a rule on commands or hosts stands for. One that restricts is read widely."""
@@ -84,6 +102,8 @@ def parse_rule(text: str, effect: Effect = "allow", *, base: str = "", slash_bas
     pattern = (found[2] or "").strip()
     if pattern == "*" and name not in ("read", "edit"):
         pattern = ""
+    if not pattern:
+        name = CLAUDE_TOOLS.get(name, name)
     if name.startswith("mcp__") and name.count("__") == 1 and "*" not in name:
         name += "__*"
     if pattern and name == "search":

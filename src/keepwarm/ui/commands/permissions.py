@@ -21,6 +21,8 @@ async def permissions(chat: Chat, given: str) -> None:
     elif verb in _EFFECTS and text.strip():
         chat.agent.add_rule(verb, text.strip())
         chat.screen.say(f"Saved for this project: {verb} {text.strip()}", "dim")
+        if text.strip() == "WebSearch" and chat.agent.settings.web.search:
+            chat.screen.say("The provider runs web searches itself, so this holds from the next session on.", "dim")
     else:
         raise KeepwarmError(_USAGE)
 
