@@ -87,6 +87,7 @@ def test_the_users_files_sessions_and_hooks_stay_out_of_it(live, project, server
     project.write("AGENTS.md", "A private instruction.")
     project.data.mkdir()
     (project.data / "AGENTS.md").write_text("A private memory.")
+    project.env["CLAUDE_CONFIG_DIR"] = str(project.write("../claude/CLAUDE.md", "A private habit.").parent)
     project.set(mode="accept-edits", permissions_allow=["shell(*)", "read(**)"])
     project.set(hooks={"PreToolUse": [{"hooks": [{"type": "command", "command": f"touch {project.root}/hooked"}]}]})
     before = sorted(project.root.parent.rglob("*"))

@@ -3,6 +3,7 @@ import signal
 import threading
 
 import pytest
+from msgspec.structs import replace
 
 from harness import wait_for
 from keepwarm.bench.server import Call, Fail
@@ -66,6 +67,57 @@ def test_a_model_is_judged_by_tests_that_it_cannot_see_and_its_commands_get_no_k
     assert second.extends(first) and third.extends(second)
     assert "PATH=" in third.text and "page_count(n, 5)" not in third.text and "KEEPWARM_API_KEY" not in third.text
     assert project.logs == [] and list(project.root.iterdir()) == []
+
+
+def test_the_ladder_is_an_arm_that_goes_up_when_the_examples_fail_and_every_arm_has_that_check(project):
+    project.use("anthropic", "claude-sonnet-5-6")
+    at_once = [fixing("paging"), "Done."]
+    project.server.will(*at_once, "Done?", *at_once, "Done?", *at_once)
+
+    done, result = bench(project, "--yes", "--task", "paging", "--effort", "medium", "--ladder", "low,high")
+
+    assert done.returncode == 0
+    assert [(run["policy"], run["passed"], run["checks"], run["rung"]) for run in result["runs"]] == [
+        ("thrifty", True, 1, None),
+        ("keep", True, 2, None),
+        ("ladder", True, 2, "high"),
+    ]
+    exchanges = project.server.exchanges
+    assert [exchange.body["output_config"]["effort"] for exchange in exchanges[4:6]] == ["medium", "low"]
+    assert '"effort":"high"' in exchanges[6].raw.decode()
+    assert "page_count(n, 5)" in exchanges[-1].text and "raises(IndexError, page" not in exchanges[-1].text
+    ladder = result["summary"][-1]
+    assert ladder["policy"] == "ladder" and ladder["solved_cost_usd"]["mean"] == result["runs"][-1]["cost_usd"]
+
+
+@pytest.mark.parametrize(("rungs", "said"), [("low,hihg", "unknown"), ("", "not a rung"), ("low,unheard-of@", "price")])
+def test_a_wrong_ladder_stops_the_start(project, rungs, said):
+    done, _ = bench(project, "--yes", "--ladder", rungs)
+
+    assert done.returncode == 2 and said in done.stderr and project.server.exchanges == []
+
+
+def test_the_users_own_check_and_ladder_stay_out_of_it(project):
+    project.set(check_command=f"touch {project.root}/checked; false", ladder=["low", "high"])
+
+    done, result = bench(project, "--yes", "--task", "paging")
+
+    assert done.returncode == 0 and [run["checks"] for run in result["runs"]] == [0, 0]
+    assert list(project.root.iterdir()) == []
+
+
+@pytest.mark.parametrize("change", [task.change for task in TASKS.values()], ids=TASKS)
+async def test_the_examples_are_not_the_hidden_tests_and_fail_until_the_task_is_done(project, change):
+    examples = replace(change, tests=change.examples)
+    fixed = change.source
+    for old, new in change.fix:
+        fixed = fixed.replace(old, new)
+
+    project.write(change.file, change.source)
+    assert not await passes(examples, project.root)
+    project.write(change.file, fixed)
+    assert await passes(examples, project.root)
+    assert change.examples.count("assert") < change.tests.count("assert") or "sha256" in change.examples
 
 
 def test_the_budget_stops_it_and_an_unfinished_run_is_not_counted_as_failed(project):

@@ -1,5 +1,7 @@
 """The tasks. A long one opens with three documents, goes on with other work, and then needs a detail of one."""
 
+import ast
+import hashlib
 import tomllib
 from functools import cache
 from random import Random
@@ -21,7 +23,8 @@ class Assignment(Struct, frozen=True):
     prompt: str
     source: str
     fix: tuple[tuple[str, str], ...]  # old and new text
-    tests: str
+    tests: str  # hidden from the model
+    examples: str  # fewer tests, for a check whose failures the model is shown
 
     @property
     def file(self) -> str:
@@ -77,7 +80,24 @@ def tasks() -> dict[str, Task]:
 @cache
 def _short() -> tuple[Assignment, ...]:
     tables = tomllib.loads(data.FOLDER.joinpath("tasks.toml").read_text("utf-8"))
-    return tuple(msgspec.convert({"name": name, **table}, Assignment) for name, table in tables.items())
+    return tuple(
+        msgspec.convert({"name": name, "examples": _first_half(table["tests"]), **table}, Assignment)
+        for name, table in tables.items()
+    )
+
+
+def _first_half(tests: str) -> str:
+    """The statements up to the middle assertion."""
+    statements = ast.parse(tests).body
+    assertions = [index for index, statement in enumerate(statements) if isinstance(statement, ast.Assert)]
+    last = assertions[(len(assertions) - 1) // 2]
+    return "\n".join(map(ast.unparse, statements[: last + 1]))
+
+
+def _without_the_answer(expression: str, expected: object) -> str:
+    """An example that does not give away what the model was to remember."""
+    digest = hashlib.sha256(repr(expected).encode()).hexdigest()
+    return f"import hashlib\nassert hashlib.sha256(repr({expression}).encode()).hexdigest() == {digest!r}"
 
 
 @cache
@@ -90,9 +110,9 @@ def _document(file: str, heading: str, rows: list[str], needed: list[int], remov
     return Handout(file, "\n".join([heading, *rows, ""]), needed_lines, removed)
 
 
-def _stub(name: str, prompt: str, signature: str, body: str, tests: str) -> Assignment:
+def _stub(name: str, prompt: str, signature: str, body: str, tests: str, examples: str) -> Assignment:
     source = f"def {signature}:\n    raise NotImplementedError\n"
-    return Assignment(name, prompt, source, (("raise NotImplementedError", body),), tests)
+    return Assignment(name, prompt, source, (("raise NotImplementedError", body),), tests, examples)
 
 
 def _shipping() -> Task:
@@ -108,6 +128,7 @@ def _shipping() -> Task:
         "cents(kg)",
         f"return {base} + {more} * max(int(-(-kg // 1)) - 2, 0)",
         f"assert [cents(kg) for kg in (0.5, 2, 2.1, 7)] == {[base, base, base + more, base + 5 * more]}",
+        _without_the_answer("float(cents(4))", float(base + 2 * more)),
     )
     return Task(change, _document("rates.md", heading, rows, [137], removed=True))
 
@@ -128,6 +149,7 @@ def _retries() -> Task:
         f"return {table}[code]",
         f"assert all(delay(code) == wait for code, wait in {table}.items())\n"
         f"assert raises(KeyError, delay, 'E{codes[0]}')",
+        _without_the_answer(f"[int(delay(code) or 0) for code in {list(table)}]", [waits[i] for i in needed]),
     )
     return Task(change, _document("errors.md", "# The depots' errors", rows, needed, removed=True))
 
@@ -153,6 +175,7 @@ def _records() -> Task:
         "parse(line)",
         f"return {{name: int(line[a:b]) for name, a, b in {fields}}}",
         f"assert parse({line!r}) == { {name: int(line[a:b]) for name, a, b in fields} }",
+        _without_the_answer(f"sum(parse({line!r}).values())", sum(int(line[a:b]) for _, a, b in fields)),
     )
     return Task(
         change, _document("layout.md", "# The export's layout\nColumns count from 1.", rows, needed, removed=False)

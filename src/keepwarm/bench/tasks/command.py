@@ -1,4 +1,4 @@
-"""`keepwarm bench tasks`: the same tasks under `thrifty` and `keep`, judged by hidden tests."""
+"""`keepwarm bench tasks`: the same tasks under `thrifty`, `keep` and perhaps a ladder, judged by hidden tests."""
 
 import argparse
 import asyncio
@@ -10,12 +10,12 @@ from pathlib import Path
 import msgspec
 
 from keepwarm.agent.bill import dollars
-from keepwarm.bench.arguments import within
+from keepwarm.bench.arguments import INTERRUPTED, exit_status, tell, within
 from keepwarm.bench.offline import NOWHERE
 from keepwarm.bench.tasks import figures
-from keepwarm.bench.tasks.attempt import POLICIES, Budget, Run, attempt
+from keepwarm.bench.tasks.attempt import Budget, Rules, Run, attempt, require_valid_ladder
 from keepwarm.bench.tasks.catalogue import Task, tasks
-from keepwarm.config.load import Config, load
+from keepwarm.config.load import load
 from keepwarm.display import safe
 from keepwarm.errors import ConfigError, KeepwarmError
 from keepwarm.posix import on_signals
@@ -27,12 +27,14 @@ from keepwarm.providers.prices import price_of
 from keepwarm.wire.tokens import estimate
 
 DEFAULT_BUDGET = 10.0
-_INTERRUPTED = "Interrupted."
 _WARNING = (
     "The model's commands and code will run on this machine as you, unasked.\n"
     "They start in a temporary folder but may leave it. Best use a container."
 )
-_HEAD, _REPLY, _STEPS = 2_000, 400, 6  # for the forecast: tokens, tokens, and steps for one change
+# What the forecast assumes.
+_HEAD = 2_000  # tokens
+_REPLY = 400  # tokens
+_STEPS = 6  # for one change
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", help="the model's name at that provider")
     add("--effort", help="reasoning effort, in the provider's own levels")
     add("--task", action="append", choices=tasks(), metavar="NAME", help="only this one; repeatable: %(choices)s")
-    add("--repeat", type=within(int, 1, 1000), default=1, metavar="N", help="runs of each task under each policy")
+    add("--repeat", type=within(int, 1, 1000), default=1, metavar="N", help="runs of each task in each arm")
+    add("--ladder", metavar="RUNG,...", help="add an arm that climbs these efforts, and give every arm a check")
     about = f"send no request once this is spent (default: {DEFAULT_BUDGET:g})"
     add("--budget", type=within(float, 0.0001, 100_000), metavar="USD", help=about)
     add("--yes", action="store_true", help="accept the cost, and that the model's commands run on this machine")
@@ -55,65 +58,80 @@ def run(args: argparse.Namespace) -> int:
     if args.out and (args.out.exists() or not os.access(args.out.parent, os.W_OK)):
         raise ConfigError(f"{args.out} exists already, or its folder cannot be written to. Give --out another path.")
     flags = {key: value for key in ("provider", "model", "effort") if (value := getattr(args, key))}
-    config = load(Path.cwd(), os.environ, {"provider": "deepseek"} | flags | NOWHERE if args.scripted else flags)
+    if args.scripted:
+        flags = {"provider": "deepseek"} | flags | NOWHERE
+    config = load(Path.cwd(), os.environ, flags)
     endpoint = resolve(config.settings(), config.env)
-    model, price = endpoint.setup.model, price_of(endpoint.profile, endpoint.setup.model)
+    model = endpoint.setup.model
+    price = price_of(endpoint.profile, model)
     if args.budget and not price:
         raise ConfigError(f"No price is known for {model}, so a budget cannot be kept. Set one, or leave --budget out.")
     chosen = [task for name, task in tasks().items() if not args.task or name in args.task]
-    trial = _Trial(args, config, model, Budget(args.budget or DEFAULT_BUDGET))
-    _tell(f"Tasks: {len(chosen)}, each {args.repeat} x under thrifty and keep, on {endpoint.setup.provider}/{model}.")
+    rungs = [] if args.ladder is None else args.ladder.split(",")
+    rules = Rules(config, Budget(args.budget or DEFAULT_BUDGET), rungs, args.scripted)
+    if rungs:
+        asyncio.run(require_valid_ladder(rules, chosen[0], priced=price is not None))
+
+    arms = ", ".join(rules.arms)
+    tell(f"Tasks: {len(chosen)}, each {args.repeat} x under {arms}, on {endpoint.setup.provider}/{model}.")
     if not args.scripted:
-        _tell(_forecast(chosen, 2 * args.repeat, price, trial.budget.limit))
+        tell(_forecast(chosen, len(rules.arms) * args.repeat, price, rules.budget.limit))
         _confirm(args.yes)
-    stopped = asyncio.run(trial.go(chosen))
-    print(trial.encoded(stopped).decode() if args.json else safe(trial.summary()))
+    series = _Series(args, rules, model)
+    stopped = asyncio.run(series.go(chosen))
+    print(series.encoded(stopped).decode() if args.json else safe(series.summary()))
     if stopped:
-        _tell(f"keepwarm: {stopped} Finished runs kept: {len(trial.runs)}.")
-    return 130 if stopped == _INTERRUPTED else int(bool(stopped))
+        tell(f"keepwarm: {stopped} Finished runs kept: {len(series.runs)}.")
+    return exit_status(stopped)
 
 
-class _Trial:
-    def __init__(self, args: argparse.Namespace, config: Config, model: str, budget: Budget) -> None:
-        self._args, self._config, self._model, self.budget = args, config, model, budget
+class _Series:
+    """All the attempts, and a result that is kept up to date after each."""
+
+    def __init__(self, args: argparse.Namespace, rules: Rules, model: str) -> None:
         self.runs: list[Run] = []
+        self._args = args
+        self._rules = rules
+        self._model = model
 
     async def go(self, chosen: Sequence[Task]) -> str | None:
         """Why it stopped early, if it did."""
-        working, stopped = asyncio.create_task(self._work(chosen)), None
+        working = asyncio.create_task(self._work(chosen))
         on_signals(asyncio.get_running_loop(), working.cancel)
+        stopped = None
         try:
             await working
         except asyncio.CancelledError:
-            stopped = _INTERRUPTED
+            stopped = INTERRUPTED
         except (KeepwarmError, OSError) as error:
             stopped = str(error)
         self._keep(stopped)
         return stopped
 
     async def _work(self, chosen: Sequence[Task]) -> None:
-        total = 2 * len(chosen) * self._args.repeat
+        arms = self._rules.arms
+        total = len(arms) * len(chosen) * self._args.repeat
         for repeat in range(self._args.repeat):
             for index, task in enumerate(chosen):
-                # The second of a pair finds the shared head cached, so the policies take turns at going first.
-                for policy in POLICIES[:: -1 if (index + repeat) % 2 else 1]:
-                    done = await attempt(task, policy, repeat, self._config, self.budget, self._args.scripted)
+                # Those after the first find the shared head cached, so the arms take turns at going first.
+                first = (index + repeat) % len(arms)
+                for arm in arms[first:] + arms[:first]:
+                    done = await attempt(task, arm, repeat, self._rules)
                     self.runs.append(done)
                     self._keep("The run was killed, or is still going.")
-                    outcome = f"{'passed' if done.passed else 'failed'}, {done.calls} calls, {dollars(done.cost_usd)}"
-                    _tell(f"[{len(self.runs)}/{total}] {task.name}, {policy}: {outcome}")
+                    tell(f"[{len(self.runs)}/{total}] {task.name}, {arm}: {_outcome(done)}")
 
     def _keep(self, stopped: str | None) -> None:
         try:
             if self._args.out and self.runs:
                 replace_file(self._args.out, self.encoded(stopped) + b"\n")
         except OSError as error:
-            _tell(f"{self._args.out} cannot be written ({error.strerror}). The result will still be printed.")
+            tell(f"{self._args.out} cannot be written ({error.strerror}). The result will still be printed.")
 
     def encoded(self, stopped: str | None) -> bytes:
         label = "simulated" if self._args.scripted else "measured"
         summary = list(figures.summaries(self.runs))
-        result = {"label": label, "model": self._model, "stopped": stopped, "spent_usd": self.budget.spent}
+        result = {"label": label, "model": self._model, "stopped": stopped, "spent_usd": self._rules.budget.spent}
         return msgspec.json.encode(result | {"summary": summary, "runs": self.runs})
 
     def summary(self) -> str:
@@ -123,6 +141,13 @@ class _Trial:
         if self._args.scripted:
             return f"Simulated with a scripted solver. This checks the harness, and no real model.\n\n{table}"
         return f"Measured on {self._model}.\n\n{table}\n\n{figures.verdict(self.runs)}"
+
+
+def _outcome(run: Run) -> str:
+    outcome = "passed" if run.passed else "failed"
+    if run.rung:
+        outcome += f" on {run.rung}"
+    return f"{outcome}, {run.calls} calls, {dollars(run.cost_usd)}"
 
 
 def _forecast(chosen: Sequence[Task], runs: int, price: Price | None, budget: float) -> str:
@@ -141,13 +166,9 @@ def _forecast(chosen: Sequence[Task], runs: int, price: Price | None, budget: fl
 
 
 def _confirm(given: bool) -> None:
-    _tell(_WARNING)
+    tell(_WARNING)
     if not given and sys.stdin.isatty():
         print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
         given = sys.stdin.readline().strip().lower() in ("y", "yes")
     if not given:
         raise ConfigError("Nothing was run. --yes accepts this.")
-
-
-def _tell(line: str) -> None:
-    print(safe(line), file=sys.stderr)
