@@ -204,3 +204,12 @@ def test_a_memory_file_from_another_editor_keeps_its_form(project, start):
     terminal.do("/memory tea")
     assert "• café • tea" in terminal.words
     assert memory.read_bytes() == "\ufeff- café\r\n- tea\r\n".encode("utf-16-le")
+
+
+def test_status_lists_each_file_and_why_it_is_not_used(project, start):
+    project.write("AGENTS.md", "Use tabs.")
+    project.write("AGENTS.override.md", "Use spaces.")
+    terminal = start()
+    terminal.do("/status")
+    terminal.sees("AGENTS.override.md takes its place.")
+    assert "unused instructions AGENTS.md" in terminal.words

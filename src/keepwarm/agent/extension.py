@@ -131,6 +131,9 @@ class Host(Protocol):
     def allow_for_turn(self, rules: Iterable[Rule]) -> None:
         """Add allow rules until this turn ends."""
 
+    def guard(self, paths: Iterable[Path]) -> None:
+        """These files are run outside the sandbox, so the model may not change them unasked."""
+
     async def call(self, name: str, arguments: Json) -> Output:
         """Make a call under the same hooks, rules and sandbox as the model's. Raises ToolError or Refusal."""
 

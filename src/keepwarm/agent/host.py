@@ -91,6 +91,9 @@ class AgentHost:
         policy.add(*new)
         self._parts.turn.granted += new
 
+    def guard(self, paths: Iterable[Path]) -> None:
+        self._parts.workspace.policy.guard(paths)
+
     async def call(self, name: str, arguments: Json) -> Output:
         return await self._parts.runner.run_aside(name, arguments, self._parts.turn)
 

@@ -121,6 +121,7 @@ def policy_for(config: Config, settings: Settings, options: Options) -> Policy:
         config.root, settings.mode, list(rules.allow), rules.deny, folders.own, folders.home, sandbox, options.yes
     )
     policy.seal(store_in(folders).folder)
+    policy.guard(config.layout.granting_places())
     policy.add(*config.further_rules(settings), *options.rules)
     for folder in (*config.claude.folders, *options.folders):
         policy.add_folder(folder)

@@ -10,13 +10,13 @@ from keepwarm.agent.extension import Extension
 from keepwarm.config import other_agents
 from keepwarm.config.load import Config
 from keepwarm.workspace.found import FoundFile, one_for_each_path, short_name
+from keepwarm.workspace.grants import AGENT_FOLDERS
 from keepwarm.workspace.instructions import Gathered, Instructions
 from keepwarm.workspace.tree import walk
 
 _MOST_NAMED = 3  # files in a start's line, and causes for each
 _MOST_WALKED = 200_000  # files
 _INSTRUCTION_NAMES = ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md")
-_AGENT_FOLDERS = (".claude", ".agents", ".codex", ".keepwarm")
 
 
 def files(config: Config, instructions: Gathered, extensions: Iterable[Extension]) -> list[FoundFile]:
@@ -57,7 +57,7 @@ def in_subfolders(instructions: Instructions, known: Sequence[FoundFile]) -> lis
 
 def _owner(folder: str) -> Path | None:
     """The folder that holds the agent's folder in which this one lies."""
-    for name in _AGENT_FOLDERS:
+    for name in AGENT_FOLDERS:
         above, found, _ = f"{folder}/".rpartition(f"/{name}/")
         if found:
             return Path(above)

@@ -18,13 +18,15 @@ from keepwarm.config.rules import ArgumentRule, claude_rules, in_each_folder
 from keepwarm.errors import ConfigError, ToolError
 from keepwarm.permissions.access import Mode
 from keepwarm.permissions.patterns import Effect, Rule, UnknownToolError
+from keepwarm.prompt.admit import clean
 from keepwarm.prompt.entries import Json
 from keepwarm.workspace import encoding, text
 from keepwarm.workspace.found import FoundFile, short_name
 from keepwarm.workspace.layout import Layout
 
 _MODES: dict[str, Mode] = {"default": "ask", "manual": "ask", "acceptEdits": "accept-edits", "plan": "plan"}
-_DENY_RULES = re.compile(r"""\bdeny["'”]?\s*:?\s*+(?![:\s]|\[\s*\]|null)""", re.IGNORECASE)
+# A key "deny" with anything in it, in text that need not be valid.
+_DENY_RULES = re.compile(r"""\bdeny["'”]?\s*(?::\s*+(?!\[\s*\]|null|None)|\[)""", re.IGNORECASE)
 # These choose an endpoint or hold a key, also for an agent that a command starts.
 _NOT_OUR_VARIABLES = re.compile(r"(?:KEEPWARM|ANTHROPIC)_.*|OPENAI_(?:API_KEY|BASE_URL)|CLAUDE_CODE_OAUTH_TOKEN")
 # These only change how Claude Code looks or keeps house, so a start does not mention them.
@@ -135,7 +137,9 @@ class _FileReader:
             return _parsed(written)
         except (ValueError, RecursionError) as error:
             if _DENY_RULES.search(written.replace("\0", "")):
-                raise self._stop(f"it is not valid JSON ({error}), which allows no comments or last commas") from None
+                raise self._stop(
+                    f"it is not valid JSON ({error}). JSON allows no comments or trailing commas"
+                ) from None
             self._left_out.append(f"all of it, since it is not valid JSON ({error})")
             return {}
 
@@ -258,7 +262,7 @@ class _FileReader:
             elif not re.fullmatch(r"[^=\0]+", name) or "\0" in written or not isinstance(value, str | int | float):
                 self._left_out.append(f"the variable {name}, which no environment can hold")
             else:
-                variables[encoding.valid(name)] = encoding.valid(written)
+                variables[name] = written
         if variables and self._is_granted(f"the variables {', '.join(variables)}"):
             self._settings.variables |= variables
 
@@ -289,7 +293,7 @@ def _parsed(written: str) -> Json:
     document = json.loads(written.strip() or "{}", object_pairs_hook=_without_losing_deny_rules)
     if not isinstance(document, dict):
         raise ValueError("it is not an object")
-    return document
+    return clean(document)
 
 
 def _without_losing_deny_rules(pairs: list[tuple[str, Any]]) -> Json:

@@ -1,5 +1,6 @@
 """Which hooks there are, from the settings and from Claude Code's files."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -33,6 +34,7 @@ EVENTS = (
     "StopFailure",
     "SessionEnd",
 )
+_SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".go", ".lua")
 # Seconds, for a hook that gives no timeout.
 _TIMEOUT = 60
 _CLAUDES_TIMEOUT = 600
@@ -52,6 +54,18 @@ class Hook(Struct, frozen=True):
     def name(self) -> str:
         on_one_line = " ".join(self.command.split())
         return f"{self.event} hook `{text.clip(on_one_line, 100)}`"
+
+    def scripts(self) -> list[Path]:
+        """The programs that its command names by their paths. What those run in turn cannot be known."""
+        command = re.sub(r"\$\{?CLAUDE_PROJECT_DIR\}?|\$\(git rev-parse --show-toplevel\)", ".", self.command)
+        lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
+        lexer.whitespace_split = True
+        try:
+            paths = [Path(self.folder, word) for word in lexer if "\0" not in word]
+        except ValueError:  # a quote is open, so the shell will not run it either
+            return []
+        files = filter(os.path.isfile, paths)
+        return [path for path in files if path.suffix in _SCRIPT_SUFFIXES or os.access(path, os.X_OK)]
 
     def matches(self, name: str) -> bool:
         """A matcher is a list of exact names, or else a regular expression."""

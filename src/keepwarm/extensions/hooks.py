@@ -57,6 +57,7 @@ class Hooks(Extension):
             await self._open("SubagentStart", self._agent_type, {})
             return
         self._runner = HookRunner(host, {})
+        host.guard(script for hook in self._configured.hooks for script in hook.scripts())
         for problem in self._configured.problems:
             host.emit(Notice(problem))
         source = "resume" if host.history.branch else "startup"

@@ -39,6 +39,7 @@ class Paths:
         self.folders = [self.root]  # where the model works; all else is outside, except
         self.scratch = ""  # the sandbox's temporary folder
         self.sealed = ""  # a resolved folder that no tool may read or change, whatever the rules say
+        self.granting: list[str] = []  # real paths that the settings make able to grant or start something
         own = map(os.path.realpath, protected)
         self._protected = [folder for folder in own if folder == self.root or not within(self.root, folder)]
 
@@ -131,7 +132,7 @@ class Paths:
 
     def _grants_elsewhere(self, real: str) -> bool:
         places = (place for folder in self.folders for place in grants.places(folder, self.home))
-        return grants.within_any(real, places)
+        return grants.within_any(real, self.granting) or grants.within_any(real, places)
 
     def _is_protected(self, path: str) -> bool:
         return grants.within_any(path, self._protected)

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from keepwarm.permissions.access import Access, Mode, Use, Verdict
-from keepwarm.permissions.paths import Paths
+from keepwarm.permissions.paths import Paths, within
 from keepwarm.permissions.patterns import Effect, Rule, parse_rule, rules_for, strictest
 from keepwarm.workspace.sandbox.scratch import Scratch
 
@@ -70,6 +70,12 @@ class Policy:
     def seal(self, folder: Path) -> None:
         """Keep the file tools out of the stored credentials, in every mode and whatever is approved."""
         self.paths.sealed = os.path.realpath(folder)
+
+    def guard(self, paths: Iterable[str | Path]) -> None:
+        """These can grant or start something, so changing them needs approval and the sandbox cannot."""
+        for real in map(os.path.realpath, paths):
+            if real not in self.paths.granting and not within(self.paths.root, real):
+                self.paths.granting.append(real)
 
     def use_scratch(self, scratch: Scratch) -> None:
         """The sandbox's temporary files are the model's own, so it may work on them as on the project's."""

@@ -117,6 +117,7 @@ def _bounds(workspace: Workspace) -> "Bounds":
         home=os.path.realpath(workspace.home),
         env=workspace.env,
         private=[os.path.realpath(folder) for folder in workspace.private],
+        granting=list(paths.granting),
         is_secret=paths.holds_secret,
         is_unreadable=paths.restricted("read"),
         is_unchangeable=paths.restricted("edit"),

@@ -11,7 +11,7 @@ from keepwarm.workspace.probe import ProbeTooLong, names_from
 
 AGENT_FOLDERS = (".keepwarm", ".claude", ".agents", ".codex")
 AGENT_FILES = (".mcp.json", ".claude.json")
-_DEFINITIONS = ("skills", "commands", "agents", "rules", "hooks", "plugins")
+_DEFINITIONS = ("skills", "commands", "agents", "rules", "hooks", "plugins", "prompts")
 _SETTINGS_FILES = ("settings.json", "settings.local.json", "config.toml")
 _SETTINGS = re.compile(
     r"(?:^|/)(?:\.keepwarm|\.mcp\.json|\.claude\.json|\.claude/settings[^/]*\.json|\.codex/config\.toml)(?:/|$)"

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from keepwarm.workspace.grants import AGENT_FILES, AGENT_FOLDERS, agent_places
+
 
 class ProjectFolder(Struct, frozen=True):
     """The folder where the user started, or one around it in the same repository."""
@@ -43,6 +45,14 @@ class Layout(Struct, frozen=True):
 
     def trusts(self, path: Path) -> bool:
         return any(folder.trusted and path.is_relative_to(folder.path) for folder in self.project)
+
+    def granting_places(self) -> list[Path]:
+        """What grants or starts something here, and may not be known for that by its name."""
+        others = self.others
+        found = [*others.homes, *filter(None, [others.claude_state, others.claude_managed])]
+        moved = [place for place in found if place.name not in (*AGENT_FOLDERS, *AGENT_FILES)]
+        between = self.project[1:-1]  # the guards know of the root and of the repository's top
+        return moved + [Path(place) for folder in between for place in agent_places(str(folder.path))]
 
     def is_a_home(self, folder: Path) -> bool:
         """Whether a folder such as .claude is the user's own, and so no project's, wherever the user started."""

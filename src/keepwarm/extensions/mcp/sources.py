@@ -1,6 +1,7 @@
 """Where MCP servers are listed: our files, Claude Code's and Codex's. Of two with one name, the later wins."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from keepwarm.workspace import encoding, text
 from keepwarm.workspace.found import FoundFile, one_for_each_path, short_name
 
 _CLAUDES_OWN_FIELDS = ("headersHelper", "oauth")
+_ESCAPED_SURROGATES = re.compile(rb"\\u[dD](?:(?P<pair>[89abAB]\w\w\\u[dD][c-fC-F]\w\w)|[89a-fA-F]\w\w)")
 _CODEX_COSMETIC = ("projects", "notice", "tui", "history", "file_opener", "features", "analytics", "feedback")
 
 
@@ -160,7 +162,7 @@ def _claude(path: Path, folders: list[Path]) -> list[ServerList]:
     """The servers for every project, and then those that the user has added for each of these folders."""
     lists = [ServerList(path)]
     try:
-        state = msgspec.json.decode(encoding.as_utf8(path.read_bytes()) or b"{}", type=_ClaudeState)
+        state = _decoded(encoding.as_utf8(path.read_bytes()) or b"{}")
         for name, entry in (state.mcp_servers or {}).items():
             lists[0].add(name, entry)
         for folder in folders:
@@ -170,6 +172,15 @@ def _claude(path: Path, folders: list[Path]) -> list[ServerList]:
     except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
         lists[0].problems.append(f"MCP servers were left out. {path} cannot be read: {text.reason(error)}.")
     return lists
+
+
+def _decoded(data: bytes) -> _ClaudeState:
+    try:
+        return msgspec.json.decode(data, type=_ClaudeState)
+    except msgspec.DecodeError:
+        # JavaScript writes half of an emoji where it has cut a text, and the decoder refuses that even in passing.
+        whole = _ESCAPED_SURROGATES.sub(lambda found: found[0] if found["pair"] else rb"\ufffd", data)
+        return msgspec.json.decode(whole, type=_ClaudeState)
 
 
 def _claude_project(into: ServerList, project: _ClaudeProject) -> ServerList:

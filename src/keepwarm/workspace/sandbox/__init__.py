@@ -53,7 +53,9 @@ class Sandbox:
         await self.sweep()  # or what a running command has just made would count as having been there
         make_folder(self._store)
         aside = str(self._store / "set-aside")
-        baseline = await asyncio.to_thread(Baseline.take, bounds.folders, bounds.home, self._walker, aside)
+        baseline = await asyncio.to_thread(
+            Baseline.take, bounds.folders, bounds.home, self._walker, aside, bounds.granting
+        )
         view = await asyncio.to_thread(mounts.arguments, bounds, baseline, self._walker, self.scratch, str(self._store))
         wrap = isolating(self.network.entrance()) + view
         confinement = Confinement(wrap, baseline, self._walker, self.scratch, self._tell)

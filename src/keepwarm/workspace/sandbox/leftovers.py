@@ -11,7 +11,7 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,8 +44,11 @@ class Baseline:
     absent: list[str]
 
     @classmethod
-    def take(cls, folders: list[str], home: str, walker: FolderWalker, aside: str) -> "Baseline":
+    def take(
+        cls, folders: list[str], home: str, walker: FolderWalker, aside: str, granting: Sequence[str]
+    ) -> "Baseline":
         places = [place for folder in folders for place in grants.places(folder, home)]
+        places += granting
         named = []
         for listing in _listings(folders, walker):
             found = list(_named_in(listing))

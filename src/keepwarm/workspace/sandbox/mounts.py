@@ -37,6 +37,7 @@ class Bounds(Struct, frozen=True):
     home: str
     env: Mapping[str, str]
     private: list[str]  # Keepwarm's own folders
+    granting: list[str]  # what grants or starts something, beyond what is known for that by its name
     is_secret: Callable[[str], bool]
     is_unreadable: Callable[[str], bool]  # by a rule
     is_unchangeable: Callable[[str], bool]  # by a rule
