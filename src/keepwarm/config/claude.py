@@ -293,7 +293,8 @@ def _parsed(written: str) -> Json:
     document = json.loads(written.strip() or "{}", object_pairs_hook=_without_losing_deny_rules)
     if not isinstance(document, dict):
         raise ValueError("it is not an object")
-    return clean(document)
+    valid: Json = clean(document)
+    return valid
 
 
 def _without_losing_deny_rules(pairs: list[tuple[str, Any]]) -> Json:

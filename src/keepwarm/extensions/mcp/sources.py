@@ -28,6 +28,7 @@ class Listed(Struct, frozen=True):
     """One server of a file."""
 
     spec: Spec
+    path: Path
     only_tools: list[str] | None = None
     tools_off: list[str] = field(default_factory=list)
 
@@ -51,7 +52,7 @@ class ServerList(Struct):
 
     def add(self, name: str, entry: object, only: list[str] | None = None, off: list[str] | None = None) -> None:
         try:
-            self.servers[clean(name)] = Listed(Spec.parse(entry), only, off or [])
+            self.servers[clean(name)] = Listed(Spec.parse(entry), self.path, only, off or [])
         except ConfigError as error:
             self.fail(name, str(error))
         if isinstance(entry, dict):
