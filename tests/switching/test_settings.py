@@ -165,6 +165,7 @@ def test_codexs_servers(project):
     )
     (web,) = servers(project).wanted.values()
     assert web.spec.expanded({"TOKEN": "t", "TEAM": "a"}).headers == {"X-Team": "a", "Authorization": "Bearer t"}
+    assert project.run("mcp", "list").stdout == f"web (from {project.home}/.codex/config.toml): {web.spec.url}\n"
     why = found(project)[project.home / ".codex/config.toml"].why
     assert "off is turned off" in why and "tool_timeout_sec" in why and "the setting model" in why
 

@@ -167,7 +167,7 @@ def _list(surroundings: Config) -> int:
             shown.add((name, spec.target))
     for name, listed in sources.read(surroundings).wanted.items():
         if (name, listed.spec.target) not in shown:
-            lines.append(f"{name} (from another file, which `keepwarm inspect` names): {listed.spec.target}")
+            lines.append(f"{name} (from {listed.path}): {listed.spec.target}")
     for problem in problems:
         print(f"keepwarm: {safe(problem)}", file=sys.stderr)
     if lines:

@@ -1,4 +1,7 @@
-"""Where instruction files are looked for, the most general first."""
+"""Where instruction files are looked for, the most general first.
+
+Most of the paths do not exist and all are tried before each request, so they are joined as text, which is quicker.
+"""
 
 import os
 from collections.abc import Iterator
@@ -40,25 +43,25 @@ def standing(layout: Layout) -> Iterator[Origin]:
 def of_folder(folder: Path, bounds: Path, layout: Layout) -> Iterator[Origin]:
     yield from _agents_files(folder, folder, bounds)
     yield from _existing(folder, ("CLAUDE.md",), folder, bounds)
-    claude = folder / ".claude"
-    if os.path.isdir(claude) and not layout.is_a_home(claude):
+    if os.path.isdir(f"{folder}/.claude") and not layout.is_a_home(folder / ".claude"):
+        claude = folder / ".claude"
         yield from _existing(claude, ("CLAUDE.md",), folder, bounds)
         yield from _rules(claude / "rules", folder, bounds)
     yield from _existing(folder, ("CLAUDE.local.md",), folder, bounds)
 
 
 def _agents_files(folder: Path, owner: Path, bounds: Path | None) -> Iterator[Origin]:
-    override, usual = folder / "AGENTS.override.md", folder / "AGENTS.md"
+    override, usual = f"{folder}/AGENTS.override.md", f"{folder}/AGENTS.md"
     is_overridden = os.path.isfile(override) and os.path.getsize(override) > 0
     if is_overridden:
-        yield Origin(override, owner, bounds)
+        yield Origin(Path(override), owner, bounds)
     if os.path.isfile(usual):
-        yield Origin(usual, owner, bounds, overridden=is_overridden)
+        yield Origin(Path(usual), owner, bounds, overridden=is_overridden)
 
 
 def _existing(folder: Path, names: tuple[str, ...], owner: Path, bounds: Path | None) -> Iterator[Origin]:
     for name in names:
-        if os.path.isfile(folder / name):
+        if os.path.isfile(f"{folder}/{name}"):
             yield Origin(folder / name, owner, bounds)
 
 

@@ -48,6 +48,9 @@ class Instructions:
         self._excluded = list(excluded)
         self._began_ns = time.time_ns()
         self._let_in: set[Path] = set()  # what the project's files have imported from the home folder
+        # All is gathered anew before each request, so what depends only on a path is worked out once.
+        self._ways: dict[Path, list[Path]] = {}
+        self._missed: dict[tuple[str | Path, ...], set[Path]] = {}
 
     def gather(
         self, entered: Collection[Path] = (), touched: Collection[Path] = (), in_force: Collection[str] = ()
@@ -75,12 +78,27 @@ class Instructions:
             self._let_in.add(real)
         return real in self._let_in
 
+    def is_about_any(self, rule: InstructionFile, base: Path, touched: set[Path]) -> bool:
+        """Whether a rule's globs, which start at `base`, match one of these files."""
+        missed = self._missed.setdefault((base, *rule.paths), set())
+        for path in touched - missed:
+            if path.is_relative_to(base) and rule.is_about(path.relative_to(base).as_posix()):
+                return True
+            missed.add(path)
+        return False
+
     def _subfolders(self, entered: Collection[Path]) -> list[Path]:
         """Those on the way to any of these, each after its parents. The folders above the start count already."""
+        for path in entered:
+            if path not in self._ways:
+                self._ways[path] = self._way_to(path)
+        return sorted({folder for path in entered for folder in self._ways[path]})
+
+    def _way_to(self, path: Path) -> list[Path]:
         root, repository = self.layout.root, self.layout.repository
-        reached = {Path(os.path.realpath(root / path)) for path in entered}
-        ways = {folder for path in reached for folder in (path, *path.parents)}
-        return sorted(folder for folder in ways if repository in folder.parents and not root.is_relative_to(folder))
+        real = Path(os.path.realpath(root / path))
+        in_repository = (folder for folder in (real, *real.parents) if repository in folder.parents)
+        return [folder for folder in in_repository if not root.is_relative_to(folder)]
 
 
 class _Told(Struct, frozen=True):
@@ -107,7 +125,7 @@ class _Gathering:
         self.result = Gathered()
         self._source = source
         self._layout = source.layout
-        self._touched = touched
+        self._touched = set(touched)
         self._in_force = in_force
         self._told: list[_Told] = []
 
@@ -247,8 +265,7 @@ class _Gathering:
         if label in self._in_force:
             return True
         bases = [origin.owner] if origin.bounds else [folder.path for folder in self._layout.project]
-        relative = (path.relative_to(base) for base in bases for path in self._touched if path.is_relative_to(base))
-        return any(rule.is_about(path.as_posix()) for path in relative)
+        return any(self._source.is_about_any(rule, base, self._touched) for base in bases)
 
     def _are_told(self, file: InstructionFile, folder: Path) -> bool:
         told = {one.real for one in self._told}
