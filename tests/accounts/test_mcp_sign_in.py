@@ -207,4 +207,4 @@ async def test_a_damaged_file_is_mended_by_signing_in_again(project, server, gua
 
 def test_the_list_has_another_agents_servers_since_they_can_be_signed_in_to(project):
     project.write("../home/.codex/config.toml", '[mcp_servers.docs]\nurl = "http://127.0.0.1:1/mcp"\n')
-    assert project.run("mcp", "list").stdout.startswith("docs (from another file")
+    assert project.run("mcp", "list").stdout.startswith("docs (from /")

@@ -38,6 +38,7 @@ async def test_moved_home_folders_are_followed(project, server):
     [
         ("Read(secrets/**)", read("vendor/secrets/a"), read("vendor/a")),
         ("Edit(/docs/**)", write("docs/a"), write("src/docs/a")),
+        ("NotebookEdit", write("a/b.ipynb"), write("a/b.py")),
         ("Agent", further("subagent", task="x"), read("a")),
         ("Task(general-purpose)", further("subagent", task="x"), further("subagent", task="x", agent="other")),
         ("Skill(deploy *)", further("skill", name="/deploy"), further("skill", name="deployment")),

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from keepwarm.permissions.patterns import CLAUDE_TOOLS, Effect, Rule, UnknownToolError, parse_rule
 
+_ONLY_NOTEBOOKS = ("NotebookRead", "NotebookEdit")  # here, the tools for all files handle those
 _NAMING_ARGUMENT = {"subagent": "agent", "skill": "name"}
 _SHELL_ARGUMENTS = {"run_in_background": "background", "dangerouslyDisableSandbox": "unsandboxed"}
 
@@ -31,6 +32,8 @@ def claude_rules(text: str, effect: Effect, base: Path, slash_base: Path, source
     rule = parse_rule(text, effect, base=str(base), slash_base=str(slash_base), source=source)
     if rule.is_for_another_agent:
         raise UnknownToolError(f"Keepwarm has no tool {rule.name}.")
+    if text.strip().removesuffix("(*)") in _ONLY_NOTEBOOKS:
+        return [replace(rule, pattern="**/*.ipynb")]
     names_one_folder = rule.name in ("read", "edit") and re.fullmatch(r"(?!\.\.?/|~/)[^/]+/\*\*", rule.pattern)
     if rule.restricts and names_one_folder:  # Claude Code applies such a rule at any depth
         return [rule, replace(rule, pattern=f"**/{rule.pattern}")]
@@ -41,7 +44,8 @@ def _argument_rule(text: str, effect: Effect, source: str) -> ArgumentRule | Non
     found = re.fullmatch(r"(\w+)\((.+)\)", text)
     if not found:
         return None
-    label, inside = f"{text} in {source}", found[2].strip()
+    label = f"{text} in {source}"
+    inside = found[2].strip()
     argument, _, value = (part.strip() for part in inside.partition(":"))
     if found[1] == "Bash" and argument in _SHELL_ARGUMENTS:
         return ArgumentRule(label, effect, "shell", _SHELL_ARGUMENTS[argument], value)

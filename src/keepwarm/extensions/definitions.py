@@ -182,7 +182,8 @@ class Definitions(Generic[D]):
 
     def _forbidden(self, path: str) -> str:
         """Why a file that came with a project may not lead here: it would be sent to the provider."""
-        folders, layout, real = self._config.folders, self._config.layout, os.path.realpath(path)
+        folders, layout = self._config.folders, self._config.layout
+        real = os.path.realpath(path)
         why = Paths(layout.repository, folders.home, (folders.config, folders.data)).guard(real)
         own_folders = tuple(f"{folder.path}/.keepwarm/" for folder in layout.project)
         is_own_definition = why == SETTINGS and real.startswith(own_folders) and real.endswith(".md")
@@ -194,7 +195,8 @@ class Definitions(Generic[D]):
 
 def _collections(config: Config, kind: Kind) -> list[Collection]:
     """The nearest first: each folder of the project, and then the user's."""
-    layout, others, subfolder = config.layout, config.others, _SUBFOLDERS[kind]
+    layout, others = config.layout, config.others
+    subfolder = _SUBFOLDERS[kind]
     found = []
     for folder in layout.project:
         theirs = (".agents", ".claude", ".codex") if kind == "skill" else (".agents", ".claude")

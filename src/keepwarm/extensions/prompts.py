@@ -3,10 +3,11 @@
 from contextlib import suppress
 
 from keepwarm.agent.extension import Host
+from keepwarm.config.rules import claude_rules
 from keepwarm.errors import ConfigError
 from keepwarm.extensions import templates
 from keepwarm.extensions.definitions import Collection, Definition
-from keepwarm.permissions.patterns import Rule, parse_rule
+from keepwarm.permissions.patterns import Rule
 
 
 class PromptFile(Definition, frozen=True):
@@ -32,9 +33,9 @@ class PromptFile(Definition, frozen=True):
         """In Keepwarm's own folders, allowed-tools only ever restricts."""
         if self.collection.is_keepwarms:
             return []
-        base, source = str(self.collection.base), f"the allowed-tools of {self.name}"
+        base = self.collection.base
         rules = []
         for text in self.allowed or ():
             with suppress(ConfigError):  # it is for a tool that we lack
-                rules.append(parse_rule(text, base=base, slash_base=base, source=source))
-        return rules
+                rules += claude_rules(text, "allow", base, base, f"the allowed-tools of {self.name}")
+        return [rule for rule in rules if isinstance(rule, Rule)]

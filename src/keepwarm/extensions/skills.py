@@ -173,9 +173,10 @@ def _newest_version(name: str, history: HistoryView) -> str:
 def _compacted_away(history: HistoryView) -> Iterator[Note]:
     """Skills that the user invoked, in messages that have left the context. The core restates those from calls."""
     newest = {}
-    for change in history.branch:
-        if isinstance(change, User) and (invoked := _INVOKED.match(change.text)):
-            newest[invoked[1]] = change
+    for message in (change for change in history.branch if isinstance(change, User)):
+        invoked = _INVOKED.match(message.text)
+        if invoked:
+            newest[invoked[1]] = message
     held = {entry.id for entry in history.entries}
     for name, message in newest.items():
         if message.id not in held:

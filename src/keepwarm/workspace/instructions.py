@@ -139,7 +139,8 @@ class _Gathering:
                 self._add_origin(origin, into)
 
     def _add_origin(self, origin: Origin, into: dict[str, str]) -> None:
-        path, label = origin.path, self._label(origin.path)
+        path = origin.path
+        label = self._label(path)
         try:
             mention = _Mention(path, path.name, 0, os.lstat(path).st_ctime_ns)
         except OSError:
@@ -166,7 +167,8 @@ class _Gathering:
         self, file: InstructionFile, mention: _Mention, origin: Origin, scope: Path | None, parts: list[str]
     ) -> None:
         """Append the file's text, and then that of its imports."""
-        path, kind = mention.path, _kind(mention, origin)
+        path = mention.path
+        kind = _kind(mention, origin)
         real = path.resolve()
         held = [told for told in self._told if told.scope is None or (scope and scope.is_relative_to(told.scope))]
         same = next((told for told in held if told.real == real), None)
@@ -216,7 +218,8 @@ class _Gathering:
         return file
 
     def _may_send(self, mention: _Mention, origin: Origin) -> bool:
-        path, kind, layout = mention.path, _kind(mention, origin), self._layout
+        path, layout = mention.path, self._layout
+        kind = _kind(mention, origin)
         if origin.bounds is None and not mention.depth:
             return True  # the user wrote it for this purpose
         real = path.resolve()
