@@ -177,3 +177,13 @@ async def test_the_editor_is_told_why_a_turn_stopped(project, server):
         reasons = [await editor.say(session, words) for words in ("one", "two", "three")]
     assert reasons == ["refusal", "max_tokens", "end_turn"]
     assert "Raise max_output" in editor.text()
+
+
+async def test_an_editor_offers_the_options_of_the_models_question(project, server):
+    server.will(Call("ask", {"question": "Which?", "options": ["red", "blue"]}))
+    editor = Editor("allow_once")
+    async with editor.running(project) as agent:
+        session = (await agent.new_session(cwd=str(project.root), mcp_servers=[])).session_id
+        assert await editor.say(session, "Paint it") == "end_turn"
+    assert [call.title for call in editor.asked] == ["ask Which?"]
+    assert server.exchanges[1].results == ["Which?\nThe user answers: red"]

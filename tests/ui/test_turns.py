@@ -226,3 +226,14 @@ def test_a_subagent_asks_through_the_same_question_and_its_cost_is_counted(proje
     terminal.answer()
     terminal.sees("● subagent Mend add", "I mended it.", "All mended.", "4 model calls")
     assert "a + b" in calc.read_text()
+
+
+def test_the_models_questions_are_answered_by_a_pick_or_in_words(project, server, start):
+    colour = {"question": "Which colour?", "options": [{"label": "red"}, {"label": "blue", "description": "calm"}]}
+    server.will(Call("AskUserQuestion", {"questions": [colour, {"question": "What name?"}]}), "Noted.")
+    terminal = start("--yes", "go", ready=False)
+    terminal.sees("Which colour?", "calm")
+    terminal.answer("2")
+    terminal.pick("What name?", "Ada")
+    terminal.sees("Noted.")
+    assert server.exchanges[1].results == ["Which colour?\nThe user answers: blue\n\nWhat name?\nThe user answers: Ada"]

@@ -138,6 +138,8 @@ def _option(option: Option) -> schema.PermissionOption:
     name = f"{option.label}: {option.detail}" if option.detail else option.label
     if not option.answer.allow:
         return schema.PermissionOption(option_id="reject", name=name, kind="reject_once")
+    if option.answer.feedback:  # an answer to the model's question, which allows nothing for good
+        return schema.PermissionOption(option_id=option.answer.choice, name=name, kind="allow_once")
     if option.answer.choice:
         return schema.PermissionOption(option_id=option.answer.choice, name=name, kind="allow_always")
     if option.answer.always:

@@ -19,6 +19,7 @@ _KINDS: dict[str, schema.ToolKind] = {
     "recall": "read",
     "edit": "edit",
     "write": "edit",
+    "apply_patch": "edit",
     "search": "search",
     "find_tools": "search",
     "shell": "execute",
@@ -27,7 +28,7 @@ _KINDS: dict[str, schema.ToolKind] = {
     "todo": "think",
     "propose_plan": "switch_mode",
 }
-_SUBJECTS = "command", "pattern", "path", "url", "query", "name", "ref"
+_SUBJECTS = "command", "pattern", "path", "url", "query", "name", "ref", "question"
 _LIVE_OUTPUT = 4_000  # characters; each update replaces the last, so all of it is sent every time
 
 

@@ -152,7 +152,8 @@ class Agent:
         return found + await asyncio.to_thread(survey.in_subfolders, self._parts.instructions, found)
 
     def shown(self, call: Call) -> ShownCall:
-        return ShownCall(*self._parts.toolbox.as_shown(call))
+        shown = self._parts.toolbox.as_shown(call)
+        return ShownCall(shown.name, shown.arguments)
 
     def path(self, given: str) -> Path:
         """A path as the tools understand it."""

@@ -70,11 +70,13 @@ class Approval:
             raise Refusal("unattended", verdict.reason, message)
         return verdict
 
-    async def settle(self, call_id: str, call: ShownCall, access: Access, doubt: Doubt) -> None:
+    async def settle(
+        self, call_id: str, call: ShownCall, access: Access, doubt: Doubt, preview: Callable[[], Change | None]
+    ) -> None:
         """Ask about an extension's doubt. A call that the policy asks about or denies needs no second question."""
         if self._yes or self._policy.judge(access).action != "allow":
             return
-        answer = await self._asking.ask(questions.about_call(call_id, call, doubt.reason))
+        answer = await self._asking.ask(questions.about_call(call_id, call, doubt.reason, change=preview()))
         if answer is None:
             raise Refusal("unattended", doubt.reason, f"Refused. {doubt.reason}\nNobody can approve it in this run.")
         if not answer.allow:

@@ -20,9 +20,10 @@ from keepwarm.agent.views import ShownCall
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access, Mode
 from keepwarm.prompt.entries import Call, Json
-from keepwarm.tools.base import BaseTool, Output, Workspace
+from keepwarm.tools.base import BaseTool, FileCall, Output, Workspace
 from keepwarm.tools.outcome import Refusal, Refused, Unwritten, cause_of
-from keepwarm.tools.question import Answer, Change
+from keepwarm.tools.question import Answer, Change, Inquiry
+from keepwarm.tools.spelling.wrapping import Invocation
 from keepwarm.tools.toolbox import Toolbox
 
 _PROGRESS_KEPT = 2_000  # characters, for the result of a call that is interrupted
@@ -77,19 +78,30 @@ class RunningCall:
         return self.ending
 
     async def invoke(self, name: str, arguments: Json) -> Output:
-        name, arguments = self._around.toolbox.unwrap(name, arguments)
-        inner = RunningCall(self._around, self._turn, self.id, name, nested=True)
-        inner.its_turn = self.its_turn
+        meant = await self._around.toolbox.resolve(Invocation(name, arguments))
+        inner = self._inner(meant.name, meant.arguments)
         try:
-            return await inner._run(arguments)
+            inner._complete()
+            return await inner._run()
         finally:
             self.so_far = inner.so_far or self.so_far
             self.quotes_user |= inner.quotes_user
 
     async def is_concurrent(self, name: str, arguments: Json) -> bool:
-        name, _ = self._around.toolbox.unwrap(name, arguments)
-        tool = await self._around.toolbox.get(name)
-        return tool.concurrent
+        meant = await self._around.toolbox.resolve(Invocation(name, arguments))
+        return self._around.toolbox.get(meant.name).concurrent
+
+    async def permit_file(self, call: FileCall, preview: Callable[[], Change]) -> None:
+        await self._inner(call.access.tool, call.arguments)._clear(call.access, preview)
+
+    async def report_file(self, call: FileCall, output: Output) -> None:
+        await self._report(ToolCall(call.access.tool, call.arguments, call.access), output)
+
+    async def ask(self, inquiry: Inquiry) -> Answer | None:
+        answer = await self._around.asking.ask(questions.about_inquiry(self.id, self._shown, inquiry))
+        if answer:
+            self._heed(answer)
+        return answer
 
     async def permit(self, access: Access) -> None:
         await self._permit(access, lambda: None)
@@ -114,18 +126,31 @@ class RunningCall:
     def _shown(self) -> ShownCall:
         return ShownCall(self.name, self._arguments)
 
-    async def _run_as_sent(self, call: Call) -> Output:
-        arguments = msgspec.json.decode(call.arguments)
-        try:
-            self.name, arguments = self._around.toolbox.unwrap(call.name, arguments)
-        finally:
-            self._around.emit(ToolStarted(self.id, self.name, arguments))
-        if call.fault:
-            raise ToolError(call.fault)
-        return await self._run(arguments)
+    def _inner(self, name: str, arguments: Json) -> "RunningCall":
+        """A call within this one. Front ends see it under the same id."""
+        inner = RunningCall(self._around, self._turn, self.id, name, nested=True)
+        inner.its_turn = self.its_turn
+        inner._arguments = arguments
+        return inner
 
-    async def _run(self, arguments: Json) -> Output:
-        self._arguments = arguments
+    async def _run_as_sent(self, call: Call) -> Output:
+        toolbox = self._around.toolbox
+        shown = toolbox.as_shown(call)
+        self.name, self._arguments = shown.name, shown.arguments
+        try:
+            if call.fault:
+                raise ToolError(call.fault)
+            meant = await toolbox.resolve(Invocation(call.name, msgspec.json.decode(call.arguments)))
+            self.name, self._arguments = meant.name, meant.arguments
+            self._complete()
+        finally:
+            self._around.emit(ToolStarted(self.id, self.name, self._arguments))
+        return await self._run()
+
+    def _complete(self) -> None:
+        self._arguments = self._around.toolbox.get(self.name).completed(self._arguments, self.workspace)
+
+    async def _run(self) -> Output:
         try:
             return await self._judge_and_run()
         except Refusal as refusal:
@@ -135,29 +160,37 @@ class RunningCall:
             raise
 
     async def _judge_and_run(self) -> Output:
-        around = self._around
         if self._turn.stop.is_set():
             raise _Skipped("Not run: the turn was stopped at an earlier call.")
         await self.workspace.sandbox.sweep()  # so that the call cannot load what a running job has just written
-        tool = await around.toolbox.get(self.name)
-        self._arguments = tool.completed(self._arguments, self.workspace)
+        tool = self._around.toolbox.get(self.name)
         args = tool.parse(self._arguments)
         call = ToolCall(self.name, self._arguments, tool.access(args, self.workspace))
-        doubts = [await extension.before_tool(call) for extension in around.extensions]
-        for doubt in filter(None, doubts):
-            await around.approval.settle(self.id, self._shown, call.access, doubt)
-        await self._permit(call.access, lambda: self._preview(tool, args, call.access))
-        if call.access.kind == "edit":
-            await self.workspace.sandbox.make_way(call.access.subject)
+        await self._clear(call.access, lambda: tool.preview(args, self.workspace))
         self.began = True
         returned = await self._run_tool(tool, args, call)
         output = Output(returned) if isinstance(returned, str) else returned
-        for change in output.changes:
-            around.emit(as_event(self.id, change))
-        for extension in around.extensions:
-            await extension.after_tool(call, output)
+        await self._report(call, output)
         command = tool.follow_up(args)
         return await self._followed_up(output, command) if command.strip() else output
+
+    async def _clear(self, access: Access, preview: Callable[[], Change | None]) -> None:
+        """Raise Refusal unless the extensions, the rules and the user all let the call run."""
+        call = ToolCall(self.name, self._arguments, access)
+        doubts = [await extension.before_tool(call) for extension in self._around.extensions]
+        for doubt in filter(None, doubts):
+            await self._around.approval.settle(
+                self.id, self._shown, access, doubt, lambda: self._preview(preview, access)
+            )
+        await self._permit(access, lambda: self._preview(preview, access))
+        if access.kind == "edit":
+            await self.workspace.sandbox.make_way(access.subject)
+
+    async def _report(self, call: ToolCall, output: Output) -> None:
+        for change in output.changes:
+            self._around.emit(as_event(self.id, change))
+        for extension in self._around.extensions:
+            await extension.after_tool(call, output)
 
     async def _followed_up(self, change: Output, command: str) -> Output:
         """A change's result, and after it the command's. Whatever becomes of the command, the change stands."""
@@ -190,10 +223,10 @@ class RunningCall:
         self.sandboxed = verdict.sandboxed
         self._note_path(access)
 
-    def _preview(self, tool: BaseTool[Any], args: Any, access: Access) -> Change | None:
+    def _preview(self, preview: Callable[[], Change | None], access: Access) -> Change | None:
         """A call that is bound to fail is not worth a question, unless its error would quote a guarded file."""
         try:
-            return tool.preview(args, self.workspace)
+            return preview()
         except ToolError:
             if self.workspace.policy.judge(Access("read", "read", access.subject)).action == "allow":
                 raise
@@ -210,6 +243,6 @@ class RunningCall:
             self.workspace.touched.add(path)
 
     def _heed(self, answer: Answer) -> None:
-        self.quotes_user = bool(answer.feedback)
+        self.quotes_user |= bool(answer.feedback)
         if answer.stop and not answer.allow:
             self._turn.stop.set()

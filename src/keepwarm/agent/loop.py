@@ -17,6 +17,7 @@ from keepwarm.agent.reconfigure import Reconfiguration
 from keepwarm.agent.recovery import Recovery
 from keepwarm.agent.replies import Answered, AskAgain, Paused, Replies, RunCalls
 from keepwarm.agent.turn import Turn, TurnFailed
+from keepwarm.agent.waiting import JobWait
 from keepwarm.agent.window import ContextWindow
 from keepwarm.prompt.entries import Call
 from keepwarm.tools.base import Output
@@ -31,6 +32,7 @@ class Loop(Struct, frozen=True, kw_only=True):
     lifetime: Lifetime
     check: Check
     ladder: Ladder
+    job_wait: JobWait | None  # where no later message would tell the model that a job has ended
     notes: Notes
     messages: Messages
     extensions: Sequence[Extension]
@@ -88,5 +90,7 @@ class Loop(Struct, frozen=True, kw_only=True):
     async def _reasons_to_go_on(self, turn: Turn) -> str:
         if self.messages.steering:
             return ""  # the model is not stopping, as the user has more to say
+        if self.job_wait and (news := await self.job_wait.news(turn)):
+            return news
         reasons = [await extension.on_stop(turn.text) for extension in self.extensions]
         return "\n".join(filter(None, reasons))

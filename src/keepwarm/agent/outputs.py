@@ -92,6 +92,7 @@ def followed_by(change: Output, command: str, ran: Output) -> Output:
         text=heading + (ran.text or "(no output)"),
         error=False,
         seen=change.seen,
+        also_seen=change.also_seen,
         changes=change.changes,
         gist=ran.gist or "then failed",
         for_user=f"{change.text}\n$ {command}\n{shown}" if command else f"{change.text}\n{shown}",

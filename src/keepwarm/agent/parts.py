@@ -27,6 +27,7 @@ from keepwarm.agent.recovery import Recovery
 from keepwarm.agent.replies import Replies
 from keepwarm.agent.subagent import Parent
 from keepwarm.agent.turn import Turn
+from keepwarm.agent.waiting import JobWait
 from keepwarm.agent.window import ContextWindow
 from keepwarm.config import trust
 from keepwarm.config.load import Config
@@ -100,6 +101,7 @@ class Parts:
         self.runner = Runner(self._surroundings(), self.window)
         fallback = Fallback(self.reconfiguration, self.client, self.emit)
         relogin = Relogin(self.reconfiguration.account, self.reconfiguration.reconnect, self.asking)
+        is_unattended = parent is not None or options.front_end == "headless"
         self.loop = Loop(
             reconfiguration=self.reconfiguration,
             window=self.window,
@@ -109,6 +111,7 @@ class Parts:
             lifetime=self.lifetime,
             check=self.check,
             ladder=self.ladder,
+            job_wait=JobWait(self.workspace.jobs, self.lifetime, self.emit) if is_unattended else None,
             notes=self.notes,
             messages=self.messages,
             extensions=self.extensions,
@@ -166,7 +169,8 @@ class Parts:
             self._news()
 
     def _full_head(self) -> Head:
-        return system.shared(self.toolbox.tools.values(), self.options.static, read_only=False)
+        profile = self.client.endpoint.profile
+        return system.shared(self.toolbox.tools.values(), self.options.static, read_only=False, profile=profile)
 
     def _facts(self) -> Iterator[Note]:
         gathered = facts.gather(self.instructions, self.workspace)

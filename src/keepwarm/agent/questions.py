@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from keepwarm.agent.bill import dollars
 from keepwarm.agent.views import FoldQuote, Quote, ShownCall
 from keepwarm.providers.profile import Profile
-from keepwarm.tools.question import DISMISSED, Answer, Change, Field, Kind, Option, Question
+from keepwarm.tools.question import DISMISSED, Answer, Change, Field, Inquiry, Kind, Option, Question
 
 Approve = Callable[[Question], Awaitable[Answer]]
 
@@ -62,6 +62,7 @@ class Questions:
 
         other = copy(self)
         other._approve = relabelled
+        other._kinds = self._kinds - {"inquiry"}  # the user has not seen its work, so it decides for itself
         return other
 
 
@@ -96,6 +97,30 @@ def about_plan(call_id: str, call: ShownCall, plan: str) -> Question:
         _STOP_HERE,
     )
     return Question("plan", call_id, call.name, call.arguments, plan, title="Carry out this plan?", options=options)
+
+
+def about_inquiry(call_id: str, call: ShownCall, inquiry: Inquiry) -> Question:
+    """The model's own question. An answer without feedback leaves the matter to the model."""
+    options = [
+        Option(choice.label, Answer(True, feedback=choice.label, choice=str(number)), choice.detail)
+        for number, choice in enumerate(inquiry.choices, 1)
+    ]
+    if options:
+        label = "Several of these, or something else…" if inquiry.several else "Something else…"
+        options.append(Option(label, Answer(True), prompt="Your answer"))
+    options.append(Option("Let the model decide", Answer(True)))
+    options.append(Option("Stop here, and answer in a message", DISMISSED))
+    field = None if inquiry.choices else Field()  # a front end without fields still has the options
+    return Question(
+        "inquiry",
+        call_id,
+        call.name,
+        call.arguments,
+        inquiry.text,
+        title="Your answer",
+        options=tuple(options),
+        field=field,
+    )
 
 
 def about_trust(wanted: list[str]) -> Question:

@@ -38,10 +38,11 @@ def new_session(
     config: Config, settings: Settings, toolbox: Toolbox, extensions: Sequence[Extension], options: Options
 ) -> StoredSession:
     name = new_id()
-    setup = endpoint_for(config, settings, name).setup
-    shared = system.shared(toolbox.tools.values(), options.static, read_only=settings.mode == "readonly")
+    endpoint = endpoint_for(config, settings, name)
+    read_only = settings.mode == "readonly"
+    shared = system.shared(toolbox.tools.values(), options.static, read_only, endpoint.profile)
     head = session_head(shared, config, settings, extensions, options)
-    header = Header(VERSION, name, options.clock(), clean(str(config.root)), name, head, setup)
+    header = Header(VERSION, name, options.clock(), clean(str(config.root)), name, head, endpoint.setup)
     return StoredSession(project_folder(config) / f"{name}.jsonl", header)
 
 
@@ -91,12 +92,20 @@ def workspace(
         session=session,
         policy=policy,
         checkpoints=parent.checkpoints if parent else Checkpoints(session.folder / "checkpoints"),
-        jobs=Jobs(),
+        jobs=Jobs(_end_of_jobs(options, is_subagent=parent is not None)),
         ledger=Ledger(history),
         sandbox=sandbox,
         checkpoint=parent.session.history.leaf if parent else 0,
         entered=facts.entered(config.root, history),
     )
+
+
+def _end_of_jobs(options: Options, is_subagent: bool) -> str:
+    if is_subagent:
+        return "when you give your report"
+    if options.front_end == "headless":
+        return "when this run ends, which may be as soon as you answer"
+    return "when the session closes"
 
 
 def _shell_folder(config: Config, history: History) -> Path:

@@ -7,6 +7,7 @@ import stat
 from importlib.util import find_spec
 
 from keepwarm.agent.options import Options
+from keepwarm.agent.questions import CALLS_AND_PLANS
 from keepwarm.errors import ConfigError
 
 _SETTINGS = "provider", "model", "effort"
@@ -28,5 +29,6 @@ def run(args: argparse.Namespace) -> int:
     from keepwarm.acp.server import EditorServer
 
     flags = {key: value for key in _SETTINGS if (value := getattr(args, key))}
-    asyncio.run(EditorServer(os.environ, flags, Options("editor"), args.trust).serve())
+    options = Options("editor", answers=CALLS_AND_PLANS | {"inquiry"})
+    asyncio.run(EditorServer(os.environ, flags, options, args.trust).serve())
     return 0

@@ -19,6 +19,7 @@ _BRIEFING = (
 )
 _LAST_STEP = "This is your last step. Call no tool: report what you have found and done, and what is left."
 _ACTIONS_REPORTED = 20
+_FILES_REPORTED = 50
 
 
 class Delegation:
@@ -30,6 +31,8 @@ class Delegation:
         self._context = context
         self._replies: list[str] = []
         self._actions: list[str] = []
+        self._changed: dict[str, None] = {}  # the paths, in order
+        self._ran_commands = False
         # Only the parent's model can read the parent's cache, so a fork keeps it.
         model = host.settings.model if fork else _model_for(role, host)
         self.prefix = f"{model} {role.long} {host.history.leaf if fork else 'head'}"  # equal for those that share one
@@ -50,6 +53,17 @@ class Delegation:
             raise ToolError(f"The subagent {role.name} cannot start. {error}") from None
 
     async def work(self, task: str) -> Output:
+        report = await self._report(task)
+        if not self._changed:
+            return report
+        paths = list(self._changed)
+        listed = ", ".join(paths[:_FILES_REPORTED])
+        if len(paths) > _FILES_REPORTED:
+            listed += f", and {len(paths) - _FILES_REPORTED} more"
+        caveat = " Its commands may have changed others." if self._ran_commands else ""
+        return replace(report, text=f"{report.text}\n[Files that it changed: {listed}.{caveat}]")
+
+    async def _report(self, task: str) -> Output:
         await self._subagent.start()
         self._subagent.listen(self._heard)  # only now: the user has heard what a start has to say
         ended = await self._subagent.turn(_briefing(self._role, task))
@@ -77,10 +91,12 @@ class Delegation:
                 if len(self._replies) == self._role.steps - 1:
                     self._subagent.tell(_LAST_STEP)
             case events.ToolStarted():
+                self._ran_commands |= event.name in ("shell", "exec") or bool(event.arguments.get("then"))
                 subject = next((value for value in event.arguments.values() if isinstance(value, str)), "")
                 self._actions.append(clip(" ".join([event.name, *subject[:1000].split()]), 100))
                 self._context.progress(f"{self._label}: {self._actions[-1]}\n")
             case events.FileChanged():
+                self._changed[event.path.removeprefix(f"{self._host.config.root}/")] = None
                 self._host.emit(replace(event, id=self._context.id))
             case events.Notice() | events.BreakDeclared():
                 self._host.emit(events.Notice(f"{self._label}: {event.message}"))

@@ -12,14 +12,14 @@ from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
 from keepwarm.errors import ToolError
 from keepwarm.prompt.entries import Json
-from keepwarm.tools.base import Arguments, BaseTool, Context, FreeTool, Output
+from keepwarm.tools.base import LONGEST_FOR_SCRIPT, Arguments, BaseTool, Context, FreeTool, Output
 from keepwarm.workspace.watchdog import watchdog
 
 SECONDS = 30  # of the script's own work, and as many of sleep; the clock stops while a tool runs or the user is asked
 MEMORY = 256 << 20
 MOST_CALLS = 1_000
 _MOST_TOGETHER = 8
-_MOST_TEXT = 16 << 20  # bytes that a script may print, or get from one call
+_MOST_TEXT = LONGEST_FOR_SCRIPT  # bytes that a script may print, or get from one call
 
 
 class Scripts(Extension):
@@ -39,7 +39,7 @@ class Exec(FreeTool[_Exec]):
 
     name = "exec"
     reversible = False
-    description = "{code} Run Python in which `await call(tool, {arguments})` gives text; you see only what it prints."
+    description = "Run Python in which `await call(tool, {arguments})` gives text; you see only what it prints."
     guidance = (
         "Use it to filter, join or loop over results that you need not see whole. call reaches every tool and raises "
         "RuntimeError if it fails; asyncio.gather runs calls together. read gives a file's bare text. The value of a "
@@ -149,9 +149,14 @@ class _Calls:
     def _whole(self, output: Output) -> str:
         """A script gets the text that would have been cut for the model, and like the model no key."""
         session, text = self._context.workspace.session, output.text + output.tail
-        if output.spill and not output.error:
+        if output.spill and output.error:
+            text = f"{output.text}\n[{output.omitted:,} bytes left out]\n{output.tail}"
+        elif output.spill:
             path = session.spilled(output.spill)
-            if path.stat().st_size > _MOST_TEXT:
+            size = path.stat().st_size if path.exists() else 0
+            if size > _MOST_TEXT:
                 raise ToolError(f"The output is over {_MOST_TEXT >> 20} MB. Narrow it down in the command.")
+            if size < len(output.text) + output.omitted:
+                raise ToolError("The command ran, but its output could not be kept. Narrow it down in the command.")
             text = path.read_text("utf-8", "replace")
         return session.history.clean(text)

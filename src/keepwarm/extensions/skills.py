@@ -140,7 +140,7 @@ class _Load(Arguments, frozen=True):
 
 class SkillTool(FreeTool[_Load]):
     name = "skill"
-    description = "{name} Load a skill's instructions."
+    description = "Load a skill's instructions."
     guidance = "Follow what it says, and read the files that it names only as you need them. arguments fill its blanks."
     arguments = _Load
     listed = True

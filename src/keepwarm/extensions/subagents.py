@@ -23,6 +23,10 @@ from keepwarm.workspace.frontmatter import Document
 MOST_AT_ONCE = 8
 _USAGE = 'When a task fits one of these subagents, hand it over: call_tool(subagent, {"agent": NAME, "task": TEXT}).'
 _GENERAL = Role("subagent", "", "")
+_EXPLORER = replace(_GENERAL, read_only=True)
+# By the names of other agents' own subagents. One that the user has defined comes first.
+_USUAL = dict.fromkeys(("", "general-purpose", "general", "default", "worker"), _GENERAL)
+_USUAL |= dict.fromkeys(("explore", "explorer", "plan"), _EXPLORER)
 
 
 class Subagents(Extension):
@@ -55,8 +59,10 @@ class Subagents(Extension):
         """Run one subagent to its end."""
         if not args.task.strip():
             raise ToolError("Not run: the task is empty. Say what to do and what to report.")
-        role = chosen("subagent", args.agent, self._definitions.look()) if args.agent else _GENERAL
-        if args.agent:
+        defined = self._definitions.look()
+        role = None if args.agent in defined else _USUAL.get(args.agent.lower())
+        if role is None:
+            role = chosen("subagent", args.agent, defined)
             self._definitions.mention_ignored(role.name, self._host.emit)
         role = replace(role, read_only=role.read_only or args.read_only)
         delegation = Delegation(self._host, role, self._label(role), args.fork, context)
@@ -93,7 +99,7 @@ class SubagentTool(FreeTool[_Task]):
 
     name = "subagent"
     reversible = False
-    description = "{task, fork?} Delegate a self-contained task and get only its report; fork shares this conversation."
+    description = "Delegate a self-contained task and get only its report; fork shares this conversation."
     guidance = (
         "Use it for work whose bulk you will not need, such as a wide search. Without fork it knows only the project "
         "and the task, so say all that matters and what to report. Several in one reply run together: give them "

@@ -33,6 +33,8 @@ class Tool(Struct, frozen=True):
 
 
 class Function(base.BaseTool[Json]):
+    respelled = False  # even under the name of one of ours, its arguments are its own
+
     def __init__(self, given: Tool | Callable[..., Any]) -> None:
         tool = given if isinstance(given, Tool) else Tool(given)
         self._given = tool

@@ -79,6 +79,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
 
     # These make a session's style, so they reach only sessions that begin after they are set.
     display_body: Json = field(default_factory=dict)  # asks to be shown the reasoning
+    apply_patch: bool = False  # declare that tool, as the model is trained on it
     tool_fields: Json = field(default_factory=dict)
     system_as_message: bool = False
     alternate_roles: bool = False

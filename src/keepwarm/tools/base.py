@@ -1,5 +1,7 @@
 """What a tool is, and what it has to work with."""
 
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, Literal, Protocol, TypeVar, get_args, get_origin
 
@@ -13,11 +15,12 @@ from keepwarm.prompt.head import ToolSpec
 from keepwarm.prompt.ledger import Ledger
 from keepwarm.store.checkpoints import Checkpoints
 from keepwarm.store.session import StoredSession
-from keepwarm.tools.question import Answer, Change
+from keepwarm.tools.question import Answer, Change, Inquiry
 from keepwarm.workspace.process import Jobs
 from keepwarm.workspace.sandbox import Sandbox
 
 LONGEST_RESULT = 64_000
+LONGEST_FOR_SCRIPT = 16 << 20  # a script gets all of a result up to this size, and past it an error
 
 _TYPES: dict[object, str] = {str: "string", int: "integer", float: "number", bool: "boolean", Json: "object"}
 
@@ -78,6 +81,13 @@ class Workspace(Struct):
         return self.root / self.sandbox.scratch.find(given)
 
 
+class FileCall(Struct, frozen=True):
+    """One file's part in a call that changes several, as the edit or write that would do the same."""
+
+    arguments: Json
+    access: Access  # its `tool` says which of the two
+
+
 class Context(Protocol):
     """One running call."""
 
@@ -93,6 +103,15 @@ class Context(Protocol):
 
     async def permit(self, access: Access) -> None:
         """Raise Refusal unless this further access is allowed."""
+
+    async def permit_file(self, call: FileCall, preview: Callable[[], Change]) -> None:
+        """Raise Refusal unless hooks, rules and the user all allow this file's change."""
+
+    async def report_file(self, call: FileCall, output: Output) -> None:
+        """Tell the user and the hooks that this file's change has been made."""
+
+    async def ask(self, inquiry: Inquiry) -> Answer | None:
+        """The user's answer is its feedback. None if there is nobody to ask."""
 
     async def propose(self, plan: str) -> Answer | None:
         """Put a plan to the user. None if there is nobody to ask."""
@@ -119,6 +138,8 @@ class BaseTool(Generic[A]):
     guidance = ""  # how to use it well: in the static text, or for a deferred tool beside its schema
     arguments: type[A]
     undeclared: tuple[str, ...] = ()  # arguments that it takes, and that its schema leaves out
+    required: tuple[str, ...] = ()  # arguments that its schema asks for, although an undeclared one can stand in
+    respelled = True  # other agents' spellings for a tool of this name are meant for it
     declared = False  # has its schema in the head; all others are reached through call_tool
     listed = False  # deferred, but the same for every user, so the static text names it
     writes = False  # left out of a session that starts read-only
@@ -127,7 +148,15 @@ class BaseTool(Generic[A]):
 
     @property
     def spec(self) -> ToolSpec:
-        return ToolSpec(self.name, self.description, _object_schema(self.arguments, self.undeclared))
+        schema = _object_schema(self.arguments, self.undeclared)
+        if self.required:
+            schema["required"] = list(self.required)
+        return ToolSpec(self.name, self.description, schema)
+
+    @cached_property
+    def accepted(self) -> Json:
+        """The schema of all the arguments that it takes, declared or not."""
+        return _object_schema(self.arguments) if self.undeclared else self.spec.parameters
 
     def completed(self, given: Json, workspace: Workspace) -> Json:
         """The arguments as they will run, where the model may give one of them by a reference."""

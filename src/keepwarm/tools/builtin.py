@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from keepwarm.tools import edit, fetch, jobs, plan, ports, read, recall, search, shell, todo, write
+from keepwarm.tools import ask, edit, fetch, jobs, patch, plan, ports, read, recall, search, shell, todo, write
 from keepwarm.tools.base import BaseTool
 
 
@@ -15,4 +15,13 @@ def built_in() -> list[BaseTool[Any]]:
         search.Search(),
         recall.Recall(),
     ]
-    return [*declared, jobs.JobsTool(), todo.Todo(), fetch.Fetch(), plan.ProposePlan(), ports.OpenPort()]
+    further: list[BaseTool[Any]] = [
+        patch.ApplyPatch(),
+        jobs.JobsTool(),
+        todo.Todo(),
+        fetch.Fetch(),
+        ask.Ask(),
+        plan.ProposePlan(),
+        ports.OpenPort(),
+    ]
+    return declared + further

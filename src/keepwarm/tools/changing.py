@@ -37,7 +37,10 @@ class FileChange(Struct, frozen=True):
 
     @property
     def for_user(self) -> Change:
-        return Change(self.path, self.before.text if self.before else None, self.after.text if self.after else "")
+        before = self.before.text if self.before else None
+        if self.after is None:
+            return Change(self.path, before, "", deleted=True)
+        return Change(self.path, before, self.after.text)
 
 
 class Told(Struct, frozen=True):

@@ -12,7 +12,7 @@ class ProposePlan(FreeTool[_Plan]):
     """Neither --yes nor a rule can accept a plan. The note that opens plan mode names this tool."""
 
     name = "propose_plan"
-    description = "{plan} In plan mode, put your plan to the user, in Markdown."
+    description = "In plan mode, put your plan to the user, in Markdown."
     arguments = _Plan
 
     async def run(self, args: _Plan, context: Context) -> Output:

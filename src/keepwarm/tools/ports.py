@@ -10,7 +10,7 @@ class _OpenPort(Arguments, frozen=True):
 
 class OpenPort(BaseTool[_OpenPort]):
     name = "open_port"
-    description = "{port} Let the user's browser reach a server that runs in the sandbox."
+    description = "Let the user's browser reach a server that runs in the sandbox."
     arguments = _OpenPort
 
     async def run(self, args: _OpenPort, context: Context) -> str:

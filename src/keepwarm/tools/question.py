@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from keepwarm.prompt.entries import Json
 
-Kind = Literal["call", "plan", "trust", "price", "account"]
+Kind = Literal["call", "plan", "trust", "price", "account", "inquiry"]
 
 
 class Change(Struct, frozen=True):
@@ -16,6 +16,20 @@ class Change(Struct, frozen=True):
     path: Path
     before: str | None
     after: str
+    deleted: bool = False
+
+
+class Choice(Struct, frozen=True):
+    label: str
+    detail: str = ""
+
+
+class Inquiry(Struct, frozen=True):
+    """What the model wants to know from the user."""
+
+    text: str
+    choices: tuple[Choice, ...] = ()
+    several: bool = False  # more than one of them may hold
 
 
 class Answer(Struct, frozen=True):

@@ -13,7 +13,7 @@ from keepwarm.errors import ToolError
 from keepwarm.prompt.entries import Call, Note, Reply, Result, Seen, User
 from keepwarm.prompt.history import History
 from keepwarm.store.session import StoredSession
-from keepwarm.tools.base import Arguments, Context, FreeTool, Output, Workspace
+from keepwarm.tools.base import LONGEST_FOR_SCRIPT, Arguments, Context, FreeTool, Output, Workspace
 from keepwarm.workspace import documents
 from keepwarm.workspace.text import clip
 
@@ -48,6 +48,8 @@ class Recall(FreeTool[_Recall]):
 
     async def run(self, args: _Recall, context: Context) -> Output:
         workspace, history = context.workspace, context.workspace.session.history
+        if context.nested:
+            return _for_script(workspace, args)
         if args.find:
             reference = _reference(args.ref, history) if args.ref != "" else _Reference(1, history.next_id, 0)
             return Output(_found(workspace, reference, args.find, everywhere=args.ref != ""))
@@ -59,6 +61,25 @@ class Recall(FreeTool[_Recall]):
         return Output(_page(io.BytesIO(listing.encode()), reference, workspace.limit))
 
 
+def _for_script(workspace: Workspace, args: _Recall) -> Output:
+    """All of it or an error, as a script could not tell a page from the whole."""
+    history = workspace.session.history
+    if args.find:
+        reference = _reference(args.ref, history) if args.ref != "" else _Reference(1, history.next_id, 0)
+        return Output(_found(workspace, reference, args.find, args.ref != "", most=LONGEST_FOR_SCRIPT))
+    reference = _reference(args.ref, history)
+    entry = history.node(reference.first)
+    if reference.last is not None or not isinstance(entry, User | Result):
+        data = "\n".join(_listed(history, reference)).encode()[reference.offset :]
+        return Output(data.decode(errors="replace"))
+    with _opened(workspace.session, entry) as source:
+        source.seek(reference.offset)
+        data = source.read(LONGEST_FOR_SCRIPT + 1)
+    if len(data) > LONGEST_FOR_SCRIPT:
+        raise ToolError(f"That text is over {LONGEST_FOR_SCRIPT >> 20} MB. Use find, or a later offset.")
+    return Output(_warning(entry, workspace) + data.decode(errors="replace") + _lost_arguments(history, entry))
+
+
 def _reference(given: str | int, history: History) -> _Reference:
     parts = _REF.fullmatch(str(given).strip())
     if not parts or not (parts[2] or isinstance(history.node(int(parts[1])), User | Result)):
@@ -68,11 +89,15 @@ def _reference(given: str | int, history: History) -> _Reference:
 
 def _opened_entry(workspace: Workspace, entry: User | Result, reference: _Reference) -> Output:
     history = workspace.session.history
-    warning = "".join(f"[Outdated: {name} has changed since.]\n" for name in _changed_since(entry, workspace))
+    warning = _warning(entry, workspace)
     with _opened(workspace.session, entry) as source:
         page = _page(source, reference, workspace.limit - len(warning), _lost_arguments(history, entry).encode())
     images = entry.images if workspace.vision and not reference.offset else ()
     return Output(warning + page, images)
+
+
+def _warning(entry: User | Result, workspace: Workspace) -> str:
+    return "".join(f"[Outdated: {name} has changed since.]\n" for name in _changed_since(entry, workspace))
 
 
 def _opened(session: StoredSession, entry: User | Result) -> BinaryIO:
@@ -125,7 +150,7 @@ def _listed(history: History, reference: _Reference) -> Iterator[str]:
             yield f"[note] {entry.text}"
 
 
-def _found(workspace: Workspace, reference: _Reference, words: str, everywhere: bool) -> str:
+def _found(workspace: Workspace, reference: _Reference, words: str, everywhere: bool, most: int = _MOST_FOUND) -> str:
     """The lines that hold these words, newest entry first. Unless `everywhere`, only of what has left the context."""
     history = workspace.session.history
     whole = set() if everywhere else _still_whole(history)
@@ -136,13 +161,13 @@ def _found(workspace: Workspace, reference: _Reference, words: str, everywhere: 
         if not (isinstance(entry, User | Result) and in_range) or entry.id in whole:
             continue
         matches = list(_matching_lines(workspace.session, entry, words.casefold()))
-        if matches and count < _MOST_FOUND:
-            rows += [_heading(workspace, entry), *matches[: _MOST_FOUND - count]]
+        if matches and count < most:
+            rows += [_heading(workspace, entry), *matches[: most - count]]
         count += len(matches)
     if not count:
         return f"No {'' if everywhere else 'folded or cut '}text holds {words!r}. find takes plain words, in any case."
-    if count > _MOST_FOUND:
-        rows.append(f"[{count - _MOST_FOUND:,} more lines left out. Give more words, or a ref to look in.]")
+    if count > most:
+        rows.append(f"[{count - most:,} more lines left out. Give more words, or a ref to look in.]")
     return "\n".join(rows)
 
 

@@ -1,28 +1,45 @@
 """Finding text and files."""
 
+from typing import Literal
+
 from keepwarm.permissions.policy import Access
-from keepwarm.tools.base import Arguments, BaseTool, Context, Output, Workspace
+from keepwarm.tools.base import LONGEST_FOR_SCRIPT, Arguments, BaseTool, Context, Output, Workspace
 
 
 class _Search(Arguments, frozen=True):
     pattern: str = ""
     path: str = "."
     glob: str = ""
+    context: int = 0
+    before: int | None = None
+    after: int | None = None
+    show: Literal["lines", "files", "counts", "folder"] = "lines"
+    skip: int = 0
+    limit: int = 0
 
 
 class Search(BaseTool[_Search]):
     name = "search"
-    description = "Find lines that match a regex; without a pattern, list files. Honours .gitignore."
+    description = "Find a regex, with context lines each side; without a pattern, list files. Honours .gitignore."
     arguments = _Search
+    undeclared = ("before", "after", "show", "skip", "limit")
     declared = concurrent = reversible = True
 
     def access(self, args: _Search, workspace: Workspace) -> Access:
         return Access("read", self.name, str(workspace.path(args.path or ".")))
 
     async def run(self, args: _Search, context: Context) -> Output:
-        from keepwarm.workspace.search import search
+        from keepwarm.workspace.search import Wanted, search
 
         workspace, where = context.workspace, context.workspace.path(args.path or ".")
+        wanted = Wanted(
+            show=args.show,
+            before=args.context if args.before is None else args.before,
+            after=args.context if args.after is None else args.after,
+            skip=max(args.skip, 0),
+            limit=max(args.limit, 0),
+            whole=LONGEST_FOR_SCRIPT if context.nested else 0,
+        )
         # A file that was named has just been judged; only those met on the way need hiding.
         found = await search(
             workspace.root,
@@ -31,5 +48,6 @@ class Search(BaseTool[_Search]):
             args.glob or None,
             workspace.env,
             lambda path: path != where and workspace.policy.hides(path),
+            wanted,
         )
         return Output(found.text, for_user=found.for_user)

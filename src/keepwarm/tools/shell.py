@@ -2,10 +2,13 @@
 
 import os
 import re
+import shlex
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access
+from keepwarm.tools import shell_reads, verdict
 from keepwarm.tools.base import Arguments, BaseTool, Context, Output, Workspace
 from keepwarm.workspace import process
 from keepwarm.workspace.thinning import MOST_CHARS
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from keepwarm.workspace.sandbox.mounts import Bounds
 
 LONGEST_TIMEOUT = 6 * 3600
+_VERDICT_CHARS = 4_000  # from the end of an output
 _SANDBOXED = (
     "[In the sandbox: no network, its own /tmp, secrets hidden; .git, agents' settings and all outside the project "
     "are read-only. unsandboxed=true asks to run outside it.]"
@@ -26,6 +30,7 @@ class _ShellArguments(Arguments, frozen=True):
     timeout: float = 300
     background: bool = False
     unsandboxed: bool = False
+    workdir: str = ""  # for this command only
 
 
 class ShellTool(BaseTool[_ShellArguments]):
@@ -37,6 +42,7 @@ class ShellTool(BaseTool[_ShellArguments]):
         "search to cat and grep."
     )
     arguments = _ShellArguments
+    undeclared = ("workdir",)
     declared = True
 
     def access(self, args: _ShellArguments, workspace: Workspace) -> Access:
@@ -45,22 +51,34 @@ class ShellTool(BaseTool[_ShellArguments]):
             raise ToolError(
                 f"Not run: the working directory {gone} is gone. The next command runs in {workspace.root}."
             )
-        return Access("shell", self.name, args.command, str(workspace.cwd), unsandboxed=args.unsandboxed)
+        folder = _folder(args, workspace)
+        if not folder.is_dir():
+            raise ToolError(f"Not run: the workdir {args.workdir} is not a folder.")
+        real = Path(os.path.realpath(folder))
+        if not args.workdir or any(real.is_relative_to(own) for own in workspace.policy.paths.folders):
+            return Access("shell", self.name, args.command, str(folder), unsandboxed=args.unsandboxed)
+        # Leaving the project is judged as the cd that it would otherwise take.
+        judged = f"cd {shlex.quote(str(folder))} && {args.command}"
+        return Access("shell", self.name, judged, str(folder), unsandboxed=args.unsandboxed)
 
     async def run(self, args: _ShellArguments, context: Context) -> Output | str:
         workspace = context.workspace
         start = _start_job if args.background else _run
         if not context.sandboxed:
             return await start(args, context, None)
-        async with workspace.sandbox.confine(_bounds(workspace)) as confinement:
+        async with workspace.sandbox.confine(_bounds(workspace, _folder(args, workspace))) as confinement:
             return await start(args, context, confinement)
+
+
+def _folder(args: _ShellArguments, workspace: Workspace) -> Path:
+    return workspace.path(args.workdir) if args.workdir else workspace.cwd
 
 
 async def _start_job(args: _ShellArguments, context: Context, confinement: "Confinement | None") -> Output:
     workspace = context.workspace
     job = await workspace.jobs.start(
         args.command,
-        cwd=workspace.cwd,
+        cwd=_folder(args, workspace),
         env=workspace.env,
         spill=workspace.session.new_spill(),
         wrap=confinement.wrap if confinement else (),
@@ -68,8 +86,8 @@ async def _start_job(args: _ShellArguments, context: Context, confinement: "Conf
         supervisor=confinement,
     )
     advice = [
-        "Its end is noted only at a later step of yours, and it is stopped when Keepwarm exits. "
-        f'For its output: call_tool(jobs, {{"id":{job}}})'
+        f'For its output: call_tool(jobs, {{"id":{job}}}); add "wait":SECONDS to wait for its end. '
+        f"Otherwise its end is noted only if you take a later step. It is stopped {workspace.jobs.until}."
     ]
     if confinement:
         advice += [_SANDBOXED, _how_to_reach_a_server(workspace)]
@@ -79,11 +97,12 @@ async def _start_job(args: _ShellArguments, context: Context, confinement: "Conf
 
 async def _run(args: _ShellArguments, context: Context, confinement: "Confinement | None") -> Output:
     workspace = context.workspace
+    folder = _folder(args, workspace)
     spill = workspace.session.new_spill()
     timeout = min(args.timeout, LONGEST_TIMEOUT) if args.timeout > 0 else LONGEST_TIMEOUT
     ended = await process.run(
         args.command,
-        cwd=workspace.cwd,
+        cwd=folder,
         env=workspace.env,
         timeout=timeout,
         spill=spill,
@@ -93,27 +112,32 @@ async def _run(args: _ShellArguments, context: Context, confinement: "Confinemen
         secrets=workspace.session.history.secrets,
         supervisor=confinement,
     )
-    # The next call is refused if this folder is gone. It may be in the same reply, and must not run somewhere else.
-    workspace.cwd = ended.lost_cwd or ended.cwd
+    if not args.workdir:
+        # The next call is refused if this folder is gone. It may be in the same reply, and must not run elsewhere.
+        workspace.cwd = ended.lost_cwd or ended.cwd
     await workspace.sandbox.sweep()
-    facts = _about_ending(ended, timeout, args.command) + [f"[{sentence}]" for sentence in workspace.sandbox.news()]
+    facts = _about_ending(ended, timeout, args) + [f"[{sentence}]" for sentence in workspace.sandbox.news()]
     hints = _about_sandbox(args.command, workspace, confinement) if confinement else []
     hints += _about_tmp(args.command, workspace, sandboxed=bool(confinement))
     last = (ended.tail if ended.omitted else ended.head).removesuffix("\n")
+    gist = verdict.gist(ended.status, workspace.session.history.clean(last[-_VERDICT_CHARS:]))
     last = "\n".join(filter(None, [last, *facts]))
     failed, advice = ended.status != 0, "\n".join(hints)
     if ended.omitted:
-        return Output(ended.head, error=failed, spill=spill.name, omitted=ended.omitted, tail=last, advice=advice)
-    return Output(last, error=failed, of_command=True, advice=advice)
+        return Output(
+            ended.head, error=failed, spill=spill.name, omitted=ended.omitted, tail=last, advice=advice, gist=gist
+        )
+    output = Output(last, error=failed, of_command=True, advice=advice, gist=gist)
+    return output if failed else await shell_reads.as_read(args.command, folder, output, context)
 
 
-def _bounds(workspace: Workspace) -> "Bounds":
+def _bounds(workspace: Workspace, cwd: Path) -> "Bounds":
     from keepwarm.workspace.sandbox.mounts import Bounds
 
     paths = workspace.policy.paths
     return Bounds(
         folders=list(paths.folders),
-        cwd=os.path.realpath(workspace.cwd),
+        cwd=os.path.realpath(cwd),
         home=os.path.realpath(workspace.home),
         env=workspace.env,
         private=[os.path.realpath(folder) for folder in workspace.private],
@@ -126,11 +150,11 @@ def _bounds(workspace: Workspace) -> "Bounds":
     )
 
 
-def _about_ending(ended: process.Finished, timeout: float, command: str) -> list[str]:
+def _about_ending(ended: process.Finished, timeout: float, args: _ShellArguments) -> list[str]:
     remarks = []
     if ended.timed_out:
         remarks.append(f"[timed out after {timeout:g} s and was stopped; it needs a longer timeout, or the background]")
-        if re.search(r"\b(?:cd|pushd)\b", command):
+        if re.search(r"\b(?:cd|pushd)\b", args.command) and not args.workdir:
             remarks.append(f"[The shell is still in {ended.cwd}.]")
     elif ended.status:
         remarks.append(f"[exit {ended.status}]")

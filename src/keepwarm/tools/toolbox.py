@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -10,6 +11,10 @@ from keepwarm.errors import ToolError, nearest
 from keepwarm.prompt.entries import Call, Json
 from keepwarm.tools.base import Arguments, BaseTool, Context, FreeTool, Output
 from keepwarm.tools.keywords import best_matches
+from keepwarm.tools.spelling import table
+from keepwarm.tools.spelling.shell_patch import as_patch
+from keepwarm.tools.spelling.values import mended
+from keepwarm.tools.spelling.wrapping import CALL_TOOL, Invocation, unwrapped
 
 _MOST_FOUND = 5
 
@@ -22,33 +27,45 @@ class Toolbox:
         # Each is awaited with a missing tool's name, or "" before a search, so that a source still starting can finish.
         self.sources: list[Callable[[str], Awaitable[None]]] = []
 
-    def unwrap(self, name: str, arguments: Json) -> tuple[str, Json]:
-        """The call that a `call_tool` stands for."""
-        if name != CallTool.name:
-            return name, arguments
-        inner = CallTool().parse(arguments)
-        if inner.name in self.tools and self.tools[inner.name].declared:
-            raise ToolError(f"Not run: call {inner.name} directly, not through call_tool.")
-        try:
-            given = inner.arguments
-            return inner.name, msgspec.json.decode(given or "{}", type=Json) if isinstance(given, str) else given
-        except msgspec.MsgspecError as error:
-            raise ToolError(f"Not run: `arguments` must be a JSON object ({error}).") from None
+    def as_meant(self, call: Invocation) -> Invocation:
+        """A call by the name and arguments that it runs under. Raises ToolError if it could mean two things."""
+        call = unwrapped(call)
+        tool, arguments = self.tools.get(call.name), call.arguments
+        if tool is None:
+            alias = table.alias(call.name)
+            tool = self.tools.get(alias.tool) if alias else None
+            if not (alias and tool and tool.respelled):
+                return call
+            arguments = alias.spelling.applied(arguments)
+        if tool.respelled and tool.name in table.ARGUMENTS:
+            arguments = table.ARGUMENTS[tool.name].applied(arguments)
+        arguments = mended(arguments, tool.accepted)
+        patch = as_patch(arguments) if tool.name == "shell" and tool.respelled else None
+        if patch and self.tools["apply_patch"].respelled:
+            return Invocation("apply_patch", patch)
+        return Invocation(tool.name, arguments)
 
-    def as_shown(self, call: Call) -> tuple[str, Json]:
+    async def resolve(self, call: Invocation) -> Invocation:
+        """As `as_meant`, once a source that is still starting has brought the tool."""
+        meant = self.as_meant(call)
+        if meant.name in self.tools:
+            return meant
+        await self.ready(meant.name)
+        return self.as_meant(call)
+
+    def as_shown(self, call: Call) -> Invocation:
         """The name and arguments that a stored call goes by."""
-        arguments = msgspec.json.decode(call.arguments)
-        try:
-            return self.unwrap(call.name, arguments)
-        except ToolError:
-            return call.name, arguments
+        shown = Invocation(call.name, msgspec.json.decode(call.arguments))
+        with suppress(ToolError):
+            return self.as_meant(shown)
+        with suppress(ToolError):
+            return unwrapped(shown)
+        return shown
 
     def behind(self, call: Call) -> BaseTool[Any] | None:
-        return self.tools.get(self.as_shown(call)[0])
+        return self.tools.get(self.as_shown(call).name)
 
-    async def get(self, name: str) -> BaseTool[Any]:
-        if name not in self.tools:
-            await self.ready(name)
+    def get(self, name: str) -> BaseTool[Any]:
         if name not in self.tools:
             declared = ", ".join(tool.name for tool in self.tools.values() if tool.declared)
             raise ToolError(f"There is no tool {name!r}.{nearest(name, self.tools)} Use one of: {declared}.")
@@ -94,7 +111,7 @@ class _Call(Arguments, frozen=True):
 class CallTool(FreeTool[_Call]):
     """Never runs itself: the toolbox unwraps it, so the inner call is judged and shown as what it is."""
 
-    name = "call_tool"
+    name = CALL_TOOL
     description = "Run a further tool."
     arguments = _Call
     declared = True

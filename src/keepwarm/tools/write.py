@@ -13,6 +13,7 @@ from keepwarm.tools.base import Arguments, BaseTool, Context, Output, Workspace
 from keepwarm.tools.changing import FileChange
 from keepwarm.tools.outcome import Unwritten
 from keepwarm.tools.question import Change
+from keepwarm.tools.spelling.wrapping import Invocation, unwrapped
 from keepwarm.workspace import documents, elision, files
 from keepwarm.workspace.text import TextFile, clip
 
@@ -106,7 +107,8 @@ def _refused_text(ref: int, name: str, workspace: Workspace) -> str:
     history = workspace.session.history
     result = history.node(ref)
     if isinstance(result, Result) and result.unwritten == os.path.realpath(workspace.path(name)):
-        content = msgspec.json.decode(history.call_of(result).arguments).get("content")
+        call = history.call_of(result)
+        content = unwrapped(Invocation(call.name, msgspec.json.decode(call.arguments))).arguments.get("content")
         if isinstance(content, str):
             earlier = _REFERENCE.fullmatch(content)  # a confirmation can be refused too
             return _refused_text(int(earlier[1]), name, workspace) if earlier else content

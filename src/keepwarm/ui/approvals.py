@@ -41,7 +41,7 @@ def _show(question: Question, screen: Screen, transcript: Transcript) -> str:
         return _show_change(question, question.change, screen, transcript)
     if question.kind == "call":
         return _show_call(question, screen, transcript)
-    if question.kind == "plan":
+    if question.kind in ("plan", "inquiry"):
         transcript.preview(question.call, question.tool, "", [], 0)
         transcript.markdown(question.reason)
     elif question.reason:
@@ -56,6 +56,8 @@ def _show_change(question: Question, change: Change, screen: Screen, transcript:
     path = short_path(change.path, transcript.root)
     transcript.preview(question.call, question.tool, f"{path}  {tally(lines)}", lines, _MOST_LINES)
     verb = "Create" if change.before is None else "Change"
+    if change.deleted:
+        verb = "Delete"
     return _titled(f"{verb} {one_line(path)}?", question.reason, len(lines), screen)
 
 

@@ -15,7 +15,7 @@ _INDENT = "  "
 
 def subject(name: str, arguments: Json, root: Path) -> str:
     """The argument that says most about a call."""
-    if name in ("todo", "propose_plan"):
+    if name in ("todo", "propose_plan", "apply_patch", "ask"):
         return ""
     if name == "search":
         return " ".join(str(arguments[key]) for key in ("pattern", "path", "glob") if arguments.get(key))

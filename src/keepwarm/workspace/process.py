@@ -19,6 +19,7 @@ MAX_JOBS = 32
 _JOB_CHARS = 1_000_000  # of new output held for each job; of more, only the ends
 _PENDING_CHARS = 64_000
 _PATIENCE_AT_TIMEOUT = 3
+_POLL_SECONDS = 0.05
 
 
 class Finished(Struct, frozen=True):
@@ -138,7 +139,8 @@ class _Job(Struct):
 class Jobs:
     """The background commands of one session, numbered from 1."""
 
-    def __init__(self) -> None:
+    def __init__(self, until: str = "when the session closes") -> None:
+        self.until = until  # when they are stopped, in words for the model
         self._jobs: dict[int, _Job] = {}
 
     async def start(
@@ -166,14 +168,16 @@ class Jobs:
         self._jobs[number] = _Job(command, shell, None, announced=True)
         return number
 
-    def output(self, id: int) -> str:
-        """A job's state, and what it has written since the last call."""
+    def output(self, id: int, *, whole: bool = False) -> str:
+        """A job's state, and what it has written since the last call. With `whole`, all of that or an error."""
         job = self._find(id)
         job.announced = job.announced or not job.is_running
         line = job.line(id)  # Taken first: a job that is said to have ended has no output still to come.
         if job.capture is None:
             return f"{line}. Its output is not kept, since it was not started with background."
         head, omitted, tail = job.capture.take(last=False)
+        if omitted and whole:
+            raise ToolError(f"{line}. Its new output is too long to hold; all of it is in {job.capture.spill}.")
         gap = f"\n[{omitted:,} bytes left out; the full output is in {job.capture.spill}]\n" if omitted else ""
         return f"{line}\n{head}{gap}{tail}" if head else f"{line}. No new output."
 
@@ -182,6 +186,22 @@ class Jobs:
         job = self._find(id)
         newest = job.capture.newest() if job.capture else ""
         return f"{job.line(id)}\n{newest}".rstrip()
+
+    async def wait(self, ids: Sequence[int], seconds: float) -> list[int]:
+        """Those of these jobs that have ended, as soon as one has. Empty if none does in time."""
+        jobs = {number: self._find(number) for number in ids}
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while jobs and all(job.is_running for job in jobs.values()):
+                    await asyncio.sleep(_POLL_SECONDS)
+        return [number for number, job in jobs.items() if not job.is_running]
+
+    def unreported(self) -> list[int]:
+        """The jobs that are running, or of whose end the model has not been told."""
+        return [number for number, job in self._jobs.items() if not job.announced]
+
+    def count_as_reported(self, id: int) -> None:
+        self._find(id).announced = True
 
     async def stop(self, id: int) -> None:
         """End a job and its children. Its output can still be read."""
@@ -207,5 +227,5 @@ class Jobs:
 
     def _find(self, number: int) -> _Job:
         if number not in self._jobs:
-            raise ToolError(f"There is no job {number}; jobs end when Keepwarm exits. {self.describe()}")
+            raise ToolError(f"There is no job {number}; jobs end {self.until}. {self.describe()}")
         return self._jobs[number]

@@ -7,13 +7,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
 from keepwarm.errors import ToolError
 from keepwarm.workspace import documents
 from keepwarm.workspace.encoding import SURROGATE
-from keepwarm.workspace.matching import Matcher, Searchable, searchable
+from keepwarm.workspace.matching import Hit, Matcher, Searchable, searchable
+from keepwarm.workspace.neighbours import Neighbours
 from keepwarm.workspace.text import missing, printable, require_regular
 from keepwarm.workspace.tree import walk
 
@@ -32,6 +34,20 @@ class Found(Struct, frozen=True):
     for_user: str
 
 
+class Wanted(Struct, frozen=True, kw_only=True):
+    """What to show of a search's matches."""
+
+    show: Literal["lines", "files", "counts", "folder"] = "lines"  # "folder" lists one level, and searches nothing
+    before: int = 0  # lines around each match
+    after: int = 0
+    skip: int = 0  # so many matches or files
+    limit: int = 0  # none past so many; 0 for as many as fit
+    whole: int = 0  # if set, all of the result within this many characters, or else an error
+
+
+_AS_USUAL = Wanted()
+
+
 class _Remark(Struct, frozen=True):
     fact: str
     advice: str = ""
@@ -44,11 +60,12 @@ async def search(
     glob: str | None,
     env: Mapping[str, str],
     hidden: Callable[[Path], bool],
+    wanted: Wanted = _AS_USUAL,
 ) -> Found:
     """The lines under `where` that match `pattern`, or without one the files. `hidden` is called on a thread."""
     if pattern and ("\n" in pattern or "\0" in pattern or SURROGATE.search(pattern)):
         raise ToolError("The pattern holds a line break or a character that is not text. A match lies within one line.")
-    job = _Search(root, Matcher(pattern or "", env, MAX_SECONDS), hidden)
+    job = _Search(root, Matcher(pattern or "", env, MAX_SECONDS), hidden, wanted)
     timer = asyncio.get_running_loop().call_later(MAX_SECONDS, job.matcher.stop)
     try:
         return await asyncio.to_thread(job.find if pattern else job.list_files, where, glob)
@@ -60,39 +77,60 @@ async def search(
 class _Search:
     """One search: what it shows, and what it leaves out."""
 
-    def __init__(self, root: Path, matcher: Matcher, hidden: Callable[[Path], bool]) -> None:
+    def __init__(self, root: Path, matcher: Matcher, hidden: Callable[[Path], bool], wanted: Wanted) -> None:
         self.matcher = matcher
+        self._wanted = wanted
+        self._met = 0  # matches or files, shown or not
         self._root = root
         self._prefix = os.path.join(root, "")
         self._hidden = hidden
         self._lines: list[str] = []
-        self._room = MAX_CHARS - _FOOTER_CHARS
+        self._room = wanted.whole or MAX_CHARS - _FOOTER_CHARS
         self._heading = ""
         self._left_out: Counter[str] = Counter()
         self._skipped: Counter[str] = Counter()
+        self._without_context = 0  # files
         self._notebooks = _NotebookCopies()
 
     def list_files(self, where: Path, glob: str | None) -> Found:
         base = os.path.join(where, "")
-        for path in self._files(where, glob):
-            if not self._show("", self._name(path)):
+        is_one_level = self._wanted.show == "folder" and where.is_dir()
+        for path in _children(where) if is_one_level else self._files(where, glob):
+            if not self._offer("", [self._name(path)]):
                 child, slash, _ = path.removeprefix(base).partition("/")
                 self._left_out[base + child + slash if slash else base] += 1
         return self._report("No files", "files", complete=True)
 
     def find(self, where: Path, glob: str | None) -> Found:
-        counted = 0
         with self._notebooks.cleanup:
-            for batch in _batches(self._text_files(self._files(where, glob))):
-                for hit in self.matcher.matches(batch):
-                    path = self._notebooks.original(hit.path)
-                    if self._show(self._name(path), f"{hit.number}:{hit.text}"):
-                        continue
-                    self._left_out[path] += 1
-                    counted += 1
-                    if counted == MAX_COUNTED:
-                        return self._report("", "matching lines", complete=False)
+            batches = _batches(self._text_files(self._files(where, glob)))
+            hits = (hit for batch in batches for hit in self.matcher.matches(batch))
+            return self._show_lines(hits) if self._wanted.show == "lines" else self._show_files(hits)
+
+    def _show_lines(self, hits: Iterable[Hit]) -> Found:
+        around = Neighbours(self._wanted.before, self._wanted.after)
+        counted = 0
+        for hit in hits:
+            self._show(self._heading, around.rest(until=hit))
+            path = self._notebooks.original(hit.path)
+            is_shown = self._wanted.skip <= self._met and self._has_room()
+            rows = around.up_to(hit) if is_shown else []
+            if self._offer(self._name(path), [*rows, f"{hit.number}:{hit.text}"]):
+                continue
+            self._left_out[path] += 1
+            counted += 1
+            if counted == MAX_COUNTED:
+                return self._report("No matches", "matching lines", complete=False)
+        self._show(self._heading, around.rest(until=None))
+        self._without_context = around.too_large
         return self._report("No matches", "matching lines", complete=True)
+
+    def _show_files(self, hits: Iterable[Hit]) -> Found:
+        for path, count in Counter(self._notebooks.original(hit.path) for hit in hits).items():
+            row = f"{self._name(path)}:{count}" if self._wanted.show == "counts" else self._name(path)
+            if not self._offer("", [row]):
+                self._left_out[os.path.join(os.path.dirname(path), "")] += 1
+        return self._report("No matches", "files", complete=True)
 
     def _files(self, where: Path, glob: str | None) -> Iterator[str]:
         name = self._name(str(where))
@@ -130,15 +168,32 @@ class _Search:
     def _name(self, path: str) -> str:
         return printable(path.removeprefix(self._prefix) or ".")
 
-    def _show(self, heading: str, line: str) -> bool:
-        lines = [line] if heading == self._heading else [heading, line]
+    def _has_room(self) -> bool:
+        wanted = self._wanted
+        return self._room >= 0 and (not wanted.limit or self._met < wanted.skip + wanted.limit)
+
+    def _offer(self, heading: str, rows: list[str]) -> bool:
+        """Show one match or file, unless it is to be skipped. False if it has to be left out."""
+        is_skipped = self._met < self._wanted.skip
+        has_room = self._has_room()
+        self._met += 1
+        return is_skipped or (has_room and self._show(heading, rows))
+
+    def _show(self, heading: str, rows: list[str]) -> bool:
+        lines = rows if heading == self._heading else [heading, *rows]
         self._room -= sum(map(len, lines)) + len(lines)
         if self._room >= 0:
             self._lines += lines
             self._heading = heading
+        elif self._wanted.whole:
+            raise ToolError(f"The result is over {self._wanted.whole >> 20} MB. Narrow the path, glob or pattern.")
         return self._room >= 0
 
     def _report(self, nothing: str, things: str, *, complete: bool) -> Found:
+        if self._wanted.whole and self.matcher.stopped:
+            raise ToolError(f"The search did not end within {MAX_SECONDS:g} s. Narrow the path or the pattern.")
+        if self._met and not self._lines:
+            nothing = f"None of the {self._met:,} {things} is shown"
         lines = self._lines or [f"{nothing}. Files that .gitignore excludes are left out unless path names them."]
         plain = self._lines or [f"{nothing}."]
         remarks = list(self._remarks(things, complete))
@@ -160,6 +215,8 @@ class _Search:
         if self._skipped.keys() - {"binary"} or (self._skipped and not self._lines):
             kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self._skipped.items()))
             yield _Remark(f"Files not searched: {kinds}.")
+        if self._without_context:
+            yield _Remark(f"Files too large to show the lines around a match: {self._without_context:,}.")
         if self.matcher.stopped:
             fact = f"Stopped after {MAX_SECONDS:g} s, so this is incomplete."
             yield _Remark(fact, " Narrow the path or simplify the pattern.")
@@ -209,6 +266,12 @@ class _Glob:
 
     def takes(self, *names: str) -> bool:
         return any(map(self._matcher.match, names)) != self._excludes
+
+
+def _children(folder: Path) -> list[str]:
+    """All that is in a folder, ignored or not. A folder's name ends in a slash."""
+    with os.scandir(folder) as entries:
+        return sorted(f"{entry.path}/" if entry.is_dir() else entry.path for entry in entries)
 
 
 def _alternatives(glob: str) -> list[str]:

@@ -24,8 +24,11 @@ _HEADERS = {
 _TEXT_ENDINGS = ("json", "xml", "javascript", "yaml", "toml", "x-sh", "octet-stream")
 
 
-async def fetch(url: str, permit: Callable[[str], Awaitable[None]]) -> str:
-    """The text at a URL. `permit` is awaited before each new host is contacted, and raises to refuse."""
+async def fetch(url: str, permit: Callable[[str], Awaitable[None]], *, whole: bool = False) -> str:
+    """The text at a URL. `permit` is awaited before each new host is contacted, and raises to refuse.
+
+    With `whole`, it is all of the text or an error.
+    """
     permitted = set()
     seconds_left = _MOST_SECONDS
     clock = asyncio.get_running_loop().time
@@ -41,7 +44,7 @@ async def fetch(url: str, permit: Callable[[str], Awaitable[None]]) -> str:
             try:
                 async with asyncio.timeout(seconds_left), client.stream("GET", address) as response:
                     if response.next_request is None:
-                        return await _text(response)
+                        return await _text(response, whole)
                     target = str(response.next_request.url)
             except TimeoutError:
                 raise ToolError(f"{address} did not arrive within {_MOST_SECONDS:g} s. Try again later.") from None
@@ -62,7 +65,7 @@ def _address(url: str) -> httpx2.URL:
     raise ToolError(f"{url[:200]!r} is not a web address. Give a full URL that starts with http:// or https://.")
 
 
-async def _text(response: httpx2.Response) -> str:
+async def _text(response: httpx2.Response, whole: bool) -> str:
     if not response.is_success:
         raise ToolError(f"{response.url} answered {response.status_code} {response.reason_phrase}.")
     kind = response.headers.get("content-type", "text/plain").partition(";")[0].strip().lower()
@@ -78,6 +81,10 @@ async def _text(response: httpx2.Response) -> str:
         html = shortened(text)
         is_cut = is_cut or len(html) < len(text)
         text = await asyncio.to_thread(readable, html, str(response.url))
+    if whole and is_cut:
+        raise ToolError(f"{response.url} is too large to fetch whole. Download it with a command.")
+    if whole:
+        return text
     if is_cut or len(text) > _MOST_CHARACTERS:
         return f"{text[:_MOST_CHARACTERS]}\n\n[The page is cut here. Download it with a command for the rest.]"
     return text if text.strip() else "[The page has no text. It may need JavaScript.]"

@@ -1,0 +1,210 @@
+"""What saves the model a step: context in a search, waiting for a job, reads through the shell, and asking."""
+
+import pytest
+
+from harness import added, breaks, numbered
+from keepwarm.agent import waiting
+from keepwarm.agent.questions import CALLS_AND_PLANS
+from keepwarm.bench.server import Call
+from keepwarm.prompt.entries import Result
+from keepwarm.tools import verdict
+from keepwarm.tools.question import DISMISSED
+
+ALL_KINDS = CALLS_AND_PLANS | {"inquiry"}
+ASK = Call("ask", {"question": "Which?", "options": ["red", "blue"]})
+
+
+def shell(command, **more):
+    return Call("shell", {"command": command, **more})
+
+
+def results_in(agent):
+    return [entry for entry in agent.history.entries if isinstance(entry, Result)]
+
+
+@pytest.mark.parametrize(
+    ("call", "rows"),
+    [
+        (Call("search", {"pattern": "x", "context": 1}), "a 1-1 2:x 3:x 4-4 6-6 7:x d/b 1:x 2-2"),
+        (Call("Grep", {"pattern": "X", "-i": True, "-A": 1, "path": "a"}), "a 2:x 3:x 4-4 7:x"),
+        (Call("Grep", {"pattern": "x", "output_mode": "count"}), "a:3 d/b:1"),
+        (Call("Grep", {"pattern": "x", "output_mode": "files_with_matches"}), "a d/b"),
+        (Call("Grep", {"pattern": "x", "offset": 2, "head_limit": 2}), "a 7:x d/b 1:x"),
+        (Call("ls", {}), "a d/"),
+    ],
+)
+async def test_a_search_shows_what_was_asked_for(project, server, call, rows):
+    project.write("a", "1\nx\nx\n4\n5\n6\nx\n")
+    project.write("d/b", "x\r\n2\r\n")
+    server.will(call)
+    await project.agent().turn("go")
+    assert server.exchanges[1].results[0].split("\n") == rows.split()
+
+
+async def test_a_script_gets_every_match_and_all_of_a_recall(project, server):
+    pytest.importorskip("pydantic_monty")
+    project.write("a", numbered(2_000))
+    code = """
+found = await call("search", {"pattern": "quick"})
+recalled = await call("recall", {"ref": "REF"})
+print(found.count("quick"), len(recalled.split()), (await call("recall", {"find": "9"})).count("\\n") > 5000)
+"""
+    agent = project.agent()
+    server.will(shell("seq 40000"), lambda _: Call("exec", {"code": code.replace("REF", str(results_in(agent)[0].id))}))
+    await agent.turn("go")
+    assert server.exchanges[-1].results[-1] == "2000 40000 True"
+
+
+async def test_jobs_waits_for_the_end_and_no_longer_than_it_is_told(project, server):
+    server.will(
+        shell("until [ -e go ]; do sleep 0.02; done; echo built", background=True),
+        Call("jobs", {"id": 1, "wait": 0.05}),
+        [shell("touch go"), Call("jobs", {"wait": 60})],
+    )
+    await project.agent().turn("go")
+    _, early, _, late = server.exchanges[-1].results
+    assert "running" in early
+    assert late.endswith("exited with status 0\nbuilt\n")
+
+
+async def test_a_headless_turn_waits_for_the_job_that_the_model_waits_for(project, server):
+    jobs = [shell("sleep 600", background=True), shell("sleep 0.3; echo built; exit 3", background=True)]
+    server.will(jobs, "I'll wait for the build.", "It failed. The server is running and waiting for connections.")
+    ended = await project.agent(front_end="headless").turn("go")
+    assert "exited with status 3" in added(server) and "ends:\nbuilt" in added(server)
+    assert ended.text.startswith("It failed.") and len(server.exchanges) == 3
+    assert breaks(server) == []
+
+
+async def test_the_wait_is_bounded_and_a_user_is_never_kept_waiting(project, server, monkeypatch):
+    monkeypatch.setattr(waiting, "LONGEST_WAIT", 0.05)
+    server.will(shell("sleep 600", background=True), "Waiting for it.", "Still waiting.")
+    await project.agent(front_end="headless").turn("go")
+    assert "still running" in added(server) and len(server.exchanges) == 3
+    server.will(shell("sleep 600", background=True), "Waiting for it.")
+    await project.agent(front_end="terminal").turn("go")
+    assert len(server.exchanges) == 5
+
+
+@pytest.mark.parametrize(
+    ("reply", "waits"),
+    [
+        ("The tests are running; I’ll report the results once they finish.", True),
+        ("Started the build. When it completes, I will check the log.", True),
+        ("Now waiting for job 1.", True),
+        ("I'll be notified.", True),
+        ("Let me wait for that.", True),
+        ("构建已启动，等待它完成。", True),
+        ("The server is up on port 8000, waiting for requests.", False),
+        ("It is running. I'll stop it when you are done.", False),
+        ("It is running. I'll wait for your feedback.", False),
+        ("I added await to the handler, and left the server running.", False),
+        ("Done.", False),
+    ],
+)
+def test_a_reply_says_whether_it_waits(reply, waits):
+    assert waiting.says_it_waits(reply) is waits
+
+
+@pytest.mark.parametrize(
+    ("command", "first", "last"),
+    [("cat 'a b'", 1, 40), ("head -n 20 'a b'", 1, 20), ("head 'a b'", 1, 10), ("sed -n '5,$p' 'a b'", 5, 40)],
+)
+async def test_a_plain_read_through_the_shell_counts(project, server, command, first, last):
+    path = project.write("a b", numbered(40))
+    printed = "\n".join(path.read_text().splitlines()[first - 1 : last])
+    read = Call("read", {"path": "a b", "start": first, "end": last})
+    server.will(shell(command), shell(command), shell(command), shell("true"), read)
+    server.will(Call("write", {"path": "a b", "content": "new"}))
+    agent = project.agent()
+    await agent.turn("go")
+    whole, pointer, insisted, _, by_read, _ = server.exchanges[-1].results
+    assert whole == insisted == printed
+    assert pointer == by_read and pointer.startswith(f"[lines {first}-{last} unchanged")
+    assert path.read_text() == "new"
+    assert results_in(agent)[0].gist == f"a b lines {first}-{last}"
+    assert breaks(server) == []
+
+
+@pytest.mark.parametrize("command", ["cat -n a", "cat a | head -3", "cat a > /dev/null", "cat a a", "cat long"])
+async def test_output_that_is_not_the_files_lines_whole_does_not_count(project, server, command):
+    project.write("a", numbered(40))
+    project.write("long", numbered(4_000))
+    server.will(shell(command), [Call("write", {"path": name, "content": "new"}) for name in ("a", "long")])
+    await project.agent().turn("go")
+    assert all("have not read it" in result for result in server.exchanges[-1].results[1:])
+
+
+async def test_a_read_through_the_shell_tells_of_a_change(project, server):
+    project.write("a", numbered(40))
+    server.will(shell("cat a"), shell("sed -i 's/line 30:/changed:/' a"), shell("head -5 a"))
+    await project.agent().turn("go")
+    assert "has changed" in server.exchanges[-1].results[-1] and "changed: the" in server.exchanges[-1].results[-1]
+
+
+@pytest.mark.parametrize(
+    ("status", "output", "gist"),
+    [
+        (1, "FAILED a\n=== 2 failed, 41 passed ===\nmake: *** Error 1\n", 'exit 1, "2 failed, 41 passed"'),
+        (0, "Ran 3 tests\n\nOK\n", 'exit 0, "OK"'),
+        (2, "ls: no such file\n", 'exit 2, "ls: no such file"'),
+        (0, "a.py\nb.py\n", "exit 0"),
+        (None, "", "timed out"),
+    ],
+)
+def test_a_commands_gist_is_its_status_and_verdict(status, output, gist):
+    assert verdict.gist(status, output) == gist
+
+
+async def test_a_folded_command_keeps_its_gist(project, server):
+    server.will(shell("seq 900; echo 2 failed, 41 passed; exit 1"))
+    server.will(*[Call("read", {"path": str(project.write(f"{n}.txt", numbered(200, n)))}) for n in range(16)])
+    agent = project.agent({"context.policy": "keep"})
+    await agent.turn("go")
+    assert agent.fold()
+    assert 'shell error, exit 1, "2 failed, 41 passed": recall(' in results_in(agent)[0].text
+
+
+async def test_a_subagents_result_lists_the_files_that_it_changed(project, server):
+    task = Call("Task", {"prompt": "Write.", "subagent_type": "general-purpose"})
+    server.will(task)
+    server.will([Call("write", {"path": name, "content": "x"}) for name in ("a", "d/b")], "Written.", source="subagent")
+    await project.agent().turn("go")
+    assert server.exchanges[-1].results == ["Written.\n[Files that it changed: a, d/b.]"]
+
+
+async def test_the_user_answers_the_models_question_and_the_answer_is_never_folded(project, server):
+    async def approve(question):
+        assert (question.kind, question.reason) == ("inquiry", "Which?")
+        return question.options[1].answer
+
+    server.will(ASK)
+    agent = project.agent(approve=approve, answers=ALL_KINDS)
+    await agent.turn("go")
+    assert server.exchanges[1].results == ["Which?\nThe user answers: blue"]
+    assert results_in(agent)[0].quotes_user
+    assert breaks(server) == []
+
+
+async def test_a_dismissed_question_ends_the_turn(project, server):
+    async def approve(question):
+        return DISMISSED
+
+    server.will([ASK, shell("touch x")])
+    ended = await project.agent(approve=approve, answers=ALL_KINDS).turn("go")
+    assert ended.stop_reason == "stopped" and not (project.root / "x").exists()
+
+
+async def test_a_programs_approve_and_a_subagents_user_are_not_asked(project, server):
+    asked = []
+
+    async def approve(question):
+        asked.append(question)
+
+    server.will(ASK, "Done.", Call("subagent", {"task": "Choose."}))
+    server.will(ASK, source="subagent")
+    await project.agent(approve=approve).turn("go")
+    await project.agent(approve=approve, answers=ALL_KINDS).turn("go")
+    assert "Decide for yourself" in server.exchanges[1].results[0]
+    assert "Decide for yourself" in server.exchanges[4].results[0]
+    assert asked == []
