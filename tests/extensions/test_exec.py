@@ -53,7 +53,7 @@ async def test_the_head_is_the_same_whatever_the_pool_and_without_the_extra(proj
     assert 'pip install ".[exec]"' in await result_of("1", project, server)
     first, second = server.exchanges[0].body, server.exchanges[2].body
     assert (first["tools"], first["messages"][0]) == (second["tools"], second["messages"][0])
-    assert "\nexec {code}" in first["messages"][0]["content"]
+    assert "\nexec{code:string}" in first["messages"][0]["content"]
 
 
 @pytest.mark.parametrize(

@@ -131,11 +131,12 @@ async def test_arguments_are_checked_and_no_reference_is_fetched(project, server
     server.close()
     server.respond = lambda request: fetched.append(request.method) or respond(request)
     server.start(int(server.url.rpartition(":")[2]))
-    server.will([use("s__echo", text=5), use("s__far", text=5), use("s__old", pair=[5])], "Done.")
+    server.will([use("s__echo", text=[5]), use("s__echo", text=5), use("s__far", text=5), use("s__old", pair=[5])])
     await project.agent().turn("Go")
 
-    wrong, unjudged, old = server.exchanges[-1].results
-    assert wrong.startswith("Not run: $.text: 5 is not of type 'string'")
+    wrong, mended, unjudged, old = server.exchanges[-1].results
+    assert wrong.startswith("Not run: $.text: [5] is not of type 'string'")
+    assert mended == 'echo got {"text": "5"}'
     assert unjudged == 'far got {"text": 5}' and fetched == ["POST", "POST"]
     assert old.startswith("Not run: $.pair[0]")
 
