@@ -31,7 +31,9 @@ def test_escape_sequences_are_shown_as_text_wherever_they_come_from(project, ser
     next(project.root.glob("a*b")).write_bytes(bytes(9))
     terminal.do("/diff")
     terminal.sees("no longer text")
-    assert f"\n  {SPELLED}" in terminal.text
+    terminal.do("!cat evil.txt")
+    # A command's output loses its sequences, and the controls that are left are spelled out.
+    assert terminal.text.count("\n  " + r"\x9b1A\u202e[red]x[/red]") == 2
     assert not any(part.encode() in terminal.raw for part in ("\x1b[2J", "\x1b]0", "\x1b[8m", "\x9b", "\u202e"))
 
 
