@@ -18,7 +18,7 @@ def beyond_undo(history: History, toolbox: Toolbox, to: User) -> list[Call]:
         if isinstance(change, Result) and change.id > to.id:
             call = history.call_of(change)
             tool = toolbox.behind(call)
-            ran_a_command = bool(toolbox.as_shown(call)[1].get("then"))
+            ran_a_command = bool(toolbox.as_shown(call).arguments.get("then"))
             if tool is None or not tool.reversible or ran_a_command:
                 lasting.append(call)
     return lasting
