@@ -55,6 +55,18 @@ print(found.count("quick"), len(recalled.split()), (await call("recall", {"find"
     assert server.exchanges[-1].results[-1] == "2000 40000 True"
 
 
+async def test_a_result_too_large_for_a_script_raises(project, server, monkeypatch):
+    pytest.importorskip("pydantic_monty")
+    monkeypatch.setattr("keepwarm.tools.search.LONGEST_FOR_SCRIPT", 1_000)
+    project.write("a", numbered(100))
+    scripts = ['await call("search", {"pattern": "quick"})', 'await call("jobs", {"id": 1, "wait": 60})']
+    server.will(shell("seq 200000", background=True), [Call("exec", {"code": code}) for code in scripts])
+    await project.agent().turn("go")
+    _, search, job = server.exchanges[-1].results
+    assert "RuntimeError: The result is over" in search
+    assert "RuntimeError: Job 1" in job and "too long to hold" in job
+
+
 async def test_jobs_waits_for_the_end_and_no_longer_than_it_is_told(project, server):
     server.will(
         shell("until [ -e go ]; do sleep 0.02; done; echo built", background=True),

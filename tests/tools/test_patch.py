@@ -203,6 +203,14 @@ async def test_as_a_command_its_paths_start_where_the_shell_is(project, server):
     assert folder == str(path.parent)
 
 
+async def test_a_patch_is_no_way_to_leave_the_project_unasked(project, server):
+    here = framed(f"*** Add File: {project.root}/a\n+a")
+    server.will(Call("shell", {"command": f"cd {project.home} && apply_patch <<E\n{here}E"}))
+    await project.agent({"permissions.allow": ["edit"]}, yes=False).turn("go")
+    assert "outside the project" in server.exchanges[1].results[0]
+    assert tree(project) == {}
+
+
 async def test_the_ledger_follows_every_file_of_a_patch(project, server):
     for name in ("a", "b", "unread"):
         project.write(name, numbered(40))

@@ -144,6 +144,13 @@ async def test_an_endless_page_is_cut(serve):
     assert len(text) < 101_000
 
 
+async def test_a_script_gets_a_page_whole_or_an_error(serve):
+    long, endless = await serve(b"x" * 500_000), await serve(endless=b"x" * 500_000)
+    assert await web.fetch(long.url, anywhere, whole=True) == "x" * 500_000
+    with pytest.raises(ToolError, match="too large"):
+        await web.fetch(endless.url, anywhere, whole=True)
+
+
 async def test_a_small_body_that_inflates_hugely_is_never_held_whole(serve):
     site = await serve(gzip.compress(b"x" * 60_000_000), GZIP)
     tracemalloc.start()

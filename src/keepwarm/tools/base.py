@@ -1,5 +1,6 @@
 """What a tool is, and what it has to work with."""
 
+import os
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -72,6 +73,11 @@ class Workspace(Struct):
     seen_by_scripts: dict[str, str] = field(default_factory=dict)  # digests by path; the ledger has none of these
     limit: int = LONGEST_RESULT  # characters in one result; less in a small window
     vision: bool = True
+
+    def is_in_project(self, path: Path) -> bool:
+        """Or in a folder that was added to it."""
+        real = Path(os.path.realpath(path))
+        return any(real.is_relative_to(folder) for folder in self.policy.paths.folders)
 
     def path(self, given: str) -> Path:
         if "\0" in given or not given:

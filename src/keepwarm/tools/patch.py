@@ -1,6 +1,7 @@
 """Applying a patch to several files, all or nothing. Each file is judged as an edit or a write of it would be."""
 
 import os
+import shlex
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
@@ -70,6 +71,9 @@ class ApplyPatch(FreeTool[_Patch]):
         with _nothing_changed():
             folder = _folder(args, workspace)
             targets = _targets(patches.parse(args.input), folder, workspace)
+            moves_shell = bool(args.cd) and not args.workdir and folder != workspace.cwd
+            if moves_shell and not workspace.is_in_project(folder):
+                await context.permit(Access("shell", "shell", f"cd {shlex.quote(str(folder))}", str(workspace.cwd)))
             calls = await _permitted(targets, context)
         async with AsyncExitStack() as locks:
             with _nothing_changed():
@@ -77,7 +81,7 @@ class ApplyPatch(FreeTool[_Patch]):
                     await locks.enter_async_context(files.alone(path))
                 changes = [target.change() for target in targets]
             _commit_all(workspace, targets, changes)
-        if args.cd and not args.workdir:
+        if moves_shell:
             workspace.cwd = folder
         lines = [_described(workspace, target, change) for target, change in zip(targets, changes, strict=True)]
         seen = list(_seen(workspace, targets, changes))

@@ -54,8 +54,7 @@ class ShellTool(BaseTool[_ShellArguments]):
         folder = _folder(args, workspace)
         if not folder.is_dir():
             raise ToolError(f"Not run: the workdir {args.workdir} is not a folder.")
-        real = Path(os.path.realpath(folder))
-        if not args.workdir or any(real.is_relative_to(own) for own in workspace.policy.paths.folders):
+        if not args.workdir or workspace.is_in_project(folder):
             return Access("shell", self.name, args.command, str(folder), unsandboxed=args.unsandboxed)
         # Leaving the project is judged as the cd that it would otherwise take.
         judged = f"cd {shlex.quote(str(folder))} && {args.command}"

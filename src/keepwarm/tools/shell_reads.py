@@ -65,7 +65,7 @@ def _reading(command: str, cwd: Path, text: str, workspace: Workspace) -> Readin
     if printed is None:
         return None
     path = os.path.realpath(cwd / printed.name)
-    if not any(Path(path).is_relative_to(folder) for folder in workspace.policy.paths.folders):
+    if not workspace.is_in_project(Path(path)):
         return None
     if workspace.policy.hides(Path(path)):
         return None  # a pointer may come with lines that the command did not print
