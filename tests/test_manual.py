@@ -17,7 +17,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 def blocks(language, before=""):
     found = (
-        (page.name, re.findall(rf"{before}```{language}\n(.*?)```", page.read_text(), re.DOTALL)) for page in PAGES
+        (page.name, re.findall(rf"(?m)^{before}```{language}\n(.*?)```", page.read_text(), re.DOTALL)) for page in PAGES
     )
     return [pytest.param(block, id=name) for name, some in found for block in some]
 
@@ -60,6 +60,18 @@ def test_the_table_of_settings_is_the_codes():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def anchors(page):
+    prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+    headings = re.findall(r"(?m)^#+ (.*)", prose)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@each_page
+def test_links_to_sections_lead_to_a_heading(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text())
+    assert [(name, anchor) for name, anchor in links if anchor not in anchors(page.parent / (name or page))] == []
 
 
 @each_page
