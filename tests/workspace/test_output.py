@@ -6,14 +6,14 @@ import string
 import pytest
 
 from keepwarm.workspace import screen
-from keepwarm.workspace.screen import Screen
+from keepwarm.workspace.screen import OutputCleaner
 from keepwarm.workspace.thinning import Gap, thinned
 
 BAR = "".join(f"\r[{'#' * (n // 20):<20}] {n // 4}%" for n in range(1, 401))
 
 
 def cleaned(output, size):
-    terminal = Screen()
+    terminal = OutputCleaner()
     return "".join(terminal.feed(output[at : at + size]) for at in range(0, len(output), size)) + terminal.flush()
 
 
@@ -47,7 +47,7 @@ def test_output_is_what_a_terminal_would_leave_however_it_arrives(output, shown,
 def test_an_endless_line_is_not_held_whole(monkeypatch):
     monkeypatch.setattr(screen, "_LONGEST_LINE", 200)
     assert cleaned(BAR, 50) == f"[{'#' * 20}] 100%"
-    assert Screen().feed("x" * 300) == "x" * 300
+    assert OutputCleaner().feed("x" * 300) == "x" * 300
 
 
 def test_no_sequence_of_controls_fails_or_leaves_one_behind():

@@ -15,7 +15,7 @@ from keepwarm.agent.events import BreakDeclared, Emit, Notice, Status, StopReaso
 from keepwarm.agent.extension import Command, Extension
 from keepwarm.agent.host import AgentHost
 from keepwarm.agent.options import Options
-from keepwarm.agent.parts import Blueprint, Parts
+from keepwarm.agent.parts import AgentParts, Blueprint
 from keepwarm.agent.turn import Turn, TurnFailed
 from keepwarm.agent.views import (
     Attached,
@@ -57,7 +57,7 @@ def files_for(config: Config, extensions: Sequence[Extension], *, subfolders: bo
 
 class Agent:
     def __init__(self, plan: Blueprint) -> None:
-        self._parts = Parts(plan)
+        self._parts = AgentParts(plan)
         self._busy = False
         self._started = False
 

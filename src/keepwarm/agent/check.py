@@ -3,7 +3,7 @@
 from keepwarm.agent import outputs
 from keepwarm.agent.events import Checked, CheckResult, CheckStarted, Emit, ToolProgress
 from keepwarm.agent.turn import Turn, TurnFailed
-from keepwarm.config.settings import Check as CheckSettings
+from keepwarm.config.settings import CheckSettings
 from keepwarm.tools.base import Output, Workspace
 from keepwarm.workspace import process
 from keepwarm.workspace.thinning import MOST_CHARS

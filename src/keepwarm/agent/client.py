@@ -10,7 +10,7 @@ from keepwarm.agent.budget import Budget
 from keepwarm.agent.events import Emit, Notice, ReasoningDelta, Requested, Retrying, TextDelta
 from keepwarm.agent.options import Options
 from keepwarm.agent.views import CacheState
-from keepwarm.config.settings import Network
+from keepwarm.config.settings import NetworkSettings
 from keepwarm.dialects import DIALECTS
 from keepwarm.dialects.base import Completion
 from keepwarm.prompt import cost, markers, retract
@@ -35,7 +35,13 @@ _DROPPED_REASONING = (
 
 class ModelClient:
     def __init__(
-        self, session: StoredSession, endpoint: Endpoint, network: Network, budget: Budget, options: Options, emit: Emit
+        self,
+        session: StoredSession,
+        endpoint: Endpoint,
+        network: NetworkSettings,
+        budget: Budget,
+        options: Options,
+        emit: Emit,
     ) -> None:
         self.session = session
         self.endpoint = endpoint

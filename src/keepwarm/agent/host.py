@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from keepwarm.agent import start, subagent
 from keepwarm.agent.events import Event, Requested
 from keepwarm.agent.extension import Subagent, SubagentSetup
-from keepwarm.agent.parts import Blueprint, Parts
+from keepwarm.agent.parts import AgentParts, Blueprint
 from keepwarm.agent.views import HistoryView, SessionView
 from keepwarm.config.load import Config
-from keepwarm.config.settings import Check, Settings
+from keepwarm.config.settings import CheckSettings, Settings
 from keepwarm.permissions.policy import Mode, Rule, parse_rule
 from keepwarm.prompt.entries import Json
 from keepwarm.store.records import Exchange, FrontEnd
@@ -22,7 +22,7 @@ from keepwarm.tools.question import Answer, Kind, Question
 
 
 class AgentHost:
-    def __init__(self, parts: Parts, construct: Callable[[Blueprint], Subagent]) -> None:
+    def __init__(self, parts: AgentParts, construct: Callable[[Blueprint], Subagent]) -> None:
         self._parts = parts
         self._construct = construct
 
@@ -113,7 +113,7 @@ class AgentHost:
     def subagent(self, setup: SubagentSetup) -> Subagent:
         parts = self._parts
         cache = replace(parts.settings.cache, ttl="1h" if setup.long else "5m")
-        settings = replace(parts.settings, cache=cache, ladder=[], check=Check())
+        settings = replace(parts.settings, cache=cache, ladder=[], check=CheckSettings())
         if setup.model != parts.settings.model:  # which may not have the parent's level of effort
             settings = replace(settings, model=setup.model, effort="")
         inherited = [theirs for extension in parts.extensions for theirs in extension.for_subagent(setup)]

@@ -14,7 +14,7 @@ from keepwarm.agent.events import Emit, Notice
 from keepwarm.agent.turn import TurnFailed
 from keepwarm.agent.views import Renewals
 from keepwarm.agent.window import ContextWindow
-from keepwarm.config.settings import Cache
+from keepwarm.config.settings import CacheSettings
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt import cost
 from keepwarm.prompt.cost import RENEW_AT, Warming
@@ -87,7 +87,7 @@ class _Renewer:
 
 class Lifetime:
     def __init__(
-        self, client: ModelClient, window: ContextWindow, settings: Cache, attendance: Attendance, emit: Emit
+        self, client: ModelClient, window: ContextWindow, settings: CacheSettings, attendance: Attendance, emit: Emit
     ) -> None:
         self._client = client
         self._window = window

@@ -52,7 +52,7 @@ class Blueprint(Struct, frozen=True):
     parent: Parent | None = None  # for a subagent
 
 
-class Parts:
+class AgentParts:
     """Only the agent's faces hold this: `Agent`, `AgentHost` and `Playback`."""
 
     def __init__(self, plan: Blueprint) -> None:

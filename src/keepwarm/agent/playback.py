@@ -6,7 +6,7 @@ between those entries are the agent's own.
 
 from collections.abc import Sequence
 
-from keepwarm.agent.parts import Blueprint, Parts
+from keepwarm.agent.parts import AgentParts, Blueprint
 from keepwarm.config.load import Layer
 from keepwarm.prompt.history import History
 from keepwarm.providers.profile import Profile
@@ -15,7 +15,7 @@ from keepwarm.store.records import Exchange, Source
 
 class Playback:
     def __init__(self, plan: Blueprint) -> None:
-        self._parts = Parts(plan)
+        self._parts = AgentParts(plan)
 
     @property
     def history(self) -> History:

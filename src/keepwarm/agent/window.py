@@ -9,7 +9,7 @@ from keepwarm.agent.client import ModelClient
 from keepwarm.agent.events import BreakDeclared, Emit, Notice
 from keepwarm.agent.extension import Compaction, Extension
 from keepwarm.agent.views import ContextSize, FoldQuote
-from keepwarm.config.settings import Context
+from keepwarm.config.settings import ContextSettings
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt import compact, cost, fold, policy
 from keepwarm.prompt.compact import Sizes
@@ -39,7 +39,9 @@ class _NoSummary(Exception):
 
 
 class ContextWindow:
-    def __init__(self, client: ModelClient, settings: Context, emit: Emit, extensions: Sequence[Extension]) -> None:
+    def __init__(
+        self, client: ModelClient, settings: ContextSettings, emit: Emit, extensions: Sequence[Extension]
+    ) -> None:
         self._client = client
         self._extensions = extensions
         self._history = client.session.history

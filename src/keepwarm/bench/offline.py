@@ -14,7 +14,7 @@ from keepwarm.agent.options import Options
 from keepwarm.bench.loopback import Incoming
 from keepwarm.bench.server import Server
 from keepwarm.config.load import Layer
-from keepwarm.config.settings import Context, Settings
+from keepwarm.config.settings import ContextSettings, Settings
 from keepwarm.dialects import DIALECTS
 from keepwarm.dialects.base import Completion
 from keepwarm.errors import ConfigError
@@ -96,7 +96,9 @@ class Direct:
 
 def reproducible(root: Path, scratch: Path, transport: Direct, clock: Clock) -> Options:
     """Options under which nothing of the machine, the folder or the day reaches a request."""
-    drawn = repo_map(root, scratch / "map", Context().map_tokens, seconds=600)  # a busy machine must not cut it short
+    drawn = repo_map(
+        root, scratch / "map", ContextSettings().map_tokens, seconds=600
+    )  # a busy machine must not cut it short
     return Options(
         yes=True,
         static=system.STATIC.replace(sys.platform, "linux"),

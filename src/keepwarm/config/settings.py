@@ -16,14 +16,14 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
     """None stands for the model's profile."""
 
 
-class Context(Section, frozen=True):
+class ContextSettings(Section, frozen=True):
     window: Annotated[int, _about("Tokens that the model can hold.", ge=1_000)] | None = None
     policy: Annotated[Literal["thrifty", "keep"], _about("Fold when that pays, or only to fit the window.")] = "thrifty"
     compact_at: Annotated[float, _about("Share of the window at which room is made.", gt=0, le=1)] = 0.85
     map_tokens: Annotated[int, _about("Size of the repository map; 0 leaves it out.", ge=0)] = 500
 
 
-class Cache(Section, frozen=True):
+class CacheSettings(Section, frozen=True):
     markers: Annotated[Markers, _about("Where cache markers go.")] | None = None
     ttl: Annotated[Literal["auto", "5m", "1h"], _about("The short or long lifetime; `auto` goes by your pauses.")] = (
         "auto"
@@ -36,27 +36,27 @@ class Cache(Section, frozen=True):
     ] = "auto"
 
 
-class Check(Section, frozen=True):
+class CheckSettings(Section, frozen=True):
     command: Annotated[str, _about("Runs whenever the model stops. A failure goes back to it.")] = ""
     tries: Annotated[int, _about("Runs of the check in one turn.", ge=1)] = 3
     timeout: Annotated[float, _about("Seconds after which the check counts as failed.", gt=0, le=1e6)] = 600
 
 
-class Budget(Section, frozen=True):
+class BudgetSettings(Section, frozen=True):
     session: (
         Annotated[float, _about("US dollars at which a session stops, subagents included.", gt=0, le=1e9)] | None
     ) = None
 
 
-class Subagents(Section, frozen=True):
+class SubagentSettings(Section, frozen=True):
     model: Annotated[str, _about("For subagents that name no model, or one that the provider lacks.")] = ""
 
 
-class Reasoning(Section, frozen=True):
+class ReasoningSettings(Section, frozen=True):
     replay: Annotated[Replay, _about("Which replies are sent back with their reasoning.")] | None = None
 
 
-class Network(Section, frozen=True):
+class NetworkSettings(Section, frozen=True):
     idle_timeout: Annotated[float, _about("Seconds that a stream may go without content.", gt=0)] | None = None
     retries: (
         Annotated[int, _about("Further attempts after a failure that may clear: 5, or 15 on overload.", ge=0, le=20)]
@@ -65,18 +65,18 @@ class Network(Section, frozen=True):
     stream: Annotated[bool, _about("Ask for streamed replies.")] = True
 
 
-class Web(Section, frozen=True):
+class WebSettings(Section, frozen=True):
     search: Annotated[bool, _about("Give new sessions the provider's own web search, which has a fee.")] = False
 
 
-class Permissions(Section, frozen=True):
+class PermissionSettings(Section, frozen=True):
     allow: Annotated[list[str], _about("Rules for calls that run unasked.")] = field(default_factory=list)
     ask: Annotated[list[str], _about("Rules for calls that are always asked about.")] = field(default_factory=list)
     deny: Annotated[list[str], _about("Rules for calls that never run. Deny wins.")] = field(default_factory=list)
     sandbox: Annotated[bool, _about("In `accept-edits`, run commands unasked in a sandbox if there is one.")] = True
 
 
-class Skills(Section, frozen=True):
+class SkillSettings(Section, frozen=True):
     restrict: (
         Annotated[
             bool,
@@ -88,12 +88,12 @@ class Skills(Section, frozen=True):
     ) = None
 
 
-class OtherAgents(Section, frozen=True):
+class OtherAgentSettings(Section, frozen=True):
     home: Annotated[bool, _about("Read `~/.claude`, `~/.claude.json`, `~/.codex` and `~/.agents`.")] = True
     managed: Annotated[str, _about("The folder of Claude Code's managed settings, if not the system's.")] = ""
 
 
-class Terminal(Section, frozen=True):
+class TerminalSettings(Section, frozen=True):
     suggestions: Annotated[bool, _about("Suggest the next prompt, at the price of one cached request a turn.")] = False
     bell: Annotated[bool, _about("Ring when Keepwarm needs you.")] = True
 
@@ -123,18 +123,18 @@ class Settings(Section, frozen=True):
     hooks: Annotated[dict[str, list[dict[str, Any]]], _about("Commands to run at each event.")] = field(
         default_factory=dict
     )
-    permissions: Permissions = field(default_factory=Permissions)
-    context: Context = field(default_factory=Context)
-    cache: Cache = field(default_factory=Cache)
-    check: Check = field(default_factory=Check)
-    budget: Budget = field(default_factory=Budget)
-    subagents: Subagents = field(default_factory=Subagents)
-    reasoning: Reasoning = field(default_factory=Reasoning)
-    network: Network = field(default_factory=Network)
-    terminal: Terminal = field(default_factory=Terminal)
-    web: Web = field(default_factory=Web)
-    skills: Skills = field(default_factory=Skills)
-    other_agents: OtherAgents = field(default_factory=OtherAgents)
+    permissions: PermissionSettings = field(default_factory=PermissionSettings)
+    context: ContextSettings = field(default_factory=ContextSettings)
+    cache: CacheSettings = field(default_factory=CacheSettings)
+    check: CheckSettings = field(default_factory=CheckSettings)
+    budget: BudgetSettings = field(default_factory=BudgetSettings)
+    subagents: SubagentSettings = field(default_factory=SubagentSettings)
+    reasoning: ReasoningSettings = field(default_factory=ReasoningSettings)
+    network: NetworkSettings = field(default_factory=NetworkSettings)
+    terminal: TerminalSettings = field(default_factory=TerminalSettings)
+    web: WebSettings = field(default_factory=WebSettings)
+    skills: SkillSettings = field(default_factory=SkillSettings)
+    other_agents: OtherAgentSettings = field(default_factory=OtherAgentSettings)
 
 
 def keys(section: type[Section] = Settings, prefix: str = "") -> dict[str, Any]:

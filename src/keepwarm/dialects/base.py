@@ -31,7 +31,7 @@ class StreamError(Exception):
         self.payload = payload
 
 
-class Citation(Value, frozen=True):
+class FoundPage(Value, frozen=True):
     """A page that a web search found."""
 
     url: str
@@ -46,7 +46,7 @@ class Completion(Value, frozen=True):
     cost: float | None = None  # dollars, where the provider states them
     tier: str = ""  # the service tier that the provider says it used
     searches: int = 0  # of the web, by the provider
-    sources: tuple[Citation, ...] = ()
+    sources: tuple[FoundPage, ...] = ()
     dropped_reasoning: int = 0  # blocks of earlier reasoning that the provider says it kept from the model
 
     @property
@@ -125,13 +125,13 @@ def text_and_images(entry: User | Note) -> tuple[str, tuple[Image, ...]]:
     return (entry.tagged, ()) if isinstance(entry, Note) else (entry.text, entry.images)
 
 
-def sources(citations: Iterable[Json]) -> tuple[Citation, ...]:
+def sources(citations: Iterable[Json]) -> tuple[FoundPage, ...]:
     """Each page once, in the order of its first mention."""
     titles: dict[str, str] = {}
     for citation in citations:
         if citation.get("url"):
             titles.setdefault(str(citation["url"]), str(citation.get("title") or ""))
-    return tuple(Citation(url, title) for url, title in titles.items())
+    return tuple(FoundPage(url, title) for url, title in titles.items())
 
 
 def data_url(image: Image) -> str:

@@ -8,7 +8,7 @@ from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError
 from keepwarm.extensions import templates
-from keepwarm.extensions.definitions import Definitions, Source, description_of
+from keepwarm.extensions.definitions import DefinitionFile, Definitions, description_of
 from keepwarm.extensions.prompts import PromptFile
 from keepwarm.workspace.found import FoundFile
 from keepwarm.workspace.frontmatter import Document
@@ -38,7 +38,7 @@ class CustomCommands(Extension):
         return command.put_in_force(arguments, self._host)
 
 
-def _command(source: Source, document: Document) -> PromptFile:
+def _command(source: DefinitionFile, document: Document) -> PromptFile:
     if not document.body:
         raise ConfigError("It has no text. Write the prompt below the front matter.")
     name = "-".join(":".join(source.names).split())

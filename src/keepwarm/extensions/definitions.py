@@ -53,7 +53,7 @@ class Collection(Struct, frozen=True):
     is_keepwarms: bool  # and not another agent's
 
 
-class Source(Struct, frozen=True):
+class DefinitionFile(Struct, frozen=True):
     """A file that may hold a definition."""
 
     path: str
@@ -75,7 +75,7 @@ class Definitions(Generic[D]):
     """Each look costs one stat a folder and one a file. A file is parsed again only when it has changed."""
 
     def __init__(
-        self, config: Config, kind: Kind, build: Callable[[Source, Document], D], heeded: tuple[str, ...] = ()
+        self, config: Config, kind: Kind, build: Callable[[DefinitionFile, Document], D], heeded: tuple[str, ...] = ()
     ) -> None:
         """A skill is a folder that holds SKILL.md. The others are any Markdown file."""
         self._config = config
@@ -83,8 +83,8 @@ class Definitions(Generic[D]):
         self._build = build
         self._unheeded = [name for name in _ACTING if name not in heeded]
         self._collections = _collections(config, kind)
-        self._parsed: dict[Source, _Parsed[D]] = {}
-        self._source_of: dict[str, Source] = {}
+        self._parsed: dict[DefinitionFile, _Parsed[D]] = {}
+        self._source_of: dict[str, DefinitionFile] = {}
         self._reported: set[str] = set()
 
     def look(self, emit: Emit | None = None) -> dict[str, D]:
@@ -128,28 +128,30 @@ class Definitions(Generic[D]):
             self._reported.add(message)
             emit(Notice(message))
 
-    def _sources(self) -> Iterator[Source]:
+    def _sources(self) -> Iterator[DefinitionFile]:
         for collection in self._collections:
             if os.path.isdir(collection.path):
                 yield from self._sources_in(collection)
 
-    def _sources_in(self, collection: Collection) -> Iterator[Source]:
-        waiting = [Source(collection.path, (), collection)]
+    def _sources_in(self, collection: Collection) -> Iterator[DefinitionFile]:
+        waiting = [DefinitionFile(collection.path, (), collection)]
         for entry in waiting:
             path, names = entry.path, entry.names
             skill_file = _skill_file_in(path) if names and self._kind == "skill" else None
             if skill_file:
-                yield Source(skill_file, names, collection)
+                yield DefinitionFile(skill_file, names, collection)
             elif names and self._kind != "skill" and path.lower().endswith(".md"):
                 if names[-1].lower() != "readme.md":
-                    yield Source(path, (*names[:-1], names[-1][:-3]), collection)
+                    yield DefinitionFile(path, (*names[:-1], names[-1][:-3]), collection)
             elif not collection.trusted and os.path.islink(path) and self._forbidden(path):
                 yield entry  # to be reported, not entered
             elif len(names) < _DEEPEST:
                 room = max(_MOST_ENTRIES - len(waiting), 0)
-                waiting += [Source(f"{path}/{name}", (*names, name), collection) for name in _names_in(path)[:room]]
+                waiting += [
+                    DefinitionFile(f"{path}/{name}", (*names, name), collection) for name in _names_in(path)[:room]
+                ]
 
-    def _current(self, source: Source) -> _Parsed[D]:
+    def _current(self, source: DefinitionFile) -> _Parsed[D]:
         try:
             status = os.stat(source.path)
         except OSError as error:
@@ -165,7 +167,7 @@ class Definitions(Generic[D]):
         except (KeepwarmError, OSError) as error:
             return _Parsed(None, reason(error), stamp=stamp if is_settled else None)
 
-    def _parse(self, source: Source, stamp: object) -> _Parsed[D]:
+    def _parse(self, source: DefinitionFile, stamp: object) -> _Parsed[D]:
         why = "" if source.collection.trusted else self._forbidden(source.path)
         if why:
             raise ConfigError(f"It leads to what {why}, and the project is not trusted. --trust lets it in.")
@@ -189,7 +191,7 @@ class Definitions(Generic[D]):
         is_own_definition = why == SETTINGS and real.startswith(own_folders) and real.endswith(".md")
         return "" if is_own_definition else why
 
-    def _shown(self, source: Source) -> str:
+    def _shown(self, source: DefinitionFile) -> str:
         return printable(short_name(Path(source.path), self._config.root, self._config.folders.home))
 
 
@@ -213,7 +215,7 @@ def _collections(config: Config, kind: Kind) -> list[Collection]:
     return found
 
 
-def name_of(source: Source, document: Document) -> str:
+def name_of(source: DefinitionFile, document: Document) -> str:
     """The name that a file gives itself, or else that of its place."""
     words = (document.line("name") or source.names[-1]).split()
     return "-".join(words)

@@ -17,7 +17,7 @@ from keepwarm.workspace.shell import Shell
 GRACE = 3.0  # seconds that asynchronous hooks have to finish when the session closes
 
 
-class Answered(Struct, frozen=True):
+class HookReply(Struct, frozen=True):
     hook: Hook
     result: HookResult
 
@@ -35,14 +35,14 @@ class HookRunner:
         self._background: dict[asyncio.Task[None], Hook] = {}
         self._late: list[str] = []
 
-    async def run(self, inputs: dict[Hook, Json]) -> list[Answered]:
+    async def run(self, inputs: dict[Hook, Json]) -> list[HookReply]:
         """One after another, as they are written: two that format one file must not meet. A command runs once."""
         answers = []
         for hook in {(hook.command, hook.folder): hook for hook in inputs}.values():
             if hook.background:
                 self.start(hook, inputs[hook])
             else:
-                answers.append(Answered(hook, await self._run_one(hook, inputs[hook])))
+                answers.append(HookReply(hook, await self._run_one(hook, inputs[hook])))
         return answers
 
     def start(self, hook: Hook, given: Json) -> None:

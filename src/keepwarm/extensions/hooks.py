@@ -10,7 +10,7 @@ from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
 from keepwarm.errors import KeepwarmError
 from keepwarm.extensions import hook_input
-from keepwarm.extensions.hook_runner import Answered, HookRunner
+from keepwarm.extensions.hook_runner import HookReply, HookRunner
 from keepwarm.extensions.hook_settings import Hook, configured
 from keepwarm.extensions.limits import catches
 from keepwarm.prompt.entries import Json, Note
@@ -183,12 +183,12 @@ class Hooks(Extension):
         hooks = [hook for hook in self._configured.hooks if hook.event == event]
         return hooks if subject is None else [hook for hook in hooks if hook.matches(subject)]
 
-    async def _run(self, event: str, subject: str | None, given: Json) -> list[Answered]:
+    async def _run(self, event: str, subject: str | None, given: Json) -> list[HookReply]:
         if not self._started:  # a front end may vet or compact first
             return []
         return await self._runner.run(dict.fromkeys(self._of(event, subject), given))
 
-    async def _run_for_call(self, event: str, call: ToolCall, more: Json) -> list[Answered]:
+    async def _run_for_call(self, event: str, call: ToolCall, more: Json) -> list[HookReply]:
         inputs = {}
         for hook in self._of(event):
             name = hook_input.matched_name(hook, call)
@@ -216,24 +216,24 @@ class Hooks(Extension):
         if self._idle:
             self._idle.cancel()
 
-    def _pass_on(self, answers: list[Answered]) -> None:
+    def _pass_on(self, answers: list[HookReply]) -> None:
         for answer in answers:
             if answer.result.context:
                 self._host.tell(f"From a {answer.hook.event} hook:\n{answer.result.context}")
 
-    def _tell_objections(self, call: ToolCall, answers: list[Answered]) -> None:
+    def _tell_objections(self, call: ToolCall, answers: list[HookReply]) -> None:
         where = f" on {call.arguments['path']}" if "path" in call.arguments else ""
         for answer in answers:
             if answer.result.block:
                 objection = f"A {answer.hook.event} hook objects to your {call.name} call{where}, which has run:"
                 self._host.tell(f"{objection}\n{answer.result.block}")
 
-    def _show_objections(self, answers: list[Answered]) -> None:
+    def _show_objections(self, answers: list[HookReply]) -> None:
         for answer in answers:
             if answer.objection:
                 self._runner.show(answer.hook, f"can stop nothing. It says: {answer.objection}")
 
-    def _heed_halts(self, answers: list[Answered]) -> bool:
+    def _heed_halts(self, answers: list[HookReply]) -> bool:
         """End the turn if a hook says so."""
         halting = [answer for answer in answers if answer.result.halt]
         for answer in halting:
@@ -242,7 +242,7 @@ class Hooks(Extension):
         return bool(halting)
 
 
-def _refuse_on_objection(answer: Answered) -> None:
+def _refuse_on_objection(answer: HookReply) -> None:
     if answer.objection:
         name = answer.hook.name
         raise Refusal(

@@ -11,7 +11,7 @@ from keepwarm.agent.extension import Command, Extension, Host, SubagentSetup, To
 from keepwarm.agent.views import HistoryView
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
-from keepwarm.extensions.definitions import Definitions, Source, description_of, name_of
+from keepwarm.extensions.definitions import DefinitionFile, Definitions, description_of, name_of
 from keepwarm.extensions.limits import catches, covers
 from keepwarm.extensions.listing import chosen, listed_tokens, listing
 from keepwarm.extensions.prompts import PromptFile
@@ -183,7 +183,7 @@ def _compacted_away(history: HistoryView) -> Iterator[Note]:
             yield Note(f"Still in force, from the user: {message.text}", f"invoked skill {name}", str(message.id))
 
 
-def _skill(source: Source, document: Document) -> Skill:
+def _skill(source: DefinitionFile, document: Document) -> Skill:
     folder = resolve(os.path.dirname(source.path))
 
     def with_folders(text: str) -> str:

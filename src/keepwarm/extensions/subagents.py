@@ -11,7 +11,7 @@ from keepwarm.agent.extension import Extension, Host
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError, ToolError
-from keepwarm.extensions.definitions import Definitions, Source, description_of, name_of
+from keepwarm.extensions.definitions import DefinitionFile, Definitions, description_of, name_of
 from keepwarm.extensions.delegation import Delegation
 from keepwarm.extensions.listing import chosen, listed_tokens, listing
 from keepwarm.extensions.role import STEPS, Role
@@ -115,7 +115,7 @@ class SubagentTool(FreeTool[_Task]):
         return await self._subagents.delegate(args, context)
 
 
-def _role(source: Source, document: Document) -> Role:
+def _role(source: DefinitionFile, document: Document) -> Role:
     steps, ttl, model = document.line("maxturns") or str(STEPS), document.line("cachettl"), document.line("model")
     if not (steps.isdecimal() and len(steps) < 4 and int(steps)):
         raise ConfigError("Its maxTurns is not a number of steps. Write one from 1 to 999.")

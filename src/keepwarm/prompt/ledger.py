@@ -104,7 +104,7 @@ class Ledger:
         self._views: dict[str, View] = defaultdict(View)
         self._untaken: dict[str, list[tuple[Source, Seen]]] = defaultdict(list)  # a view is brought up only when asked
         self._this_step: list[Result] = []
-        self._last_step = Step()
+        self._last_step = StepReads()
         self._branch: Sequence[Change] = ()
         self._branch_taken = 0
         self._memories: dict[str, Memory] = defaultdict(Memory)
@@ -129,7 +129,7 @@ class Ledger:
         return self._memories[path]
 
     @property
-    def last_step(self) -> "Step":
+    def last_step(self) -> "StepReads":
         """The step before the one whose calls are running."""
         self._follow_entries()
         return self._last_step
@@ -143,7 +143,7 @@ class Ledger:
             self._this_step = []
         for entry in entries[self._entries_taken :]:
             if isinstance(entry, Reply):
-                self._last_step, self._this_step = Step.of(self._this_step), []
+                self._last_step, self._this_step = StepReads.of(self._this_step), []
             if isinstance(entry, Result):
                 self._this_step.append(entry)
             if isinstance(entry, Source):
@@ -152,14 +152,14 @@ class Ledger:
         self._entries_taken = len(entries)
 
 
-class Step(Struct, frozen=True):
+class StepReads(Struct, frozen=True):
     """What the results of one reply mean for the reads of the next."""
 
     pointed: frozenset[tuple[str, Span]] = frozenset()  # the path and range of each read that got a pointer
     unwritten: frozenset[str] = frozenset()  # the paths of writes that were refused until the model has read them
 
     @classmethod
-    def of(cls, results: Sequence[Result]) -> "Step":
+    def of(cls, results: Sequence[Result]) -> "StepReads":
         pointed = {(one.seen.path, one.seen.asked) for one in results if one.seen and one.seen.asked and one.needs}
         return cls(frozenset(pointed), frozenset(one.unwritten for one in results if one.unwritten))
 

@@ -2,7 +2,7 @@
 
 from keepwarm.errors import ToolError
 from keepwarm.tools.base import Arguments, Context, FreeTool, Output
-from keepwarm.tools.question import Choice, Inquiry
+from keepwarm.tools.question import Inquiry, Suggestion
 
 MOST_QUESTIONS = 8
 MOST_OPTIONS = 9
@@ -65,5 +65,5 @@ def _inquiry(given: _OneQuestion) -> Inquiry:
         raise ToolError(f"Not asked: a question takes up to {MOST_OPTIONS} options. Offer the likeliest.")
     if not given.question.strip() or not all(option.label.strip() for option in options):
         raise ToolError("Not asked: the question or one of its options is empty.")
-    choices = tuple(Choice(one.label, f"{one.description} {one.example}".strip()) for one in options)
+    choices = tuple(Suggestion(one.label, f"{one.description} {one.example}".strip()) for one in options)
     return Inquiry(given.question, choices, given.multiple)

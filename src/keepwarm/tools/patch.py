@@ -21,7 +21,7 @@ from keepwarm.tools.outcome import Refusal
 from keepwarm.tools.question import Change
 from keepwarm.tools.write import require_seen
 from keepwarm.workspace import documents, elision, files, hunks, patches
-from keepwarm.workspace.patches import Hunk, Section
+from keepwarm.workspace.patches import FilePatch, Hunk
 from keepwarm.workspace.replacements import Replaced
 from keepwarm.workspace.text import TextFile, clip
 
@@ -38,7 +38,7 @@ class _Patch(Arguments, frozen=True):
 class _Target(Struct, frozen=True):
     """One file that a patch changes. A move has two."""
 
-    section: Section
+    section: FilePatch
     name: str
     path: Path
     change: Callable[[], FileChange]  # worked out from the disk as it is then
@@ -115,7 +115,7 @@ def _folder(args: _Patch, workspace: Workspace) -> Path:
     return folder
 
 
-def _targets(sections: Sequence[Section], folder: Path, workspace: Workspace) -> list[_Target]:
+def _targets(sections: Sequence[FilePatch], folder: Path, workspace: Workspace) -> list[_Target]:
     def located(name: str) -> Path:
         path = workspace.path(name)
         if name.endswith("/"):
@@ -153,7 +153,7 @@ def _one_in_each_folder(targets: Sequence[_Target]) -> list[Path]:
 # What becomes of each
 
 
-def _added(workspace: Workspace, section: Section, path: Path) -> FileChange:
+def _added(workspace: Workspace, section: FilePatch, path: Path) -> FileChange:
     before = _existing(path, section.path)
     after = documents.rewrite(path, before, section.path, changing.as_on_disk(section.content, before))
     splice = Splice(1, len(before.lines) if before else 0, tuple(after.lines), known=not after.is_notebook)
@@ -164,7 +164,7 @@ def _added(workspace: Workspace, section: Section, path: Path) -> FileChange:
     return change
 
 
-def _updated(section: Section, path: Path) -> FileChange:
+def _updated(section: FilePatch, path: Path) -> FileChange:
     file = documents.load(path, section.path)
     replaced = _with_hunks(file, section)
     return FileChange(path, section.path, file, replaced.after, replaced.splices)
@@ -176,7 +176,7 @@ def _removed(name: str, path: Path) -> FileChange:
     return FileChange(path, name, documents.load(path, name), None)
 
 
-def _moved(workspace: Workspace, section: Section, old_path: Path, path: Path) -> FileChange:
+def _moved(workspace: Workspace, section: FilePatch, old_path: Path, path: Path) -> FileChange:
     after = _with_hunks(documents.load(old_path, section.path), section).after
     change = FileChange(path, section.move_to, _existing(path, section.move_to), after)
     _require_no_loss(workspace, change)
@@ -187,7 +187,7 @@ def _existing(path: Path, name: str) -> TextFile | None:
     return documents.load(path, name) if os.path.exists(path) else None
 
 
-def _with_hunks(file: TextFile, section: Section) -> Replaced:
+def _with_hunks(file: TextFile, section: FilePatch) -> Replaced:
     def on_disk(hunk: Hunk) -> Hunk:
         _require_whole("\n".join(hunk.new), "\n".join(hunk.old))
         return replace(hunk, lines=[replace(line, text=changing.as_on_disk(line.text, file)) for line in hunk.lines])

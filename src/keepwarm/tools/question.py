@@ -19,7 +19,7 @@ class Change(Struct, frozen=True):
     deleted: bool = False
 
 
-class Choice(Struct, frozen=True):
+class Suggestion(Struct, frozen=True):
     label: str
     detail: str = ""
 
@@ -28,7 +28,7 @@ class Inquiry(Struct, frozen=True):
     """What the model wants to know from the user."""
 
     text: str
-    choices: tuple[Choice, ...] = ()
+    choices: tuple[Suggestion, ...] = ()
     several: bool = False  # more than one of them may hold
 
 

@@ -29,10 +29,10 @@ class Search(BaseTool[_Search]):
         return Access("read", self.name, str(workspace.path(args.path or ".")))
 
     async def run(self, args: _Search, context: Context) -> Output:
-        from keepwarm.workspace.search import Wanted, search
+        from keepwarm.workspace.search import SearchView, search
 
         workspace, where = context.workspace, context.workspace.path(args.path or ".")
-        wanted = Wanted(
+        wanted = SearchView(
             show=args.show,
             before=args.context if args.before is None else args.before,
             after=args.context if args.after is None else args.after,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from keepwarm.private import open_emptied
 from keepwarm.workspace.encoding import valid
-from keepwarm.workspace.screen import Screen
+from keepwarm.workspace.screen import OutputCleaner
 from keepwarm.workspace.text import reason
 from keepwarm.workspace.thinning import WHOLE_CHARS
 
@@ -38,7 +38,7 @@ class Capture:
         self._always = always
         self._whole = whole
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-        self._screen = Screen(prompt=always)
+        self._screen = OutputCleaner(prompt=always)
         self._lock = threading.Lock()
         self._closed = False
         self._begin()

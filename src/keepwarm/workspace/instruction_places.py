@@ -15,7 +15,7 @@ _DEEPEST_RULE = 5
 _MOST_RULES = 500  # entries looked at below one folder
 
 
-class Origin(Struct, frozen=True):
+class InstructionSource(Struct, frozen=True):
     """An instruction file that exists."""
 
     path: Path
@@ -25,7 +25,7 @@ class Origin(Struct, frozen=True):
     overridden: bool = False
 
 
-def standing(layout: Layout) -> Iterator[Origin]:
+def standing(layout: Layout) -> Iterator[InstructionSource]:
     """Those of the administrator, the user, and each folder down to where the user started."""
     others = layout.others
     for folder in others.claude_managed, others.claude:
@@ -40,7 +40,7 @@ def standing(layout: Layout) -> Iterator[Origin]:
         yield from of_folder(folder, bounds, layout)
 
 
-def of_folder(folder: Path, bounds: Path, layout: Layout) -> Iterator[Origin]:
+def of_folder(folder: Path, bounds: Path, layout: Layout) -> Iterator[InstructionSource]:
     yield from _agents_files(folder, folder, bounds)
     yield from _existing(folder, ("CLAUDE.md",), folder, bounds)
     if os.path.isdir(f"{folder}/.claude") and not layout.is_a_home(folder / ".claude"):
@@ -50,26 +50,26 @@ def of_folder(folder: Path, bounds: Path, layout: Layout) -> Iterator[Origin]:
     yield from _existing(folder, ("CLAUDE.local.md",), folder, bounds)
 
 
-def _agents_files(folder: Path, owner: Path, bounds: Path | None) -> Iterator[Origin]:
+def _agents_files(folder: Path, owner: Path, bounds: Path | None) -> Iterator[InstructionSource]:
     override, usual = f"{folder}/AGENTS.override.md", f"{folder}/AGENTS.md"
     is_overridden = os.path.isfile(override) and os.path.getsize(override) > 0
     if is_overridden:
-        yield Origin(Path(override), owner, bounds)
+        yield InstructionSource(Path(override), owner, bounds)
     if os.path.isfile(usual):
-        yield Origin(Path(usual), owner, bounds, overridden=is_overridden)
+        yield InstructionSource(Path(usual), owner, bounds, overridden=is_overridden)
 
 
-def _existing(folder: Path, names: tuple[str, ...], owner: Path, bounds: Path | None) -> Iterator[Origin]:
+def _existing(folder: Path, names: tuple[str, ...], owner: Path, bounds: Path | None) -> Iterator[InstructionSource]:
     for name in names:
         if os.path.isfile(f"{folder}/{name}"):
-            yield Origin(folder / name, owner, bounds)
+            yield InstructionSource(folder / name, owner, bounds)
 
 
-def _rules(top: Path, owner: Path, bounds: Path | None) -> Iterator[Origin]:
+def _rules(top: Path, owner: Path, bounds: Path | None) -> Iterator[InstructionSource]:
     waiting = [top]
     for path in waiting:
         if path.suffix.lower() == ".md" and os.path.isfile(path):
-            yield Origin(path, owner, bounds, is_rule=True)
+            yield InstructionSource(path, owner, bounds, is_rule=True)
         elif len(path.parts) - len(top.parts) < _DEEPEST_RULE and os.path.isdir(path):
             room = max(_MOST_RULES - len(waiting), 0)
             waiting += [path / name for name in _names_in(path)[:room]]

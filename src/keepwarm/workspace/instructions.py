@@ -19,7 +19,7 @@ from keepwarm.workspace import instruction_file, instruction_places
 from keepwarm.workspace.found import FileKind, FoundFile, short_name
 from keepwarm.workspace.grants import is_settings
 from keepwarm.workspace.instruction_file import InstructionFile
-from keepwarm.workspace.instruction_places import Origin
+from keepwarm.workspace.instruction_places import InstructionSource
 from keepwarm.workspace.layout import Layout
 from keepwarm.workspace.secrets import is_secret
 
@@ -63,7 +63,7 @@ class Instructions:
             gathering.add_all(origins, gathering.result.nested)
         return gathering.result
 
-    def excludes(self, origin: Origin) -> bool:
+    def excludes(self, origin: InstructionSource) -> bool:
         is_claudes = origin.is_rule or origin.path.name.startswith("CLAUDE.")
         managed = self.layout.others.claude_managed
         if not (self._excluded and is_claudes) or (managed and origin.path.is_relative_to(managed)):
@@ -129,7 +129,7 @@ class _Gathering:
         self._in_force = in_force
         self._told: list[_Told] = []
 
-    def add_all(self, origins: Iterable[Origin], into: dict[str, str]) -> None:
+    def add_all(self, origins: Iterable[InstructionSource], into: dict[str, str]) -> None:
         for origin in origins:
             if origin.overridden:
                 self._note(origin.path, "instructions", False, "AGENTS.override.md takes its place.")
@@ -138,7 +138,7 @@ class _Gathering:
             else:
                 self._add_origin(origin, into)
 
-    def _add_origin(self, origin: Origin, into: dict[str, str]) -> None:
+    def _add_origin(self, origin: InstructionSource, into: dict[str, str]) -> None:
         path = origin.path
         label = self._label(path)
         try:
@@ -164,7 +164,7 @@ class _Gathering:
             self._note(path, "rule", True, f"It is sent when one of these is touched: {', '.join(file.paths)}.")
 
     def _add(
-        self, file: InstructionFile, mention: _Mention, origin: Origin, scope: Path | None, parts: list[str]
+        self, file: InstructionFile, mention: _Mention, origin: InstructionSource, scope: Path | None, parts: list[str]
     ) -> None:
         """Append the file's text, and then that of its imports."""
         path = mention.path
@@ -192,7 +192,7 @@ class _Gathering:
             del parts[before]
 
     def _add_imports(
-        self, file: InstructionFile, importer: _Mention, origin: Origin, scope: Path | None, parts: list[str]
+        self, file: InstructionFile, importer: _Mention, origin: InstructionSource, scope: Path | None, parts: list[str]
     ) -> None:
         for target in file.imports:
             name = self._existing(target, importer.path.resolve().parent)
@@ -204,7 +204,7 @@ class _Gathering:
             if imported:
                 self._add(imported, mention, origin, scope, parts)
 
-    def _open(self, mention: _Mention, origin: Origin) -> InstructionFile | None:
+    def _open(self, mention: _Mention, origin: InstructionSource) -> InstructionFile | None:
         """None, with the cause noted, if the file may not be sent."""
         if not self._may_send(mention, origin):
             return None
@@ -217,7 +217,7 @@ class _Gathering:
             self.result.warnings.append(f"{self._label(mention.path)} {file.fault}")
         return file
 
-    def _may_send(self, mention: _Mention, origin: Origin) -> bool:
+    def _may_send(self, mention: _Mention, origin: InstructionSource) -> bool:
         path, layout = mention.path, self._layout
         kind = _kind(mention, origin)
         if origin.bounds is None and not mention.depth:
@@ -248,7 +248,7 @@ class _Gathering:
             return False
         return True
 
-    def _is_private(self, path: Path, real: Path, origin: Origin) -> bool:
+    def _is_private(self, path: Path, real: Path, origin: InstructionSource) -> bool:
         bounds = origin.bounds.resolve() if origin.bounds else None
         # The project itself may lie in a folder with a suspect name.
         name = real.relative_to(bounds).as_posix() if bounds and real.is_relative_to(bounds) else str(real)
@@ -264,7 +264,7 @@ class _Gathering:
             is_agents_own = is_agents_own and real.suffix in (".json", ".jsonl", ".toml")
         return is_settings(name) or is_agents_own
 
-    def _is_in_force(self, rule: InstructionFile, origin: Origin, label: str) -> bool:
+    def _is_in_force(self, rule: InstructionFile, origin: InstructionSource, label: str) -> bool:
         if label in self._in_force:
             return True
         bases = [origin.owner] if origin.bounds else [folder.path for folder in self._layout.project]
@@ -297,7 +297,7 @@ class _Gathering:
         return short_name(path, self._layout.root, self._layout.home)
 
 
-def _kind(mention: _Mention, origin: Origin) -> FileKind:
+def _kind(mention: _Mention, origin: InstructionSource) -> FileKind:
     if mention.depth:
         return "import"
     return "rule" if origin.is_rule else "instructions"

@@ -25,7 +25,7 @@ _RIPGREP_FLAGS = (
 )
 
 
-class Layout(Struct, frozen=True):
+class FileTraits(Struct, frozen=True):
     """What must be known of a file to search it."""
 
     encoding: Encoding = UNMARKED
@@ -42,7 +42,7 @@ class Searchable(Struct, frozen=True):
     """A text file."""
 
     path: str
-    layout: Layout
+    layout: FileTraits
 
 
 class Hit(Struct, frozen=True):
@@ -59,7 +59,7 @@ def searchable(path: str) -> Searchable | None:
         head = file.read(SNIFF_BYTES)
         if is_binary(head):
             return None
-        return Searchable(path, Layout(encoding_of(head), line_ending(file, head), _has_huge_line(file)))
+        return Searchable(path, FileTraits(encoding_of(head), line_ending(file, head), _has_huge_line(file)))
 
 
 class Matcher:
@@ -79,7 +79,7 @@ class Matcher:
 
     def matches(self, files: list[Searchable]) -> Iterator[Hit]:
         """With no files this still runs, so that a bad pattern is reported."""
-        files = files or [Searchable(os.devnull, Layout())]
+        files = files or [Searchable(os.devnull, FileTraits())]
         for suits_ripgrep, group in groupby(files, lambda file: file.layout.suits_ripgrep):
             batch = list(group)
             if self._ripgrep and suits_ripgrep and not self.stopped:
@@ -92,7 +92,7 @@ class Matcher:
                 if not self.stopped:
                     yield from self._run_stand_in([file.path for file in alike], layout)
 
-    def _run_stand_in(self, paths: list[str], layout: Layout) -> Iterator[Hit]:
+    def _run_stand_in(self, paths: list[str], layout: FileTraits) -> Iterator[Hit]:
         self._check_pattern()
         stand_in = [sys.executable, "-ISWignore", "-Xutf8", str(Path(__file__).with_name("grep.py"))]
         reading = [layout.encoding.name, layout.encoding.errors, str(len(layout.encoding.mark)), layout.ending]

@@ -24,7 +24,7 @@ from keepwarm.sequences import compare
 from keepwarm.workspace import edits, json_spans
 from keepwarm.workspace.encoding import encoding_of, valid
 from keepwarm.workspace.nearest import describe_nearest
-from keepwarm.workspace.screen import Screen
+from keepwarm.workspace.screen import OutputCleaner
 from keepwarm.workspace.text import TextFile, digest_of, parse
 
 MAX_BYTES = 64 << 20
@@ -136,7 +136,7 @@ def _output_text(output: _Output) -> str:
     if readable:
         parts.append(_joined(output.data[readable]))
     parts += [f"[{kind} left out]" for kind in output.data if not readable or kind.startswith("image/")]
-    screen = Screen()
+    screen = OutputCleaner()
     return screen.feed("".join(part.removesuffix("\n") + "\n" for part in parts if part)) + screen.flush()
 
 

@@ -53,7 +53,7 @@ class Hunk(Struct):
         return [line.text for line in self.lines if line.sign != "-"]
 
 
-class Section(Struct):
+class FilePatch(Struct):
     """What a patch does to one file."""
 
     action: Action
@@ -63,12 +63,12 @@ class Section(Struct):
     content: str = ""  # of an added file
 
 
-def parse(patch: str) -> list[Section]:
+def parse(patch: str) -> list[FilePatch]:
     bodies: list[list[str]] = []
-    sections: list[Section] = []
+    sections: list[FilePatch] = []
     for line in _between_marks(patch):
         if heading := _HEADING.fullmatch(line):
-            sections.append(Section(_ACTIONS[heading[1]], heading[2].strip()))
+            sections.append(FilePatch(_ACTIONS[heading[1]], heading[2].strip()))
             bodies.append([])
         elif bodies:
             bodies[-1].append(line)
@@ -90,7 +90,7 @@ def _between_marks(patch: str) -> list[str]:
     return lines[1:-1]
 
 
-def _fill(section: Section, body: list[str]) -> None:
+def _fill(section: FilePatch, body: list[str]) -> None:
     while body and not body[-1]:
         body.pop()  # blank lines between files
     if section.action == "Update":
@@ -127,9 +127,9 @@ def _hunks(body: list[str]) -> list[Hunk]:
     return [hunk for hunk in hunks if hunk.lines]
 
 
-def _merged(sections: list[Section]) -> list[Section]:
+def _merged(sections: list[FilePatch]) -> list[FilePatch]:
     """Two updates of a file are one, and a file that is deleted and then added is replaced."""
-    merged: list[Section] = []
+    merged: list[FilePatch] = []
     for section in sections:
         earlier = next((one for one in merged if one.path == section.path), None)
         if earlier and earlier.action == "Delete" and section.action == "Add":

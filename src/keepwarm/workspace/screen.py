@@ -20,7 +20,7 @@ _COUNTER = re.compile(r"\d ?%|\d ?/ ?\d")
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
 
 
-class Screen:
+class OutputCleaner:
     """Takes output in pieces of any size, and gives back what can no longer change.
 
     If `prompt` is set, lines are given back at once until the cursor is first seen to move up.

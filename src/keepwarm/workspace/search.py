@@ -34,7 +34,7 @@ class Found(Struct, frozen=True):
     for_user: str
 
 
-class Wanted(Struct, frozen=True, kw_only=True):
+class SearchView(Struct, frozen=True, kw_only=True):
     """What to show of a search's matches."""
 
     show: Literal["lines", "files", "counts", "folder"] = "lines"  # "folder" lists one level, and searches nothing
@@ -45,7 +45,7 @@ class Wanted(Struct, frozen=True, kw_only=True):
     whole: int = 0  # if set, all of the result within this many characters, or else an error
 
 
-_AS_USUAL = Wanted()
+_AS_USUAL = SearchView()
 
 
 class _Remark(Struct, frozen=True):
@@ -60,7 +60,7 @@ async def search(
     glob: str | None,
     env: Mapping[str, str],
     hidden: Callable[[Path], bool],
-    wanted: Wanted = _AS_USUAL,
+    wanted: SearchView = _AS_USUAL,
 ) -> Found:
     """The lines under `where` that match `pattern`, or without one the files. `hidden` is called on a thread."""
     if pattern and ("\n" in pattern or "\0" in pattern or SURROGATE.search(pattern)):
@@ -77,7 +77,7 @@ async def search(
 class _Search:
     """One search: what it shows, and what it leaves out."""
 
-    def __init__(self, root: Path, matcher: Matcher, hidden: Callable[[Path], bool], wanted: Wanted) -> None:
+    def __init__(self, root: Path, matcher: Matcher, hidden: Callable[[Path], bool], wanted: SearchView) -> None:
         self.matcher = matcher
         self._wanted = wanted
         self._met = 0  # matches or files, shown or not

@@ -24,7 +24,7 @@ from keepwarm.extensions.mcp.child import LARGEST_MESSAGE, Child
 from keepwarm.extensions.mcp.config import Spec
 from keepwarm.extensions.mcp.oauth import ServerAccount
 from keepwarm.extensions.mcp.prompts import MOST_PROMPTS, ServerPrompt
-from keepwarm.extensions.mcp.tool import Listed
+from keepwarm.extensions.mcp.tool import ListedTool
 from keepwarm.prompt.admit import clean
 from keepwarm.prompt.entries import Json
 from keepwarm.proxies import Connections
@@ -51,7 +51,7 @@ class Connection:
         self._on_change = on_change
         self._client: Client
         self._status = 200  # of the last POST; the SDK's errors leave it out
-        self._listed: list[Listed] = []
+        self._listed: list[ListedTool] = []
         self._problems: list[str] = []
         self._has_resources = False
         self._resource_tools: set[str] = set()  # the names among `_listed` that are ours
@@ -73,7 +73,7 @@ class Connection:
         except* (OAuthError, httpx2.HTTPStatusError) as refused:
             raise KeepwarmError(self._explained(innermost(refused))) from None
 
-    async def tools(self) -> tuple[list[Listed], list[str]]:
+    async def tools(self) -> tuple[list[ListedTool], list[str]]:
         """The tools that can be used, and why the others cannot."""
         self._listed, self._problems = [], []
         cursors: list[str | None] = [None]
@@ -84,7 +84,7 @@ class Connection:
             cursors.append(cursor)
         if await self._offers_resources():
             taken = {tool.name for tool in self._listed}
-            ours, _ = Listed.all([tool for tool in resources.TOOLS if tool["name"] not in taken])
+            ours, _ = ListedTool.all([tool for tool in resources.TOOLS if tool["name"] not in taken])
             self._listed += ours
             self._resource_tools = {tool.name for tool in ours}
         return self._listed, self._problems
@@ -227,7 +227,7 @@ class Connection:
             return result
         if len(self._listed) + len(result["tools"]) > MOST_TOOLS:
             raise KeepwarmError(f"it offers more than {MOST_TOOLS:,} tools, which is the limit")
-        sound, problems = await asyncio.to_thread(Listed.all, clean(result["tools"]))
+        sound, problems = await asyncio.to_thread(ListedTool.all, clean(result["tools"]))
         self._listed += sound
         self._problems += problems
         bare = [{"name": tool.name, "inputSchema": tool.schema | {"type": "object"}} for tool in sound]

@@ -22,7 +22,7 @@ from keepwarm.workspace.found import FoundFile
 
 if TYPE_CHECKING:
     from keepwarm.extensions.mcp.config import Spec
-    from keepwarm.extensions.mcp.server import Server
+    from keepwarm.extensions.mcp.server import McpServer
     from keepwarm.extensions.mcp.sources import Servers
 
 
@@ -51,7 +51,7 @@ class Mcp(Extension):
         self._config = config
         self._listed: Servers | None = None
         self._host: Host | None = None
-        self._servers: dict[str, Server] = {}
+        self._servers: dict[str, McpServer] = {}
         self._closing: list[asyncio.Task[None]] = []
 
     def commands(self) -> dict[str, Command]:
@@ -129,9 +129,9 @@ class Mcp(Extension):
                 server.withdraw()
                 self._closing.append(asyncio.create_task(self._servers.pop(name).close()))
         for name in [name for name in specs if name not in self._servers]:
-            from keepwarm.extensions.mcp.server import Server
+            from keepwarm.extensions.mcp.server import McpServer
 
-            self._servers[name] = Server(name, specs[name], host, len(specs), self._report)
+            self._servers[name] = McpServer(name, specs[name], host, len(specs), self._report)
 
     def _read(self) -> "Servers | None":
         if self._listed is None and any(map(os.path.isfile, _possible_files(self._config))):

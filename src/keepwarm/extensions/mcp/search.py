@@ -3,12 +3,12 @@
 import asyncio
 import re
 
-from keepwarm.extensions.mcp.server import Server
+from keepwarm.extensions.mcp.server import McpServer
 
 _GRACE = 2.0  # seconds more for the others, once a server has what is asked for
 
 
-async def wait_for_search(servers: list[Server], query: str) -> list[str]:
+async def wait_for_search(servers: list[McpServer], query: str) -> list[str]:
     """Wait for all, unless one that is up seems to have the tool. Returns the names of those not waited for."""
     words = _words(query) - {"mcp"}
     waiting = {asyncio.create_task(server.settled()): server for server in servers}
@@ -25,7 +25,7 @@ async def wait_for_search(servers: list[Server], query: str) -> list[str]:
     return sorted(waiting[task].name for task in pending)
 
 
-def _offers(server: Server, words: set[str]) -> bool:
+def _offers(server: McpServer, words: set[str]) -> bool:
     return bool(server.catalogue and words & _words(" ".join(server.catalogue.tools)))
 
 

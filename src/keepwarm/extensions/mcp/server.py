@@ -31,7 +31,7 @@ _BETWEEN_LISTINGS = 0.05
 _CLOSED = "the connection closed"
 
 
-class Server:
+class McpServer:
     def __init__(self, name: str, spec: Spec, host: Host, among: int, report: Callable[[str], None]) -> None:
         self.name, self.spec, self.prefix = name, spec, f"mcp__{plain(name)}__"
         self.log = host.session.folder / f"mcp-{plain(name)[:50]}.log"

@@ -24,7 +24,7 @@ _ESCAPED_SURROGATES = re.compile(rb"\\u[dD](?:(?P<pair>[89abAB]\w\w\\u[dD][c-fC-
 _CODEX_COSMETIC = ("projects", "notice", "tui", "history", "file_opener", "features", "analytics", "feedback")
 
 
-class Listed(Struct, frozen=True):
+class ListedServer(Struct, frozen=True):
     """One server of a file."""
 
     spec: Spec
@@ -45,14 +45,14 @@ class ServerList(Struct):
     path: Path
     folder: Path | None = None  # where they run, for a project's file
     trusted: bool = True
-    servers: dict[str, Listed] = field(default_factory=dict)
+    servers: dict[str, ListedServer] = field(default_factory=dict)
     off: list[str] = field(default_factory=list)  # names that it turns off, whichever file lists them
     problems: list[str] = field(default_factory=list)  # each a sentence for the user
     left_out: list[str] = field(default_factory=list)
 
     def add(self, name: str, entry: object, only: list[str] | None = None, off: list[str] | None = None) -> None:
         try:
-            self.servers[clean(name)] = Listed(Spec.parse(entry), self.path, only, off or [])
+            self.servers[clean(name)] = ListedServer(Spec.parse(entry), self.path, only, off or [])
         except ConfigError as error:
             self.fail(name, str(error))
         if isinstance(entry, dict):
@@ -64,7 +64,7 @@ class ServerList(Struct):
 
 
 class Servers(Struct, frozen=True):
-    wanted: dict[str, Listed]
+    wanted: dict[str, ListedServer]
     problems: list[str]
     files: list[FoundFile]
 

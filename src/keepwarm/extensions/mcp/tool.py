@@ -26,7 +26,7 @@ _LONGEST_NAME = 128
 _MOST_IMAGES = 8  # in one result
 
 
-class Listed(Struct, frozen=True):
+class ListedTool(Struct, frozen=True):
     """A tool as its server lists it. Keys are sorted, so that the order of a listing changes no byte."""
 
     name: str
@@ -36,9 +36,9 @@ class Listed(Struct, frozen=True):
     validator: Any
 
     @classmethod
-    def all(cls, entries: list[Any]) -> tuple[list["Listed"], list[str]]:
+    def all(cls, entries: list[Any]) -> tuple[list["ListedTool"], list[str]]:
         """The entries that are sound, in the order of their names, and what is wrong with the rest."""
-        found: dict[str, Listed] = {}
+        found: dict[str, ListedTool] = {}
         problems = []
         for entry in sorted(entries, key=lambda entry: json.dumps(entry, sort_keys=True)):
             name = entry.get("name") if isinstance(entry, dict) else None
@@ -53,7 +53,7 @@ class Listed(Struct, frozen=True):
         return [found[name] for name in sorted(found)], problems
 
     @classmethod
-    def _of(cls, entry: Json) -> "Listed":
+    def _of(cls, entry: Json) -> "ListedTool":
         schema = json.loads(json.dumps(entry.get("inputSchema") or {"type": "object"}, sort_keys=True))
         if not isinstance(schema, dict):
             raise ValueError("its schema does not describe an object")
@@ -69,7 +69,7 @@ class Listed(Struct, frozen=True):
 
 
 class McpTool(BaseTool[Json]):
-    def __init__(self, prefix: str, listed: Listed, call: Callable[[str, Json, Context], Awaitable[Json]]) -> None:
+    def __init__(self, prefix: str, listed: ListedTool, call: Callable[[str, Json, Context], Awaitable[Json]]) -> None:
         self.name = prefix + plain(listed.name)
         self.description = listed.description
         self.concurrent = listed.read_only
