@@ -1,6 +1,7 @@
 """`keepwarm doctor`, and the reading of sessions that `keepwarm report` shares with it."""
 
 import argparse
+import gc
 import math
 import os
 import re
@@ -20,6 +21,7 @@ from keepwarm.doctor.redact import redact
 from keepwarm.errors import ConfigError
 
 _LARGE = 32 << 20  # bytes, from which progress is shown where stderr is no terminal
+_OBJECTS_A_COLLECTION = 100_000  # reading makes millions, and the search for cycles took a tenth of its time
 _BAR = 30  # characters
 _UNITS = {"h": 3600, "d": 86_400, "w": 604_800}
 NOTHING_FOUND = (
@@ -97,6 +99,7 @@ def read(args: argparse.Namespace, diagnosis: Diagnosis) -> Path | None:
 
 def _read_many(paths: Iterable[Path], args: argparse.Namespace, diagnosis: Diagnosis) -> None:
     files = everything.changed_since(paths, args.since or 0)
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     with _ProgressBar(sum(file.size for file in files), always=True) as bar:
         examiner = FileExaminer(diagnosis, args.lifetime, bar.advance)
         everything.examine_each(files, examiner, diagnosis, Folders.of(os.environ).sessions)

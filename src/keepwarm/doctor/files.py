@@ -19,7 +19,7 @@ from keepwarm.doctor.transcripts import claude, codex, gemini, opencode, pi
 from keepwarm.doctor.transcripts.examine import examine_transcript
 from keepwarm.doctor.transcripts.lines import OpenFile
 from keepwarm.doctor.transcripts.steps import Transcript
-from keepwarm.doctor.values import TORN, Numbered, UnreadableLog, values
+from keepwarm.doctor.values import TORN, Batch, UnreadableLog, batches
 from keepwarm.errors import ConfigError
 from keepwarm.store import catalogue
 from keepwarm.store.session import StoredSession
@@ -27,7 +27,7 @@ from keepwarm.wire.blocks import MalformedRequest
 
 _AGENTS = (codex, pi, gemini, opencode, claude)  # each module has `recognises` and `read`
 _PATIENCE = 10_000  # foreign lines before the first request
-_LONGEST_HELD = 16 << 10  # bytes in one of those
+_MOST_PASSED = 64 << 20  # bytes in those
 _EXPECTED = (
     "Expected a Keepwarm session, a transcript of Claude Code, Codex, pi, Gemini CLI or OpenCode, a log of "
     'claude-trace, or a request log: one {"time": ..., "request": BODY, "usage": ...} or one bare request body a '
@@ -84,19 +84,20 @@ class FileExaminer:
         self.opened.add(path)
         skip = partial(self._diagnosis.skip, str(path) if self._diagnosis.many else "")
         first_fault = ""
-        rest = values(path, skip, self._on_read)
-        passed: list[Numbered] = []
-        for number, text in rest:
-            passed.append((number, text))
+        rest = batches(path, skip, self._on_read)
+        passed: list[Batch] = []
+        for batch in rest:
+            passed.append(batch)
             file = OpenFile(path, chain(passed, rest), skip)
-            fault = self._examine_as(text, file, examiner)
-            if fault is None:
-                return
-            first_fault = first_fault or f" (line {number}: {fault})"
-            if len(passed) >= _PATIENCE:
+            for number, text in batch.values():
+                fault = self._examine_as(text, file, examiner)
+                if fault is None:
+                    return
+                first_fault = first_fault or f" (line {number}: {fault})"
+                if number >= _PATIENCE:
+                    break
+            if batch.first_line >= _PATIENCE or sum(len(each.text) for each in passed) > _MOST_PASSED:
                 break
-            if len(text) > _LONGEST_HELD:  # it is held only to be skipped by its number
-                passed[-1] = number, b"{" if fault == TORN else b"{}"
         raise UnreadableLog(path, f"holds no request{first_fault}", _EXPECTED)
 
     def _examine_as(self, text: bytes, file: OpenFile, examiner: Examiner) -> str | None:
@@ -144,9 +145,9 @@ class FileExaminer:
         self.opened.add(path)
         skip = partial(self._diagnosis.skip, str(path))
 
-        def readable() -> Iterator[Numbered]:
+        def readable() -> Iterator[Batch]:
             try:
-                yield from values(path, skip, self._on_read)
+                yield from batches(path, skip, self._on_read)
             except OSError as error:
                 self._diagnosis.left_out.append(LeftOut(str(path), f"cannot be read: {error.strerror}"))
 
@@ -157,7 +158,7 @@ class FileExaminer:
 
 
 def _parsed(file: OpenFile) -> Iterator[tuple[int, Any]]:
-    for number, text in file.values:
+    for number, text in chain.from_iterable(batch.values() for batch in file.batches):
         try:
             value = json.loads(text.decode())
         except UnicodeDecodeError:  # guessing would move the offsets

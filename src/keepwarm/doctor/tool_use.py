@@ -1,15 +1,14 @@
 """A tool call of any agent: what it was about, and how large its result was."""
 
-import json
 import re
+from collections.abc import Callable
 from typing import Any
 
-from msgspec import Raw, Struct
+import msgspec
+from msgspec import Raw, Struct, field
 
 CHARACTERS_A_TOKEN = 3.5  # for text that is known only by its length
 
-_PATH_KEYS = ("file_path", "filePath", "absolute_path", "path")
-_COMMAND_KEYS = ("command", "cmd", "input", "patchText")
 _EDITORS = ("edit", "multiedit", "replace")
 _PATCHED_FILE = re.compile(r"^\*\*\* Update File: (.+)$", re.MULTILINE)
 _PREAMBLE = re.compile(r"""(?:\s*(?:(?:cd|export) [^&;\n]+(?:&&|;|\n)|\w+=(?:"[^"]*"|'[^']*'|\S*)\s))*""")
@@ -23,18 +22,45 @@ class Subject(Struct, frozen=True):
     command: str = ""
 
 
+class _Arguments(Struct, gc=False):
+    """The names under which the agents' tools take a path or a command."""
+
+    file_path: Any = None
+    camel_file_path: Any = field(default=None, name="filePath")
+    absolute_path: Any = None
+    path: Any = None
+    command: Any = None
+    cmd: Any = None
+    input: Any = None
+    patch: Any = field(default=None, name="patchText")
+
+    def subject(self) -> Subject:
+        path = self.file_path or self.camel_file_path or self.absolute_path or self.path or ""
+        command = self.command or self.cmd or self.input or self.patch or ""
+        if isinstance(command, list):  # a shell and its flags, then the command
+            command = command[-1]
+        return Subject(str(path), str(command))
+
+
+_decode: Callable[[Raw | str], _Arguments | str] = msgspec.json.Decoder(_Arguments | str).decode
+
+
 class ToolUse(Struct, gc=False):
     name: str
     arguments: Raw  # JSON. Most calls are never looked at, so it is parsed only on demand
     size: int = 0  # characters in its result
 
     def subject(self) -> Subject:
-        arguments = _parsed(bytes(self.arguments))
-        if isinstance(arguments, str):  # JSON within JSON, or the plain input of a tool that takes text
-            arguments = _parsed(arguments) or {"input": arguments}
-        if not isinstance(arguments, dict):
+        try:
+            arguments = _decode(self.arguments)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
             return Subject()
-        return Subject(_first_text(arguments, _PATH_KEYS), _first_text(arguments, _COMMAND_KEYS))
+        if isinstance(arguments, str):  # JSON within JSON, or the plain input of a tool that takes text
+            try:
+                arguments = _decode(arguments)
+            except (msgspec.DecodeError, UnicodeError, RecursionError):
+                return Subject(command=str(arguments))
+        return Subject() if isinstance(arguments, str) else arguments.subject()
 
     def label(self) -> str:
         """A short name that calls to the same effect share, such as `Read src/app.py` or `git diff`."""
@@ -51,26 +77,9 @@ class ToolUse(Struct, gc=False):
         return _PATCHED_FILE.findall(subject.command)
 
 
-def _parsed(text: bytes | str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-
-
-def _first_text(arguments: dict[str, Any], keys: tuple[str, ...]) -> str:
-    for key in keys:
-        value = arguments.get(key)
-        if isinstance(value, list) and value:  # a shell and its flags, then the command
-            value = value[-1]
-        if isinstance(value, str):
-            return value
-    return ""
-
-
 def _command_label(command: str) -> str:
     """The program, its subcommand and the first file. Any other word may be a credential, and is left out."""
-    words = _PREAMBLE.sub("", command[:1000], count=1).split()
+    words = _PREAMBLE.sub("", command[:1000], count=1).split(maxsplit=8)
     if not words or not _PROGRAM.fullmatch(words[0]):
         return ""
     label = [words[0]]

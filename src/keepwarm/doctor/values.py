@@ -8,18 +8,37 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from msgspec import Struct
+
 from keepwarm.errors import ConfigError
 from keepwarm.workspace.encoding import encoding_of
 
 LONGEST = 256 << 20  # bytes in one value
 TORN = "torn, or not JSON"
-_CHUNK = 1 << 20
+_CHUNK = 1 << 18
 _SNIFFED = 1 << 16
 _SPREAD = re.compile(r'\s*(?:(\[)\s*[{\]]|\{[ \t]*\r?\n\s*")')
 _BETWEEN = re.compile(r"[\s,\[\]]*")
 
 Skip = Callable[[int, str], None]  # takes a line's number and its fault
-Numbered = tuple[int, bytes]  # as from `enumerate`: the line that a value starts on, and its text in UTF-8
+
+
+class Batch(Struct, frozen=True):
+    """Some whole lines in UTF-8. A decoder takes them much faster together than one by one."""
+
+    first_line: int
+    text: bytes
+    is_one_value: bool = False
+
+    def values(self) -> Iterator[tuple[int, bytes]]:
+        """The text of each value, which may yet prove not to be JSON, with the number of its line."""
+        if self.is_one_value:
+            yield self.first_line, self.text
+            return
+        for number, line in enumerate(self.text.split(b"\n"), self.first_line):
+            line = line.removeprefix(BOM_UTF8)  # on any line, as joined files keep their marks
+            if line and not line.isspace():
+                yield number, line
 
 
 class UnreadableLog(ConfigError):
@@ -30,54 +49,53 @@ class UnreadableLog(ConfigError):
         self.why = why
 
 
-class _Counting(io.FileIO):
-    """Tells of each chunk that is read, which costs less than telling of each line."""
-
-    def __init__(self, path: Path, on_read: Callable[[int], None]) -> None:
-        super().__init__(path)
-        self._on_read = on_read
-
-    def readinto(self, buffer: object) -> int | None:
-        count = super().readinto(buffer)  # type: ignore[arg-type]
-        self._on_read(count or 0)
-        return count
-
-
-def values(path: Path, skip: Skip, on_read: Callable[[int], None]) -> Iterator[Numbered]:
-    """Each value's text, which may yet prove not to be JSON. The file is read once, so it may be a pipe."""
-    with io.BufferedReader(_Counting(path, on_read), _CHUNK) as file:
-        head = file.peek()[:_SNIFFED]
+def batches(path: Path, skip: Skip, on_read: Callable[[int], None]) -> Iterator[Batch]:
+    """The file is read once, so it may be a pipe. `on_read` is told of its bytes, roughly."""
+    with path.open("rb", buffering=_SNIFFED) as file:
+        head = file.peek()
         encoding = encoding_of(head)
         is_spread = _SPREAD.match(encoding.decode(head))
         ends_lines_in_cr = b"\r" in head[:-1] and b"\n" not in head
-        if not (encoding.is_wide or is_spread or ends_lines_in_cr):
-            yield from _lines(partial(file.readline, LONGEST), skip)
-            return
-        text = encoding.reader(file, newline=None)
-        if is_spread:
-            yield from _spread(text, skip)
+        if encoding.is_wide or is_spread or ends_lines_in_cr:
+            text = encoding.reader(file, newline=None)
+            found = _spread(text, skip) if is_spread else _lines(_encoding(text.read), _encoding(text.readline), skip)
         else:
-            yield from _lines(lambda: _encoded(text.readline(LONGEST)), skip)
+            found = _lines(file.read, file.readline, skip)
+        for batch in found:
+            on_read(len(batch.text))
+            yield batch
 
 
 def _encoded(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def _lines(next_line: Callable[[], bytes], skip: Skip) -> Iterator[Numbered]:
-    for number, line in enumerate(iter(next_line, b""), 1):
-        if len(line) >= LONGEST:
-            skip(number, f"longer than {LONGEST >> 20} MB")
-            while line and not line.endswith(b"\n"):
-                del line  # or two such pieces would be held at once
-                line = next_line()
+def _encoding(read: Callable[[int], str]) -> Callable[[int], bytes]:
+    return lambda size: _encoded(read(size))
+
+
+def _lines(read: Callable[[int], bytes], read_line: Callable[[int], bytes], skip: Skip) -> Iterator[Batch]:
+    number = 1
+    while text := read(_CHUNK):
+        rest = read_line(LONGEST)
+        if len(rest) < LONGEST:
+            text += rest
+            yield Batch(number, text)
+            number += _line_ends(text)
             continue
-        line = line.removeprefix(BOM_UTF8)  # on any line, as joined files keep their marks
-        if line and not line.isspace():
-            yield number, line
+        yield Batch(number, text.rpartition(b"\n")[0])
+        number += _line_ends(text)
+        skip(number, f"longer than {LONGEST >> 20} MB")
+        number += 1
+        while rest and not rest.endswith(b"\n"):
+            rest = read_line(_CHUNK)
 
 
-def _spread(text: io.TextIOBase, skip: Skip) -> Iterator[Numbered]:
+def _line_ends(text: bytes) -> int:
+    return len(text) - len(text.replace(b"\n", b""))  # several times faster than `count`, where lines are long
+
+
+def _spread(text: io.TextIOBase, skip: Skip) -> Iterator[Batch]:
     decoder = json.JSONDecoder()
     buffer = ""
     indent = ""  # of the value that is being read
@@ -107,6 +125,6 @@ def _spread(text: io.TextIOBase, skip: Skip) -> Iterator[Numbered]:
                 return
             skip(number, TORN)
         else:
-            yield number, _encoded(buffer[at:end])
+            yield Batch(number, _encoded(buffer[at:end]), is_one_value=True)
         number += buffer.count("\n", at, end)
         at = end

@@ -34,7 +34,8 @@ class HabitCosts:
             self._add_miss(row, row.miss, price)
         if row.head > self._settings.stock_head:
             self._head_saving += _cost_in_head(row, price, row.head - self._settings.stock_head)
-            self._largest_head = max(self._largest_head, row.head)
+            if row.head > self._largest_head:
+                self._largest_head = row.head
 
     def add_unused_tools(self, rows: list[Row]) -> None:
         """Which tools a conversation never called is known only at its end."""
@@ -110,7 +111,8 @@ class HabitCosts:
 def _cost_in_head(row: Row, price: Price, tokens: int) -> float:
     """What a request paid for the last so many tokens of its head."""
     rate = price.at(row.usage.prompt or 0)
-    unread = min(max(row.head - (row.usage.read or 0), 0), tokens)
-    if not unread:
+    unread = row.head - (row.usage.read or 0)
+    if unread <= 0:
         return cost.rent(rate, tokens)
+    unread = min(unread, tokens)
     return cost.rent(rate, tokens - unread) + cost.cold_start(rate, unread, long=row.long > 0.5)

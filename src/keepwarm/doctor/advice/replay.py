@@ -76,18 +76,18 @@ class PolicyCosts:
             return
         weights = 0.0
         saved = 0.0
-        misses = 0
+        misses = 0.0
         for candidate in self._sample:
             replay = _Replay(candidate.rows)
             weight = max(candidate.cost, self._threshold)  # it also stands for those that were dropped
             weights += weight
-            saved += weight * replay.saving / (_paid(candidate.rows) or 1)
-            misses += replay.misses
+            replayed = _paid(candidate.rows) or 1
+            saved += weight * replay.saving / replayed
+            misses += weight * replay.misses / replayed
         saving = self._cost * saved / weights
         scope = f"all {self._held:,} requests"
         if self._held < self._requests:
             scope = f"a sample of {self._held:,} of the {self._requests:,} requests, and scaled up"
-            misses = round(misses * self._requests / self._held)
         yield Advice(
             kind="policy",
             agent="Keepwarm",
@@ -96,7 +96,7 @@ class PolicyCosts:
             setting='Run these tasks with Keepwarm, where context.policy = "thrifty" is the default.',
             basis=f"Simulated on {scope}, with the same steps and pauses. Its effect on the tasks is not measured.",
             cost_usd=bill - saving,
-            misses=misses,
+            misses=round(self._cost * misses / weights),
         )
 
 

@@ -36,8 +36,10 @@ class ResultCosts:
         ahead = 0.0  # the rent for one token, from here to the conversation's end
         for index in range(len(rows) - 1, 0, -1):
             row = rows[index]
-            if any(result.size >= _LEAST_NAMED for result in row.results):
-                self._add_results(row, rows[index - 1], ahead)
+            for result in row.results:
+                if result.size >= _LEAST_NAMED:
+                    self._add_results(row, rows[index - 1], ahead)
+                    break
             if row.price:
                 ahead += cost.rent(row.price.at(row.usage.prompt or 0), 1)
 

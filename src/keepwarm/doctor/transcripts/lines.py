@@ -2,21 +2,24 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec import Raw
 
-from keepwarm.doctor.values import TORN, Numbered, Skip
+from keepwarm.doctor.values import TORN, Batch, Skip
 
 NOTHING = Raw(b"")
+_FAULTS = (msgspec.DecodeError, UnicodeError, RecursionError)
 _Line = TypeVar("_Line")
 
 
 class OpenFile(msgspec.Struct, frozen=True):
     path: Path
-    values: Iterable[Numbered]
+    batches: Iterable[Batch]
     skip: Skip
 
 
@@ -32,14 +35,18 @@ class LineDecoder(Generic[_Line]):
         self._matters = matters
 
     def lines(self, file: OpenFile) -> Iterator[_Line]:
-        decode = self._decoder.decode
-        for number, text in file.values:
+        return chain.from_iterable(self._batch(batch, file.skip) for batch in file.batches)
+
+    def _batch(self, batch: Batch, skip: Skip) -> list[_Line]:
+        with suppress(*_FAULTS):
+            return self._decoder.decode_lines(batch.text)
+        lines = []
+        for number, text in batch.values():
             try:
-                line = decode(text)
-            except (msgspec.DecodeError, UnicodeError, RecursionError):
-                yield from self._second_try(text, number, file.skip)
-            else:
-                yield line
+                lines.append(self._decoder.decode(text))
+            except _FAULTS:
+                lines += self._second_try(text, number, skip)
+        return lines
 
     def _second_try(self, text: bytes, number: int, skip: Skip) -> Iterator[_Line]:
         """JavaScript cuts strings in the middle of a character. The counts on such a line are still good."""
