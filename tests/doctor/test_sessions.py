@@ -13,6 +13,7 @@ from keepwarm.bench.server import Call
 from keepwarm.doctor import summary
 from keepwarm.doctor.diagnosis import Diagnosis
 from keepwarm.doctor.files import examine_file
+from keepwarm.prompt.history import History
 
 
 def examined(path):
@@ -105,3 +106,21 @@ async def test_a_subagent_is_a_chain_of_its_own_and_is_counted_once(project, ser
     result = examined(project.logs[0])
     assert (result["requests"], result["chains"], result["misses"]) == (4, 2, [])
     assert result["usage"]["prompt"] == sum(exchange.usage.prompt for exchange in server.exchanges)
+
+
+async def test_each_fold_has_the_place_that_a_log_of_the_whole_requests_shows(project, server, dialect, monkeypatch):
+    project.set(context_window=24_000)
+    agent = await reading(project, server, files=16)
+    lines = [
+        {"request": e.body, "usage": RENDERINGS[dialect].counts(e.usage), "path": e.path} for e in server.exchanges
+    ]
+    logged = {miss["request"]: miss for miss in diagnosis(lines)["misses"]}
+    monkeypatch.delattr(History, "at")  # which walks the whole history, so that many breaks would take long
+    folds = [miss for miss in examined(agent.session.path)["misses"] if miss["detail"] == "fold"]
+    assert len(folds) > 1
+    for miss in folds:
+        expected = logged[miss["request"]]
+        assert [miss[key] for key in ("path", "offset", "after")] == [
+            expected[key] for key in ("path", "offset", "after")
+        ]
+        assert miss["tokens"] == pytest.approx(expected["tokens"], rel=0.1)

@@ -20,7 +20,7 @@ from keepwarm.bench.loopback import Loopback, Response
 from keepwarm.bench.server import Call, Fail, Say
 from keepwarm.config.settings import Settings
 from keepwarm.doctor.diagnosis import Diagnosis
-from keepwarm.doctor.proxy import Passed
+from keepwarm.doctor.proxy import Passed, Proxy
 from keepwarm.doctor.recorder import Recorder
 from keepwarm.prompt.usage import Usage
 from keepwarm.wire.blocks import ROUTES
@@ -235,3 +235,28 @@ def test_a_mistake_in_the_users_prices_is_named_and_the_request_is_still_recorde
         recorder.record(Passed(0, url, httpx2.Headers(), json.dumps(HELLO).encode(), 200))
     assert "[providers.house]" in told[0]
     assert json.loads((tmp_path / "log").read_text())["request"] == HELLO
+
+
+def test_a_websocket_is_refused_with_the_status_on_which_codex_goes_on_over_http(project, server):
+    with Watch(project, server.url) as watch:
+        response = watch.client.get(PATHS["responses"], headers={"connection": "Upgrade", "upgrade": "websocket"})
+    assert (response.status_code, server.exchanges, watch.lines) == (426, [], [])
+
+
+def test_claude_code_keeps_its_tool_search_in_front_of_anthropic_unless_the_user_chose(project, server):
+    def variables(upstream, env):
+        proxy = Proxy(upstream, 0)
+        with proxy.serving(pytest.fail):  # no request is made
+            return proxy.variables(env)
+
+    direct = variables("https://api.anthropic.com", {})
+    assert (direct["ENABLE_TOOL_SEARCH"], direct["CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"]) == ("true", "1")
+    assert "ENABLE_TOOL_SEARCH" not in variables("https://api.anthropic.com", {"ENABLE_TOOL_SEARCH": "false"})
+    assert "ENABLE_TOOL_SEARCH" not in variables(server.url, {})
+
+
+def test_codex_is_given_the_address_as_a_setting(project, server):
+    codex = project.write("codex", '#!/bin/sh\necho "$@"\n')
+    codex.chmod(0o755)
+    done = project.run("watch", "--upstream", server.url, "--", "./codex", "exec", "Hi")
+    assert re.fullmatch(r'-c openai_base_url="http://127\.0\.0\.1:\d+/v1" exec Hi\n', done.stdout)

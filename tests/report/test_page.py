@@ -4,19 +4,17 @@ import html
 import json
 import os
 import re
-import shutil
 import subprocess
 
 import pytest
 from doctor.logs import SYSTEM, body, metered, saved
+from report.browser import chromium
 
-from engine import REQUIRED
 from keepwarm.bench.loopback import Loopback, Response
 from keepwarm.bench.server import Call
 from keepwarm.cli.main import main
 
 MARKUP = '</pre><img src=/x onerror="document.title=1">'
-FLAGS = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
 # Shows the page at a phone's width and at a desk's, and writes down what it finds there.
 PROBE = """<iframe src=/page width=390></iframe><iframe src=/page width=1200></iframe><output></output><script>
 onload = () => document.querySelector("output").textContent = JSON.stringify([0, 1].map(n => {
@@ -46,9 +44,7 @@ def report(tmp_path, lines, *flags):
 
 
 def test_a_browser_draws_the_page_from_itself_alone_and_logged_markup_stays_text(tmp_path, lines):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not browser:
-        (pytest.fail if REQUIRED else pytest.skip)("No Chromium on PATH.")
+    command = chromium(tmp_path)
     page, asked = report(tmp_path, lines), set()
 
     def respond(request):
@@ -56,8 +52,7 @@ def test_a_browser_draws_the_page_from_itself_alone_and_logged_markup_stays_text
         return Response(200, "text/html", page if request.path == "/page" else PROBE)
 
     site = Loopback(respond, 0)
-    command = [browser, *FLAGS.split(), "--disable-component-update", f"--user-data-dir={tmp_path / 'browser'}"]
-    command += ["--no-sandbox"] * (os.geteuid() == 0) + ["--dump-dom", site.url]
+    command += ["--dump-dom", site.url]
     environment = {"HOME": str(tmp_path), "PATH": os.environ["PATH"]}
     shown = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120).stdout
     site.close()

@@ -107,7 +107,7 @@ class Examiner:
         if usage.read is None or usage.prompt is None:
             miss = self._predicted(logged, ancestry, changes, due, idle)
         else:
-            owed = owed_tokens(parent.counted, parent.tokens, due, usage.prompt)
+            owed = _owed_tokens(parent.counted, parent.tokens, due, usage.prompt)
             if owed is None and changes:  # the parent has no counts
                 owed = round(due * _scale(logged))
             miss = self._measured(logged, ancestry, changes, owed or 0, idle)
@@ -214,7 +214,7 @@ class Examiner:
             note("Some requests leave their history with the provider, so only their new part can be seen.")
 
 
-def owed_tokens(counted: int | None, estimated: int, due: int, prompt: int) -> int | None:
+def _owed_tokens(counted: int | None, estimated: int, due: int, prompt: int) -> int | None:
     """What a request should have read: its parent's prompt, less what it left out. `due` is carried, by estimate."""
     if counted is None:
         return None

@@ -24,7 +24,7 @@ _HOP = {b"connection", b"keep-alive", b"transfer-encoding", b"te", b"trailer", b
 _HOP |= {b"proxy-authorization", b"proxy-authenticate", b"proxy-connection"}
 _LEGIBLE = ("gzip", "deflate", "identity")  # a reply in any other encoding would hide its usage
 _ANTHROPIC = "api.anthropic.com"
-# Claude Code turns these off behind any other address, as a gateway may not support them.
+# Behind any other address Claude Code may turn these off, as a gateway may not support them.
 _AS_IF_DIRECT = {"ENABLE_TOOL_SEARCH": "true", "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1"}
 
 

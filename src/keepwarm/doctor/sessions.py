@@ -4,7 +4,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from keepwarm.doctor.diagnosis import Diagnosis
-from keepwarm.doctor.examine import owed_tokens
 from keepwarm.doctor.findings import Miss, Row
 from keepwarm.doctor.stretches import SentChange, SentContext
 from keepwarm.doctor.unchanged import span
@@ -135,14 +134,13 @@ class _SessionExaminer:
 
     def _declared(self, exchange: Exchange, cause: str, parent: Exchange, change: SentChange | None) -> Miss | None:
         """`change` is known only for the session's own steps: a subagent's history is in another log."""
-        counted = _prompt_tokens(parent)
         prompt = _prompt_tokens(exchange)
-        owed = min(counted, prompt)
+        owed = min(_prompt_tokens(parent), prompt)
         if cause == "rewind":  # what follows the point that it went back to is new
             owed = min(owed, self._sent_before() if change else (exchange.predicted or 0))
         miss = Miss(cause="declared", culprit="declared")
         if change:
-            owed = min(owed, owed_tokens(counted, change.old_tokens, change.carried, prompt) or 0)
+            owed = min(owed, round(prompt * (1 - change.added)))
             miss = change.miss or miss
         is_measured = exchange.usage.read is not None
         read = exchange.usage.read if is_measured else exchange.predicted

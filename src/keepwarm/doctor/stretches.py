@@ -49,11 +49,10 @@ class Stretch:
 
 
 class SentChange(Struct, frozen=True):
-    """How a request differs from the last. Tokens are estimates."""
+    """How a request differs from the last."""
 
     miss: Miss | None  # with the place of the first difference
-    old_tokens: int
-    carried: int  # tokens that stand for something in the last request, as opposed to what is added
+    added: float  # the share of its tokens that are new, and stand for nothing in the last request
 
 
 class SentContext:
@@ -84,7 +83,6 @@ class SentContext:
         entries = list(history.entries)
         old = list(self._stretches)
         old_head, old_setup = self._head, self._setup
-        old_tokens = old_head.tokens + (old[-1].tokens_so_far if old else 0)
         newest_old = max((entry.id for entry in self._entries[-1:]), default=0)
         same = common_start(self._entries, entries) if history.setup == old_setup else 0
         first = self._whole_stretches(same, entries)
@@ -103,7 +101,7 @@ class SentContext:
         if miss and miss.path:
             miss = replace(miss, path=_moved(miss.path, sum(stretch.item_count for stretch in old[:first])))
         tokens = self._head.tokens + (self._stretches[-1].tokens_so_far if self._stretches else 0)
-        return SentChange(miss, old_tokens, min(tokens - sum(entry.tokens for entry in added), old_tokens))
+        return SentChange(miss, sum(entry.tokens for entry in added) / tokens)
 
     def close(self) -> None:
         self._count_head()

@@ -5,7 +5,6 @@ import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,8 +14,8 @@ from keepwarm.workspace.encoding import encoding_of
 
 LONGEST = 256 << 20  # bytes in one value
 TORN = "torn, or not JSON"
-_CHUNK = 1 << 18
-_SNIFFED = 1 << 16
+_CHUNK = 1 << 16
+_SNIFFED = 1 << 14
 _SPREAD = re.compile(r'\s*(?:(\[)\s*[{\]]|\{[ \t]*\r?\n\s*")')
 _BETWEEN = re.compile(r"[\s,\[\]]*")
 
@@ -51,7 +50,7 @@ class UnreadableLog(ConfigError):
 
 def batches(path: Path, skip: Skip, on_read: Callable[[int], None]) -> Iterator[Batch]:
     """The file is read once, so it may be a pipe. `on_read` is told of its bytes, roughly."""
-    with path.open("rb", buffering=_SNIFFED) as file:
+    with io.BufferedReader(io.FileIO(path), _SNIFFED) as file:
         head = file.peek()
         encoding = encoding_of(head)
         is_spread = _SPREAD.match(encoding.decode(head))

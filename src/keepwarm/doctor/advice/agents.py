@@ -41,9 +41,9 @@ _SETTINGS = {
         subagents_short=f'Set "subagentPromptCacheTtl": "5m" {_CLAUDE_SETTINGS}',
         compact="Type /compact, or /clear",
         new_session="Type /clear",
-        stock_head=13_000,
+        stock_head=21_000,  # with an older model; a newer one gets about 12,000
         head="/context shows what fills it. Shorten CLAUDE.md, turn off plugins and MCP servers that you do not use, "
-        "and behind a gateway export ENABLE_TOOL_SEARCH=true.",
+        "and keep ENABLE_TOOL_SEARCH=true.",
         unused_tools="Turn their servers off in /mcp, or export ENABLE_TOOL_SEARCH=true.",
         results="Export BASH_MAX_OUTPUT_LENGTH=10000 and CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS=2500.",
         watch="keepwarm watch --upstream https://api.anthropic.com -- claude",
