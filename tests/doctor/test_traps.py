@@ -63,6 +63,12 @@ def test_a_branch_is_held_against_its_parent_and_the_abandoned_one_was_still_bil
     assert (miss["request"], miss["parent"], miss["tokens"]) == (3, 0, 20_000)
 
 
+def test_two_requests_whose_replies_a_gateway_gave_one_id_are_two(path):
+    second = claude_reply("b", "a", 30_000, 20_000)
+    second["message"]["id"] = "msg_a"
+    assert totals(examined(path, [*TREE[:2], second, second])) == (2, 50_000, 20)
+
+
 def test_a_parent_may_come_later_in_the_file(path):
     result = examined(path, TREE[::-1])
     assert (totals(result), result["misses"], result["chains"]) == ((4, 119_000, 40), [], 1)
@@ -356,3 +362,37 @@ def test_no_credential_in_a_log_is_printed_even_where_the_difference_is(path, ca
 def test_another_programs_conversation_is_refused_by_name(path, stored):
     with pytest.raises(ConfigError, match=r"s\.jsonl holds no request"):
         examined(path, [stored])
+
+
+def odd_variants(value):
+    """The value, with each part of it in turn replaced by something odd."""
+    yield from (None, -7, 10**15, "", [], {"a": [1]}, "\ud800")
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            for odd in odd_variants(value[key]):
+                changed = value.copy()
+                changed[key] = odd
+                yield changed
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        agents.claude_session([0, 600]),
+        [*codex_start(forked_from_id="x"), codex_count(5, *PARENTS[0]), codex_count(900, 20_000, 0, 30_000)],
+        [pi_start(parentSession="x"), pi_reply(1, 9_000, 0, id="a"), pi_reply(900, 9_500, 0, id="b", parentId="a")],
+        [GEMINI_START, gemini_reply("a", 9_000, 0), {"$set": {"messages": [gemini_reply("b", 9_500, 0)]}}],
+        [{"info": {"id": "ses"}, "messages": REPLIES}],
+        [traced(record, streamed=False) for record in metered("messages", [body("messages", 0, system="", tools="")])],
+    ],
+    ids=["claude", "codex", "pi", "gemini", "opencode", "trace"],
+)
+def test_odd_values_in_any_place_never_crash(path, lines):
+    for changed in odd_variants(lines):
+        if not isinstance(changed, list):
+            continue
+        path.write_text("\n".join(map(json.dumps, changed)))
+        try:
+            assert examined(path)["requests"] <= 2
+        except ConfigError as error:
+            assert "s.jsonl holds no request" in str(error)

@@ -16,7 +16,7 @@ from keepwarm.doctor.values import UnreadableLog
 from keepwarm.store.log import StoreError
 
 
-class FoundFile(Struct, frozen=True):
+class SessionFile(Struct, frozen=True):
     path: Path
     size: int
 
@@ -56,20 +56,20 @@ def every_agents_sessions(env: Mapping[str, str]) -> Iterator[Path]:
     yield from sorted(opencode.glob("storage/message/*"))
 
 
-def changed_since(paths: Iterable[Path], since: float) -> list[FoundFile]:
+def changed_since(paths: Iterable[Path], since: float) -> list[SessionFile]:
     """Without those that can hold nothing newer. A database's own time says nothing, as its log is written first."""
     found = []
     for path in dict.fromkeys(paths):
         with suppress(OSError):  # its agent has just cleared it away
             status = path.stat()
             if path.is_dir() and status.st_mtime >= since:
-                found.append(FoundFile(path, 0))
+                found.append(SessionFile(path, 0))
             elif path.is_file() and status.st_size and (status.st_mtime >= since or path.suffix == ".db"):
-                found.append(FoundFile(path, status.st_size))
+                found.append(SessionFile(path, status.st_size))
     return found
 
 
-def examine_each(files: Iterable[FoundFile], examiner: FileExaminer, diagnosis: Diagnosis, own_folder: Path) -> None:
+def examine_each(files: Iterable[SessionFile], examiner: FileExaminer, diagnosis: Diagnosis, own_folder: Path) -> None:
     """A file that cannot be read is named, and the others still count."""
     for file in files:
         if file.path in examiner.opened:

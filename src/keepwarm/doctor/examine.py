@@ -66,7 +66,8 @@ class Examiner:
         miss = self._miss(logged, ancestry, idle) if ancestry else None
         if miss and parent:
             miss = replace(miss, request=request, parent=parent.request, cost_usd=logged.premium(miss, tariff))
-        parts = cost.split(price, logged.usage, miss.tokens if miss else 0, logged.long) if price else None
+        again = miss.tokens if miss else 0
+        parts = cost.split(price, logged.usage, again, logged.long) if price else None
         is_retry = parent is not None and len(prompt.talk) == parent.length
         scale = _scale(logged)
         row = Row(

@@ -18,7 +18,7 @@ from keepwarm.doctor.sessions import examine_session
 from keepwarm.doctor.transcripts import claude, codex, gemini, opencode, pi
 from keepwarm.doctor.transcripts.examine import examine_transcript
 from keepwarm.doctor.transcripts.lines import OpenFile
-from keepwarm.doctor.transcripts.steps import Transcript
+from keepwarm.doctor.transcripts.steps import AgentTranscript
 from keepwarm.doctor.values import TORN, Batch, UnreadableLog, batches
 from keepwarm.errors import ConfigError
 from keepwarm.store import catalogue
@@ -137,7 +137,7 @@ class FileExaminer:
             else:
                 examiner.examine(logged)
 
-    def _add(self, transcripts: Iterable[Transcript]) -> None:
+    def _add(self, transcripts: Iterable[AgentTranscript]) -> None:
         for transcript in transcripts:
             examine_transcript(transcript, self._diagnosis, self._lifetime)
 

@@ -30,8 +30,8 @@ from keepwarm.wire.blocks import Block, Json, blocks, history_key
 _ITEM = re.compile(r"^(messages|input)\[(\d+)]")
 
 
-class Stretch:
-    def __init__(self, entries: Sequence[Entry], setup: Setup, before: "Stretch | None", since: int) -> None:
+class SentStretch:
+    def __init__(self, entries: Sequence[Entry], setup: Setup, before: "SentStretch | None", since: int) -> None:
         self.entries = entries
         self.since = since  # how many requests had been counted when it entered
         self.entries_so_far: int = len(entries) + (before.entries_so_far if before else 0)
@@ -66,7 +66,7 @@ class SentContext:
         self._contents = contents
         self._chain = chain
         self._entries: list[Entry] = []
-        self._stretches: list[Stretch] = []
+        self._stretches: list[SentStretch] = []
         self._items = 0  # in those stretches, where contents are counted
         self._present: Counter[bytes] = Counter()
 
@@ -131,13 +131,13 @@ class SentContext:
     def _take(self, entries: Sequence[Entry], new_from: int) -> None:
         """Hold the entries that are not held yet. Those before `new_from` have been sent, if in another form."""
         for run in _runs(entries[len(self._entries) :]):
-            stretch = Stretch(run, self._setup, self._stretches[-1] if self._stretches else None, self.requests)
+            stretch = SentStretch(run, self._setup, self._stretches[-1] if self._stretches else None, self.requests)
             if self._contents:
                 self._count(stretch, self._contents, is_new=len(self._entries) >= new_from)
             self._stretches.append(stretch)
             self._entries += run
 
-    def _count(self, stretch: Stretch, contents: ContextContents, is_new: bool) -> None:
+    def _count(self, stretch: SentStretch, contents: ContextContents, is_new: bool) -> None:
         dialect = self._setup.dialect
         items = stretch.items()
         stretch.item_count = len(items)
@@ -180,7 +180,7 @@ def _runs(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
         yield run
 
 
-def _prompt(head: Head, setup: Setup, stretches: list[Stretch]) -> LoggedPrompt:
+def _prompt(head: Head, setup: Setup, stretches: list[SentStretch]) -> LoggedPrompt:
     """A request with the head and only these stretches."""
     encoder = DIALECTS[setup.dialect]
     fields, opening = encoder.opening(head, setup, Marks(), {})

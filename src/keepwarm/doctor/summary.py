@@ -13,7 +13,7 @@ from keepwarm.doctor.culprits import EXPLANATIONS
 from keepwarm.doctor.diagnosis import Diagnosis, MissGroup
 from keepwarm.doctor.findings import Miss
 from keepwarm.doctor.spending import PARTS, Subtotal
-from keepwarm.doctor.wording import counted, coverage, money, saving, when, where, which
+from keepwarm.doctor.wording import counted, coverage, finding, money, saving, when, where, which
 from keepwarm.wire.blocks import Json
 
 _MOST_LISTED = 10
@@ -171,7 +171,7 @@ def _misses(diagnosis: Diagnosis) -> list[Iterator[str]]:
 def _group(group: MissGroup, what_to_do: str, many: bool) -> Iterator[str]:
     dearest = group.misses[0]
     total = len(group.misses)
-    yield f"{dearest.cause}: {EXPLANATIONS[dearest.culprit].finding}."
+    yield f"{dearest.cause}: {finding(dearest, many)}."
     if many:
         yield f"  misses   {total:,}"
     else:

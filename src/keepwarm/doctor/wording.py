@@ -4,6 +4,7 @@ import time
 
 from keepwarm.agent.bill import dollars
 from keepwarm.doctor.advice.advice import Advice
+from keepwarm.doctor.culprits import EXPLANATIONS
 from keepwarm.doctor.findings import Miss
 
 
@@ -28,6 +29,12 @@ def when(seconds: float | None) -> str:
 def where(miss: Miss) -> str:
     place = miss.path if miss.offset is None else f"{miss.path}, byte {miss.offset:,}"
     return "; ".join(filter(None, (place, miss.detail)))
+
+
+def finding(miss: Miss, many: bool) -> str:
+    """Expiries are grouped by agent, as their remedy is."""
+    words = EXPLANATIONS[miss.culprit].finding
+    return f"{words} in {miss.agent}" if many and miss.cause == "expiry" else words
 
 
 def which(miss: Miss, many: bool) -> str:

@@ -3,7 +3,7 @@
 from heapq import nlargest
 
 from keepwarm.agent.bill import count
-from keepwarm.doctor.culprits import EXPLANATIONS
+from keepwarm.doctor import wording
 from keepwarm.doctor.diagnosis import MissGroup
 from keepwarm.doctor.findings import Miss, Row
 from keepwarm.doctor.wording import counted, coverage, money, when, where, which
@@ -83,7 +83,7 @@ class RequestSections:
             price += " (predicted)"
         return (
             f'<article id="cause-{number}" tabindex="-1" class="{"avoidable" if dearest.avoidable else ""}">'
-            f"<h3><span><em>{dearest.cause}</em>{EXPLANATIONS[dearest.culprit].finding}</span>"
+            f"<h3><span><em>{dearest.cause}</em>{text(wording.finding(dearest, self._many))}</span>"
             f"<span><small>{size}</small>{text(price)}</span></h3>"
             f"<p><b>Remedy.</b> {text(finding.remedy)}</p>{self._miss(dearest)}{self._others(group)}</article>"
         )

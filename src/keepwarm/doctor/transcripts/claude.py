@@ -7,7 +7,7 @@
 """
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -19,7 +19,16 @@ from msgspec.structs import replace
 
 from keepwarm.doctor.tool_use import ToolUse
 from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, Opener, OpenFile
-from keepwarm.doctor.transcripts.steps import START, Count, Position, Step, Transcript, Tree, in_order_of_time, moment
+from keepwarm.doctor.transcripts.steps import (
+    START,
+    AgentTranscript,
+    Count,
+    LineTree,
+    Position,
+    RecordedStep,
+    in_order_of_time,
+    moment,
+)
 from keepwarm.prompt.usage import Usage
 
 AGENT = "Claude Code"
@@ -99,6 +108,10 @@ class _Line(Struct, rename="camel", gc=False):
     attachment: Raw = NOTHING
     shape: Raw = NOTHING
 
+    @property
+    def request(self) -> str | None:
+        return self.request_id or self.request_ref
+
 
 class _SubagentResult(Struct, rename="camel"):
     agent_id: str = ""
@@ -138,7 +151,7 @@ def recognises(line: dict[str, Any]) -> bool:
     return "sessionId" in line or "parentUuid" in line or _WITHOUT_SESSION.get(kind) in line
 
 
-def read(file: OpenFile, opener: Opener) -> Iterator[Transcript]:
+def read(file: OpenFile, opener: Opener) -> Iterator[AgentTranscript]:
     reader = _SessionReader(file.path)
     reader.read(file)
     if not file.path.name.startswith("agent-"):
@@ -173,15 +186,16 @@ class _SessionReader:
     def __init__(self, path: Path) -> None:
         self.session_id = ""
         self._path = path
-        self._transcript = Transcript(agent=AGENT, session=path.stem)
-        self._tree = Tree()
+        self._transcript = AgentTranscript(agent=AGENT, session=path.stem)
+        self._tree = LineTree()
         self._files = 0
         self._side_source = "subagent"  # of the side chains in the present file
         self._side_model = ""
-        self._replies: dict[Hashable, Position] = {}  # the position after each
+        self._replies: dict[str, Position] = {}  # the position after each
+        self._requests: dict[str, str] = {}  # the first that each reply's id answered
         self._latest: dict[str, Position] = {}  # by subagent, for lines that name no parent
-        self._by_subagent: dict[str, list[Step]] = {}
-        self._by_session: dict[str, list[Step]] = {}
+        self._by_subagent: dict[str, list[RecordedStep]] = {}
+        self._by_session: dict[str, list[RecordedStep]] = {}
         self._calls: dict[str, ToolUse] = {}
         self._repeated: list[_Line] = []  # from `progress` lines
         self._results: list[_SubagentResult] = []
@@ -196,7 +210,7 @@ class _SessionReader:
             else:
                 self._take(line)
 
-    def finish(self) -> Transcript:
+    def finish(self) -> AgentTranscript:
         for line in self._repeated:
             self._take(line)
         for result in self._results:
@@ -232,7 +246,7 @@ class _SessionReader:
         counts = message.usage
         if counts is None or message.model == "<synthetic>" or not counts.prompt:
             return origin
-        name = message.id or line.uuid or line.timestamp
+        name = self._name(line, message)
         position = self._replies.get(name)
         if position is None:
             step = self._new_step(line, message, counts, origin, subagent)
@@ -247,9 +261,18 @@ class _SessionReader:
                 step.calls.append(call)
         return position
 
-    def _new_step(self, line: _Line, message: _Message, counts: _Counts, origin: Position, subagent: str) -> Step:
-        step = Step(
-            key=(message.id or line.uuid or line.timestamp, line.request_id or line.request_ref, counts.prompt),
+    def _name(self, line: _Line, message: _Message) -> str:
+        """A reply's id, unless a gateway has given the same one to an earlier request."""
+        name = _reply_id(line, message)
+        if line.request and self._requests.setdefault(name, line.request) != line.request:
+            return f"{name} {line.request}"
+        return name
+
+    def _new_step(
+        self, line: _Line, message: _Message, counts: _Counts, origin: Position, subagent: str
+    ) -> RecordedStep:
+        step = RecordedStep(
+            key=(_reply_id(line, message), line.request, counts.prompt),
             origin=origin,
             time=moment(line.timestamp),
             model=message.model,
@@ -319,7 +342,7 @@ class _SessionReader:
                 is_sidechain=True,
                 agent_id=progress.agent_id,
                 timestamp=inner.timestamp or line.timestamp,
-                request_id=inner.request_id,
+                request_id=inner.request,
                 message=replace(inner.message, content=None),
             )
             self._repeated.append(repeated)
@@ -332,7 +355,7 @@ class _SessionReader:
         if call.sent:
             self._side_model = call.sent.model
         if call.came and call.came.usage and call.came.usage.prompt:
-            step = Step(
+            step = RecordedStep(
                 key=line.uuid,
                 origin=START,
                 time=moment(line.timestamp),
@@ -359,6 +382,10 @@ class _SessionReader:
             if session != self.session_id and original != self._path and original.is_file():
                 for step in steps:
                     step.copied = True
+
+
+def _reply_id(line: _Line, message: _Message) -> str:
+    return message.id or line.uuid or str(line.timestamp)
 
 
 def _is_copy(line: _Line) -> bool:

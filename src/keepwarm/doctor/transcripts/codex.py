@@ -13,7 +13,7 @@ from msgspec import Raw, Struct
 
 from keepwarm.doctor.tool_use import ToolUse
 from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, Opener, OpenFile
-from keepwarm.doctor.transcripts.steps import START, Count, Position, Step, Transcript, moment
+from keepwarm.doctor.transcripts.steps import START, AgentTranscript, Count, Position, RecordedStep, moment
 from keepwarm.prompt.usage import Usage
 
 AGENT = "Codex"
@@ -51,13 +51,15 @@ class _Payload(Struct, gc=False):
     arguments: Raw = NOTHING
     input: Raw = NOTHING
     output: Raw = NOTHING
-    message: Raw = NOTHING
+    role: str | None = None
+    content: Raw = NOTHING
 
 
 class _Line(Struct, gc=False):
     type: str
     payload: _Payload
     timestamp: Any = None
+    ordinal: Any = None
 
 
 def _matters(line: dict[str, Any]) -> bool:
@@ -73,7 +75,7 @@ def recognises(line: dict[str, Any]) -> bool:
     return "payload" in line and line.get("type") in ("session_meta", "turn_context", "event_msg", "response_item")
 
 
-def read(file: OpenFile, opener: Opener) -> Iterator[Transcript]:
+def read(file: OpenFile, opener: Opener) -> Iterator[AgentTranscript]:
     reader = _RolloutReader(file.path.stem)
     for line in _LINES.lines(file):
         reader.take(line)
@@ -82,7 +84,7 @@ def read(file: OpenFile, opener: Opener) -> Iterator[Transcript]:
 
 class _RolloutReader:
     def __init__(self, name: str) -> None:
-        self.transcript = Transcript(agent=AGENT, session=name)
+        self.transcript = AgentTranscript(agent=AGENT, session=name)
         self._id = ""
         self._source = "turn"
         self._model = ""
@@ -119,8 +121,9 @@ class _RolloutReader:
         self.transcript.project = str(payload.cwd or "")
         if payload.thread_source == "subagent" or (isinstance(payload.source, dict) and "subagent" in payload.source):
             self._source = "subagent"
-        if payload.forked_from_id:
+        if payload.forked_from_id or line.ordinal:  # after a rewind, a session goes on in a new file
             self.transcript.opening = None
+        if payload.forked_from_id:
             self._copying = True
             self._copied_at = moment(line.timestamp) or 0
 
@@ -144,6 +147,8 @@ class _RolloutReader:
             call = ToolUse(payload.name, (payload.arguments or payload.input).copy())
             self._calls[payload.call_id] = call
             self._new_calls.append(call)
+        elif payload.role == "user" and not self.transcript.steps and self.transcript.opening is not None:
+            self.transcript.opening = len(payload.content)  # those before the last are Codex's own
 
     def _event(self, line: _Line, payload: _Payload) -> None:
         if payload.type == "token_count":
@@ -156,8 +161,6 @@ class _RolloutReader:
             if not self._started:
                 self._begin_turn()
             self._started = False
-            if not self.transcript.steps and self.transcript.opening is not None:
-                self.transcript.opening += len(payload.message)
         elif payload.type == "thread_rolled_back" and payload.num_turns > 0 and self._turns:
             kept = max(len(self._turns) - payload.num_turns, 0)
             self._position = self._turns[kept]
@@ -176,12 +179,12 @@ class _RolloutReader:
         else:
             self._add(line, last, total or last)
 
-    def _add(self, line: _Line, counts: _Counts, name: Hashable) -> Step | None:
+    def _add(self, line: _Line, counts: _Counts, name: Hashable) -> RecordedStep | None:
         is_repeat = name in self._counted
         self._counted.add(name)
         if is_repeat or not counts.input_tokens:  # with no input, it is a new estimate of the context
             return None
-        step = Step(
+        step = RecordedStep(
             key=(self._id, name),
             origin=self._position,
             time=moment(line.timestamp),

@@ -7,7 +7,7 @@ from keepwarm.doctor.cache_rules import CacheRules
 from keepwarm.doctor.diagnosis import Diagnosis
 from keepwarm.doctor.findings import Miss, Row
 from keepwarm.doctor.tool_use import CHARACTERS_A_TOKEN
-from keepwarm.doctor.transcripts.steps import Step, Transcript
+from keepwarm.doctor.transcripts.steps import AgentTranscript, RecordedStep
 from keepwarm.prompt import cost
 
 _LIMITS = (
@@ -17,7 +17,7 @@ _LIMITS = (
 )
 
 
-def examine_transcript(transcript: Transcript, diagnosis: Diagnosis, lifetime: float | None) -> None:
+def examine_transcript(transcript: AgentTranscript, diagnosis: Diagnosis, lifetime: float | None) -> None:
     diagnosis.note(_LIMITS)
     diagnosis.tally("missing parent", transcript.missing_parents)
     diagnosis.tally("cycle", transcript.cycles)
@@ -35,16 +35,18 @@ def examine_transcript(transcript: Transcript, diagnosis: Diagnosis, lifetime: f
 
 
 class _StepExaminer:
-    def __init__(self, transcript: Transcript, own: list[Step], diagnosis: Diagnosis, lifetime: float | None) -> None:
+    def __init__(
+        self, transcript: AgentTranscript, own: list[RecordedStep], diagnosis: Diagnosis, lifetime: float | None
+    ) -> None:
         self._transcript = transcript
         self._diagnosis = diagnosis
         self._lifetime = lifetime
         self._numbers = {step: number for number, step in enumerate(own)}
-        self._used: dict[Step, float] = {}  # when a later request last read a step's prefix
+        self._used: dict[RecordedStep, float] = {}  # when a later request last read a step's prefix
         self._head = _head(transcript)
         self._unused_tools = min(_unused_tools(transcript), self._head)
 
-    def examine(self, step: Step) -> None:
+    def examine(self, step: RecordedStep) -> None:
         parent = step.origin.after
         idle = None
         if parent:
@@ -54,7 +56,7 @@ class _StepExaminer:
         if step in self._numbers:
             self._diagnosis.add(self._row(step, parent, idle))
 
-    def _idle(self, step: Step, parent: Step) -> float | None:
+    def _idle(self, step: RecordedStep, parent: RecordedStep) -> float | None:
         if step.time is None or parent.time is None:
             return None
         used = self._used.get(parent, parent.time)
@@ -62,11 +64,12 @@ class _StepExaminer:
             self._used[parent] = max(used, step.time)
         return max(step.time - used, 0)
 
-    def _row(self, step: Step, parent: Step | None, idle: float | None) -> Row:
+    def _row(self, step: RecordedStep, parent: RecordedStep | None, idle: float | None) -> Row:
         tariff = self._diagnosis.tariff(step.model)
         price = tariff.price(step.time)
         miss = self._miss(step, parent, idle, tariff.rules) if parent and not step.side else None
-        parts = cost.split(price, step.usage, miss.tokens if miss else 0, step.long) if price else None
+        again = miss.tokens if miss else 0
+        parts = cost.split(price, step.usage, again, step.long) if price else None
         row = Row(
             request=self._numbers[step],
             cold=parent is None and not step.side,
@@ -97,7 +100,7 @@ class _StepExaminer:
             row.miss = replace(miss, parent=self._numbers.get(parent), cost_usd=premium)
         return row
 
-    def _miss(self, step: Step, parent: Step, idle: float | None, rules: CacheRules) -> Miss | None:
+    def _miss(self, step: RecordedStep, parent: RecordedStep, idle: float | None, rules: CacheRules) -> Miss | None:
         read = step.usage.read
         owed = min(parent.usage.prompt or 0, step.usage.prompt or 0)
         if read is None or read >= owed:
@@ -117,12 +120,12 @@ class _StepExaminer:
         return Miss(cause="unknown", culprit="unknown", tokens=tokens)
 
 
-def _shrank(step: Step, parent: Step) -> bool:
+def _shrank(step: RecordedStep, parent: RecordedStep) -> bool:
     """Something that the transcript does not show replaced the context, so what was sent before is not known."""
     return 2 * (step.usage.prompt or 0) < (parent.usage.prompt or 0)
 
 
-def _head(transcript: Transcript) -> int:
+def _head(transcript: AgentTranscript) -> int:
     """The first prompt, less the user's own words."""
     first = next((step for step in transcript.steps if step.source == "turn"), None)
     if first is None or transcript.opening is None:
@@ -130,7 +133,7 @@ def _head(transcript: Transcript) -> int:
     return max(round((first.usage.prompt or 0) - transcript.opening / CHARACTERS_A_TOKEN), 0)
 
 
-def _unused_tools(transcript: Transcript) -> int:
+def _unused_tools(transcript: AgentTranscript) -> int:
     declared = {name: size for name, size in transcript.tools.items() if name.startswith("mcp__")}
     if not declared:
         return 0

@@ -14,7 +14,15 @@ from msgspec import Raw, Struct, field
 
 from keepwarm.doctor.tool_use import ToolUse
 from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, Opener, OpenFile
-from keepwarm.doctor.transcripts.steps import START, Count, Position, Step, Transcript, in_order_of_time, moment
+from keepwarm.doctor.transcripts.steps import (
+    START,
+    AgentTranscript,
+    Count,
+    Position,
+    RecordedStep,
+    in_order_of_time,
+    moment,
+)
 from keepwarm.prompt.usage import Usage
 
 AGENT = "Gemini CLI"
@@ -59,8 +67,8 @@ def recognises(line: dict[str, Any]) -> bool:
     return "sessionId" in line and ("projectHash" in line or "startTime" in line) and "type" not in line
 
 
-def read(file: OpenFile, opener: Opener) -> Iterator[Transcript]:
-    transcript = Transcript(agent=AGENT, session=file.path.stem)
+def read(file: OpenFile, opener: Opener) -> Iterator[AgentTranscript]:
+    transcript = AgentTranscript(agent=AGENT, session=file.path.stem)
     chat = _ChatReader(transcript, "turn")
     chat.read(file)
     transcript.project = _project(file.path) or chat.project_hash[:12]
@@ -83,14 +91,14 @@ def _project(path: Path) -> str:
 
 
 class _ChatReader:
-    def __init__(self, transcript: Transcript, source: str) -> None:
+    def __init__(self, transcript: AgentTranscript, source: str) -> None:
         self.session_id = ""
         self.project_hash = ""
         self._transcript = transcript
         self._source = source
         self._position = START
         self._before: dict[str | None, Position] = {}  # each message
-        self._steps: dict[str | None, Step] = {}
+        self._steps: dict[str | None, RecordedStep] = {}
 
     def read(self, file: OpenFile) -> None:
         for line in _LINES.lines(file):
@@ -124,7 +132,7 @@ class _ChatReader:
         usage = Usage(prompt, counts.cached, None, counts.output + (counts.thoughts or 0))
         step = self._steps.get(message.id)
         if step is None:
-            step = Step(
+            step = RecordedStep(
                 key=(self.session_id, message.id),
                 origin=origin,
                 time=moment(message.timestamp),

@@ -16,7 +16,7 @@ from msgspec import Raw, Struct, field
 
 from keepwarm.doctor.tool_use import ToolUse
 from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, Opener, OpenFile
-from keepwarm.doctor.transcripts.steps import START, Count, Position, Step, Transcript, moment
+from keepwarm.doctor.transcripts.steps import START, AgentTranscript, Count, Position, RecordedStep, moment
 from keepwarm.doctor.values import UnreadableLog
 from keepwarm.prompt.usage import Usage
 
@@ -98,7 +98,7 @@ def recognises(line: dict[str, Any]) -> bool:
     return all(isinstance(message, dict) and "info" in message for message in messages)
 
 
-def read(file: OpenFile, opener: Opener) -> Iterator[Transcript]:
+def read(file: OpenFile, opener: Opener) -> Iterator[AgentTranscript]:
     for export in _EXPORTS.lines(file):
         yield _transcript(export, set())
 
@@ -107,7 +107,7 @@ def is_database(path: Path) -> bool:
     return path.is_file() and _header(path).startswith(_SQLITE)
 
 
-def read_database(path: Path, damaged: Callable[[str], None]) -> Iterator[Transcript]:
+def read_database(path: Path, damaged: Callable[[str], None]) -> Iterator[AgentTranscript]:
     """Only sessions, messages and parts are read: other tables hold credentials. `damaged` gets a bad row's id."""
     known: set[Hashable] = set()
     try:
@@ -123,7 +123,7 @@ def read_database(path: Path, damaged: Callable[[str], None]) -> Iterator[Transc
         raise UnreadableLog(path, why, "Try what `opencode export` prints.") from None
 
 
-def read_folder(folder: Path, damaged: Callable[[str], None]) -> Transcript:
+def read_folder(folder: Path, damaged: Callable[[str], None]) -> AgentTranscript:
     """`folder` is `storage/message/<session>`."""
     storage = folder.parent.parent
 
@@ -184,10 +184,10 @@ def _decoded(data: Any, shape: type[_Shape]) -> _Shape | None:
         return None
 
 
-def _transcript(export: _Export, known: set[Hashable]) -> Transcript:
+def _transcript(export: _Export, known: set[Hashable]) -> AgentTranscript:
     """`known` holds the requests of older sessions, by which a fork that was renamed is still recognised."""
     session = export.info
-    transcript = Transcript(agent=AGENT, session=session.id, project=session.directory or "")
+    transcript = AgentTranscript(agent=AGENT, session=session.id, project=session.directory or "")
     begun = moment(session.time.created) or 0
     position = START
     for message in sorted(export.messages, key=lambda message: message.info.time.created or 0):
@@ -207,14 +207,14 @@ def _transcript(export: _Export, known: set[Hashable]) -> Transcript:
     return transcript
 
 
-def _steps(message: _Message, source: str) -> list[Step]:
+def _steps(message: _Message, source: str) -> list[RecordedStep]:
     info = message.info
     counts = [part.tokens for part in message.parts if part.type == "step-finish" and part.tokens]
     if len(counts) < 2 and info.tokens and info.tokens.usage.prompt:
         counts = [info.tokens]
     is_summary = info.summary is True
     steps = [
-        Step(
+        RecordedStep(
             key=(info.id, info.time.created, index),
             origin=START,
             time=moment(info.time.created),

@@ -12,7 +12,7 @@ from msgspec import UNSET, Raw, Struct, UnsetType, field
 
 from keepwarm.doctor.tool_use import ToolUse
 from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, Opener, OpenFile
-from keepwarm.doctor.transcripts.steps import START, Count, Position, Step, Transcript, Tree, moment
+from keepwarm.doctor.transcripts.steps import START, AgentTranscript, Count, LineTree, Position, RecordedStep, moment
 from keepwarm.prompt.usage import Usage
 
 AGENT = "pi"
@@ -70,7 +70,7 @@ def recognises(line: dict[str, Any]) -> bool:
     return line.get("type") == "session" and "cwd" in line
 
 
-def read(file: OpenFile, opener: Opener) -> Iterator[Transcript]:
+def read(file: OpenFile, opener: Opener) -> Iterator[AgentTranscript]:
     reader = _EntryReader(file.path.stem)
     for line in _LINES.lines(file):
         reader.take(line)
@@ -80,8 +80,8 @@ def read(file: OpenFile, opener: Opener) -> Iterator[Transcript]:
 
 class _EntryReader:
     def __init__(self, name: str) -> None:
-        self.transcript = Transcript(agent=AGENT, session=name)
-        self.tree = Tree()
+        self.transcript = AgentTranscript(agent=AGENT, session=name)
+        self.tree = LineTree()
         self.tree.positions["start"] = START
         self._latest = "start"  # the id of the last line that had one
         self._id = name
@@ -129,14 +129,14 @@ class _EntryReader:
                 step.calls.append(call)
         return Position(step)
 
-    def _add(self, line: _Line, counts: _Counts | None, origin: Position, source: str) -> Step | None:
+    def _add(self, line: _Line, counts: _Counts | None, origin: Position, source: str) -> RecordedStep | None:
         if counts is None:
             return None
         prompt = counts.input + counts.cache_read + counts.cache_write
         if not prompt:  # the request failed, or was interrupted
             return None
         time = moment(line.timestamp)
-        step = Step(
+        step = RecordedStep(
             key=(self._id, line.id, time, prompt),
             origin=origin,
             time=time,

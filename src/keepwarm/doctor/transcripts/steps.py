@@ -25,7 +25,7 @@ _LAST_TIME = 1e11  # seconds since 1970, as far as a calendar goes
 class Position(Struct, frozen=True):
     """A point in a conversation, as the next request will find it."""
 
-    after: "Step | None" = None
+    after: "RecordedStep | None" = None
     asked: bool = False  # the user has spoken since that step
     compacted: bool = False  # a summary has replaced the context since
     awaited: str = ""  # in place of `after`: the id of an earlier line that has not been read yet
@@ -40,7 +40,7 @@ class Position(Struct, frozen=True):
 START = Position()
 
 
-class Step(Struct, eq=False, kw_only=True):
+class RecordedStep(Struct, eq=False, kw_only=True):
     """One request that was answered."""
 
     key: Hashable  # the same in every file that holds a copy of it
@@ -55,11 +55,11 @@ class Step(Struct, eq=False, kw_only=True):
     calls: list[ToolUse] = []
 
 
-class Transcript(Struct, kw_only=True):
+class AgentTranscript(Struct, kw_only=True):
     agent: str
     session: str
     project: str = ""
-    steps: list[Step] = []
+    steps: list[RecordedStep] = []
     opening: int | None = 0  # characters that the user wrote before the first step; None if it begins midway
     tools: dict[str, int] = {}  # characters in each tool's definition, where the agent records them
     missing_parents: int = 0
@@ -67,7 +67,7 @@ class Transcript(Struct, kw_only=True):
     missing_subagents: int = 0
 
 
-class Tree:
+class LineTree:
     """The position after each line of a file whose lines name their parents. A parent may come later, or never."""
 
     def __init__(self) -> None:
@@ -78,16 +78,16 @@ class Tree:
             return START
         return self.positions.get(line) or Position(awaited=line)
 
-    def settle(self, transcript: Transcript) -> None:
+    def settle(self, transcript: AgentTranscript) -> None:
         """Link the steps whose parents came later. One whose parent is missing, or is its own child, starts cold."""
         waiting = [step for step in transcript.steps if step.origin.awaited]
         for step in waiting:
             step.origin = self._followed(step.origin, transcript)
-        rooted: set[Step] = set()
+        rooted: set[RecordedStep] = set()
         for step in waiting:
             _cut_cycle(step, rooted, transcript)
 
-    def _followed(self, position: Position, transcript: Transcript) -> Position:
+    def _followed(self, position: Position, transcript: AgentTranscript) -> Position:
         passed: set[str] = set()
         asked = position.asked
         compacted = position.compacted
@@ -104,9 +104,9 @@ class Tree:
         return Position(position.after, asked, compacted)
 
 
-def _cut_cycle(step: Step, rooted: set[Step], transcript: Transcript) -> None:
-    path: dict[Step, None] = {}
-    current: Step | None = step
+def _cut_cycle(step: RecordedStep, rooted: set[RecordedStep], transcript: AgentTranscript) -> None:
+    path: dict[RecordedStep, None] = {}
+    current: RecordedStep | None = step
     while current is not None and current not in rooted and current not in path:
         path[current] = None
         current = current.origin.after
@@ -130,7 +130,7 @@ def moment(stamp: object) -> float | None:
     return seconds if 0 <= seconds < _LAST_TIME else None
 
 
-def in_order_of_time(steps: list[Step]) -> None:
+def in_order_of_time(steps: list[RecordedStep]) -> None:
     """Merge the steps of several files."""
     if all(step.time is not None for step in steps):
         steps.sort(key=lambda step: step.time or 0)
