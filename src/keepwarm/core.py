@@ -34,7 +34,9 @@ class Gate:
 
     def __init__(self, *, replay: Replay = "tool", long: bool = False) -> None:
         """`replay` is which replies keep their reasoning. `long` asks for the one-hour lifetime in the markers."""
-        self._gate, self._replay, self._long = gate.Gate({**DIALECTS}), replay, long
+        self._gate = gate.Gate({**DIALECTS})
+        self._replay = replay
+        self._long = long
 
     def request(self, history: History, **fields: Any) -> bytes:
         """The body to send, with its markers. Raises PrefixError if it would break the prefix undeclared.

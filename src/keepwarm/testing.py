@@ -39,7 +39,8 @@ def assert_append_only(bodies: Iterable[Body], *, interleaved: bool = False) -> 
 def _read(body: Body, index: int) -> Logged:
     try:
         # Through JSON, as on the wire: tuples become lists.
-        return Logged.of({"request": json.loads(body if isinstance(body, str | bytes) else json.dumps(dict(body)))})
+        sent = body if isinstance(body, str | bytes) else json.dumps(dict(body))
+        return Logged.of({"request": json.loads(sent)})
     except (ValueError, TypeError, MalformedRequest) as error:
         raise ValueError(f"Body {index} is no Chat Completions, Messages or Responses request: {error}.") from None
 

@@ -23,12 +23,13 @@ from keepwarm.permissions.policy import Mode
 from keepwarm.posix import on_signals
 from keepwarm.version import __version__
 
-_MODES: dict[Mode, tuple[str, str]] = {
-    "ask": ("Ask", "Ask before a change or a command"),
-    "accept-edits": ("Accept edits", "Change the project's files without asking"),
-    "plan": ("Plan", "Explore, then propose a plan"),
-    "readonly": ("Read only", "Change nothing"),
-}
+_OFFERED = [
+    schema.SessionMode(id="ask", name="Ask", description="Ask before a change or a command"),
+    schema.SessionMode(id="accept-edits", name="Accept edits", description="Change the project's files without asking"),
+    schema.SessionMode(id="plan", name="Plan", description="Explore, then propose a plan"),
+    schema.SessionMode(id="readonly", name="Read only", description="Change nothing"),
+]
+_MODES = [cast(Mode, mode.id) for mode in _OFFERED]
 _WRONG_PARAMETERS, _FAILED = -32602, -32603
 
 
@@ -127,5 +128,4 @@ def _explained() -> Iterator[None]:
 
 
 def _modes(agent: Agent) -> schema.SessionModeState:
-    modes = [schema.SessionMode(id=mode, name=name, description=about) for mode, (name, about) in _MODES.items()]
-    return schema.SessionModeState(current_mode_id=agent.mode, available_modes=modes)
+    return schema.SessionModeState(current_mode_id=agent.mode, available_modes=_OFFERED)

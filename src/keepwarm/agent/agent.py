@@ -40,7 +40,7 @@ from keepwarm.prompt.entries import Call, Image, User
 from keepwarm.prompt.head import Setup
 from keepwarm.providers.profile import Profile
 from keepwarm.store import catalogue
-from keepwarm.store.checkpoints import Restored
+from keepwarm.store.checkpoints import ChangedFile, Restored
 from keepwarm.tools.base import BaseTool
 from keepwarm.tools.question import Answer, Question
 from keepwarm.workspace.found import FoundFile
@@ -345,7 +345,7 @@ class Agent:
 
     # Going back
 
-    def changes(self, since: User | None = None) -> list[tuple[Path, bytes | None, bytes | None]]:
+    def changes(self, since: User | None = None) -> list[ChangedFile]:
         """The files that the session's edits have left different, with what each held before and holds now."""
         first = since.id if since else 0
         return self._parts.workspace.checkpoints.changes(range(first, self.history.next_id))

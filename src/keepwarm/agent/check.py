@@ -33,7 +33,8 @@ class Check:
         output = await self._output()
         turn.check = CheckResult(passed=not output.error, tries=attempt)
         shown = self._workspace.session.history.clean(output.text + output.tail)
-        self._emit(Checked(self.command, attempt, tries, turn.check.passed, shown[-self._workspace.limit :]))
+        ending = shown[-self._workspace.limit :]
+        self._emit(Checked(self.command, attempt, tries, turn.check.passed, ending))
         if turn.check.passed:
             return None
         if attempt >= tries:

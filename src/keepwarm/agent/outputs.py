@@ -113,7 +113,8 @@ def _within_limit(workspace: Workspace, output: Output) -> _Parts:
     whole = session.history.clean(output.text)
     if output.of_command:
         return _Parts(thinned(whole, limit), session.spill(whole))
-    return _Parts(_ends(whole[: limit // 2], 0, whole[limit // 2 :], limit), session.spill(whole))
+    start, rest = whole[: limit // 2], whole[limit // 2 :]
+    return _Parts(_ends(start, 0, rest, limit), session.spill(whole))
 
 
 def _ends(start: str, omitted: int, end: str, limit: int) -> list[str | Gap]:

@@ -117,7 +117,12 @@ def _shell_folder(config: Config, history: History) -> Path:
 def _without_keys(env: Mapping[str, str], settings: Settings, history: History) -> dict[str, str]:
     """Less the variables that are meant for a key, and any other that holds one."""
     named = _secret_variables(env, settings)
-    return {name: value for name, value in env.items() if name not in named and history.clean(value) == clean(value)}
+    kept = {}
+    for name, value in env.items():
+        holds_a_key = history.clean(value) != clean(value)
+        if name not in named and not holds_a_key:
+            kept[name] = value
+    return kept
 
 
 def policy_for(config: Config, settings: Settings, options: Options) -> Policy:

@@ -111,7 +111,11 @@ class Attached(Struct, frozen=True):
 def moved_down(files: Iterable[Seen], above: str) -> tuple[Seen, ...]:
     """The same records, for when this text is put before the one that they describe."""
     rows = above.count("\n")
-    return tuple(replace(seen, shown=tuple(replace(run, row=run.row + rows) for run in seen.shown)) for seen in files)
+    moved = []
+    for seen in files:
+        shown = tuple(replace(run, row=run.row + rows) for run in seen.shown)
+        moved.append(replace(seen, shown=shown))
+    return tuple(moved)
 
 
 def as_typed(message: User) -> str:

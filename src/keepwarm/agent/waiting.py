@@ -30,7 +30,8 @@ _WAITS = (
 
 def says_it_waits(reply: str) -> bool:
     """Only its words tell a model that waits for a build from one that has left a server running."""
-    return any(re.search(words, reply[-_LAST_WORDS:], re.IGNORECASE | re.MULTILINE) for words in _WAITS)
+    ending = reply[-_LAST_WORDS:]
+    return any(re.search(words, ending, re.IGNORECASE | re.MULTILINE) for words in _WAITS)
 
 
 class JobWait:

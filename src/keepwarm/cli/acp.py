@@ -22,13 +22,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if find_spec("acp") is None:
         raise ConfigError('Editor support is not installed. Run pip install ".[acp]" in Keepwarm\'s source folder.')
-    if not all(stat.S_IFMT(os.fstat(descriptor).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK) for descriptor in (0, 1)):
+    if not (_is_pipe(0) and _is_pipe(1)):
         raise ConfigError(
             "This command is for an editor to start, with pipes for stdin and stdout. See docs/editors.md."
         )
     from keepwarm.acp.server import EditorServer
 
-    flags = {key: value for key in _SETTINGS if (value := getattr(args, key))}
+    flags = {key: getattr(args, key) for key in _SETTINGS if getattr(args, key)}
     options = Options("editor", answers=CALLS_AND_PLANS | {"inquiry"})
     asyncio.run(EditorServer(os.environ, flags, options, args.trust).serve())
     return 0
+
+
+def _is_pipe(descriptor: int) -> bool:
+    mode = os.fstat(descriptor).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)

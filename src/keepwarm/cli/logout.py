@@ -15,5 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    print(safe(asyncio.run(login.log_out(store_in(Folders.of(os.environ)), args.provider))))
+    store = store_in(Folders.of(os.environ))
+    outcome = asyncio.run(login.log_out(store, args.provider))
+    print(safe(outcome))
     return 0

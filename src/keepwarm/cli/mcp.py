@@ -131,19 +131,20 @@ def _server_named(name: str, surroundings: Config) -> config.Spec:
 def _entry(args: argparse.Namespace) -> Json:
     if not args.name or config.plain(args.name) != args.name or "__" in args.name:
         raise ConfigError(f"{args.name!r} cannot name a server. Use letters, digits, '-' and single '_'.")
-    first, *rest = (args.target[1:] if args.target[:1] == ["--"] else args.target) or [""]
+    words = args.target[1:] if args.target[:1] == ["--"] else args.target
+    first, *rest = words or [""]
     remote = _is_url(first)
     if not first or first.startswith("-") or (remote and rest):
         raise ConfigError(f"Give a command or a URL after the name; {_EXAMPLES}")
-    if args.env if remote else args.header:
+    misplaced = args.env if remote else args.header
+    if misplaced:
         raise ConfigError("--env is for a command, and --header for a URL.")
     if args.transport and remote == (args.transport == "stdio"):
         raise ConfigError("--transport stdio is for a command; http and sse are for a URL that begins with http.")
-    spec = (
-        config.Spec(type=args.transport or "http", url=first, headers=_pairs(args.header, ":", "--header"))
-        if remote
-        else config.Spec(command=first, args=rest, env={**_pairs(args.env, "=", "--env")})
-    )
+    if remote:
+        spec = config.Spec(type=args.transport or "http", url=first, headers=_pairs(args.header, ":", "--header"))
+    else:
+        spec = config.Spec(command=first, args=rest, env={**_pairs(args.env, "=", "--env")})
     entry: Json = msgspec.to_builtins(spec)
     return entry
 

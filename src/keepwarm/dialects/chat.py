@@ -6,7 +6,7 @@ from keepwarm.dialects import base
 from keepwarm.dialects.base import OnDelta
 from keepwarm.dialects.chat_decoder import ChatDecoder as ChatDecoder
 from keepwarm.prompt.entries import Call, Image, Json, Note, Reply, Result, User
-from keepwarm.prompt.gate import FILLER, Marked
+from keepwarm.prompt.gate import FILLER, Marked, Opening
 from keepwarm.prompt.head import Head, Setup, ToolSpec
 from keepwarm.prompt.markers import Marks
 
@@ -16,10 +16,11 @@ class ChatDialect(base.Common):
     list_field = "messages"
     streaming: Json = {"stream": True, "stream_options": {"include_usage": True}}  # noqa: RUF012
 
-    def opening(self, head: Head, setup: Setup, marks: Marks, marker: Json) -> tuple[Json, list[Json]]:
+    def opening(self, head: Head, setup: Setup, marks: Marks, marker: Json) -> Opening:
         system = base.system(head, setup, marks, marker)
         items = [{"role": "system", "content": system}] if system else []
-        return base.tools_field([_tool(tool) for tool in head.tools], setup), items
+        fields = base.tools_field([_tool(tool) for tool in head.tools], setup)
+        return Opening(fields, items)
 
     def said(self, entry: User | Note, setup: Setup, marked: Marked) -> list[Json]:
         text, images = base.text_and_images(entry)

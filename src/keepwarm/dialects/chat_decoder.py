@@ -161,6 +161,13 @@ class ChatDecoder:
         else:
             self._details.append(dict(detail))
 
+    def _newest_call(self, index: int | None, call_id: str) -> _CallDraft | None:
+        """A fragment may leave out the index or the id of the call that it belongs to."""
+        for call in reversed(self._calls):
+            if index in (None, call.index) and call_id in ("", call.id):
+                return call
+        return None
+
     def _call(self, fragment: Json, follows_another: bool) -> None:
         index = fragment.get("index")
         call_id = fragment.get("id") or ""
@@ -170,8 +177,7 @@ class ChatDecoder:
         if not isinstance(arguments, str):
             arguments = base.as_text(arguments)
 
-        matching = (call for call in reversed(self._calls) if index in (None, call.index) and call_id in ("", call.id))
-        draft = next(matching, None)
+        draft = self._newest_call(index, call_id)
         # Some servers give every call one id and no index. A name after finished arguments then opens the next call.
         may_open = name and (arguments or index is None)
         if draft and draft.name and may_open and (follows_another or base.is_json(draft.arguments)):

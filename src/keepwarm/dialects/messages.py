@@ -11,8 +11,8 @@ from keepwarm.dialects import base
 from keepwarm.dialects.base import Completion, OnDelta, Stop, StreamError
 from keepwarm.dialects.usage import read_cost, read_searches, read_usage
 from keepwarm.prompt.entries import Call, Image, Json, Note, Part, Reply, Result, Text, Thought, User
-from keepwarm.prompt.gate import Marked
-from keepwarm.prompt.head import Head, Setup
+from keepwarm.prompt.gate import Marked, Opening
+from keepwarm.prompt.head import Head, Setup, ToolSpec
 from keepwarm.prompt.markers import Marks
 
 _STOPS: dict[str, Stop] = {
@@ -37,28 +37,33 @@ class MessagesDialect(base.Common):
     def headers(self, key: str) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
 
-    def opening(self, head: Head, setup: Setup, marks: Marks, marker: Json) -> tuple[Json, list[Json]]:
-        tools = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in head.tools]
-        fields = base.tools_field(tools, setup)
+    def opening(self, head: Head, setup: Setup, marks: Marks, marker: Json) -> Opening:
+        fields = base.tools_field([_tool(tool) for tool in head.tools], setup)
         if system := base.system(head, setup, marks, marker):
             fields["system"] = system
-        return fields, []
+        return Opening(fields, [])
 
     def said(self, entry: User | Note, setup: Setup, marked: Marked) -> list[Json]:
         if isinstance(entry, Note) and entry.native:
             return [entry.native]
         text, images = base.text_and_images(entry)
         # The text goes last, so that its marker covers the images.
-        return [{"role": "user", "content": [*map(_image, images), base.text_block(text, marked.get(entry.id))]}]
+        content = [*map(_image, images), base.text_block(text, marked.get(entry.id))]
+        return [{"role": "user", "content": content}]
 
     def replied(self, reply: Reply, setup: Setup) -> list[Json]:
         return [{"role": "assistant", "content": [_block(part) for part in reply.parts]}]
 
     def answered(self, results: Sequence[Result], setup: Setup, marked: Marked) -> list[Json]:
-        return [{"role": "user", "content": [base.with_marker(_result(r), marked.get(r.id)) for r in results]}]
+        content = [base.with_marker(_result(result), marked.get(result.id)) for result in results]
+        return [{"role": "user", "content": content}]
 
     def decoder(self, on_delta: OnDelta) -> "MessagesDecoder":
         return MessagesDecoder(on_delta)
+
+
+def _tool(tool: ToolSpec) -> Json:
+    return {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
 
 
 def _id(call_id: str) -> str:

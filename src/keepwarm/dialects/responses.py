@@ -6,7 +6,7 @@ from keepwarm.dialects import base
 from keepwarm.dialects.base import Completion, OnDelta, Stop, StreamError
 from keepwarm.dialects.usage import read_cost, read_usage
 from keepwarm.prompt.entries import Call, Image, Json, Note, Part, Reply, Result, Text, Thought, User
-from keepwarm.prompt.gate import Marked
+from keepwarm.prompt.gate import Marked, Opening
 from keepwarm.prompt.head import Head, Setup, ToolSpec
 from keepwarm.prompt.markers import Marks
 
@@ -18,17 +18,18 @@ class ResponsesDialect(base.Common):
     list_field = "input"
     streaming: Json = {"stream": True}  # noqa: RUF012
 
-    def opening(self, head: Head, setup: Setup, marks: Marks, marker: Json) -> tuple[Json, list[Json]]:
+    def opening(self, head: Head, setup: Setup, marks: Marks, marker: Json) -> Opening:
         fields: Json = {"store": False, "include": setup.fields.get("include", ["reasoning.encrypted_content"])}
         fields |= base.tools_field([_tool(tool) for tool in head.tools], setup)
         has_breakpoint = setup.markers != "none" and bool(head.static)  # which `instructions` cannot carry
         if not (has_breakpoint or setup.style.system_as_message):
-            return fields | {"instructions": base.system_text(head)}, []
+            return Opening(fields | {"instructions": base.system_text(head)}, [])
         content = [_text(text) for text in (head.static, head.session) if text]
         # The provider marks the end of the conversation by itself.
         if has_breakpoint and marks.static:
             content[0]["prompt_cache_breakpoint"] = {"mode": "explicit"}
-        return fields, [{"role": "developer", "content": content}] if content else []
+        items = [{"role": "developer", "content": content}] if content else []
+        return Opening(fields, items)
 
     def said(self, entry: User | Note, setup: Setup, marked: Marked) -> list[Json]:
         if isinstance(entry, Note):

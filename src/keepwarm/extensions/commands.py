@@ -25,7 +25,8 @@ class CustomCommands(Extension):
     def commands(self) -> dict[str, Command]:
         found = self._definitions.look(self._host.emit if self._host else None)
         by_last_part = {name.rpartition(":")[2]: one for name, one in found.items()}
-        return {name: Command(one.description, partial(self._use, one)) for name, one in (by_last_part | found).items()}
+        by_any_name = by_last_part | found
+        return {name: Command(one.description, partial(self._use, one)) for name, one in by_any_name.items()}
 
     def files(self) -> Iterable[FoundFile]:
         self._definitions.look(self._host.emit if self._host else None)

@@ -36,7 +36,8 @@ def matched_name(hook: Hook, call: ToolCall) -> str | None:
 def tool_input(call: ToolCall) -> Json:
     """The model's arguments, and the same again as Claude Code spells them."""
     arguments = call.arguments
-    more = {theirs: arguments[ours] for ours, theirs in _FIELDS.get(call.name, {}).items() if ours in arguments}
+    renamed = _FIELDS.get(call.name, {})
+    more = {theirs: arguments[ours] for ours, theirs in renamed.items() if ours in arguments}
     if call.name in ("read", "edit", "write"):
         more["file_path"] = call.access.subject
     if _lists_files(call):

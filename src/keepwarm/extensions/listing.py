@@ -32,7 +32,8 @@ def listing(
             whole = found[name].description
             shown = whole if len(whole) <= width else whole[:width] + "…"
             # The value is that of the whole description: a newcomer narrows the others' share, which is no news.
-            yield Note(disarm(f"{kind.title()} {name}: {shown}"), prefix + name, f"{crc32(whole.encode()):x}")
+            value = f"{crc32(whole.encode()):x}"
+            yield Note(disarm(f"{kind.title()} {name}: {shown}"), prefix + name, value)
         else:
             yield Note(f"The {kind} {name} is gone.", prefix + name, "")
     if len(names) > MOST_LISTED:
@@ -50,7 +51,8 @@ def chosen(kind: str, name: str, found: Mapping[str, D]) -> D:
     """The one that the model named. Failing that, it is told of those that mention the word."""
     if name in found:
         return found[name]
-    close = [key for key, one in found.items() if name.lower() in f"{key} {one.description}".lower()]
+    word = name.lower()
+    close = [key for key, one in found.items() if word in f"{key} {one.description}".lower()]
     names = ", ".join((close or list(found))[:MOST_LISTED])
     choice = f"Choose from: {names}." if names else "None is defined; go on without."
     raise ToolError(f"There is no {kind} {name!r}.{nearest(name, found)} {choice}")

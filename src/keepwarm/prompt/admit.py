@@ -48,16 +48,19 @@ def reply_parts(
 ) -> tuple[Part, ...]:
     """The parts of a reply as they will be sent back from now on. Empty if it said and did nothing."""
     kept: list[Part] = []
-    received: set[tuple[str, str, str]] = set()
+    received: set[Call] = set()
     ids: set[str] = set()
     for part in parts:
         part = replace(part, native=clean(part.native, secrets))
         if isinstance(part, Call):
-            if part.id and (part.id, part.name, part.arguments) in received:
-                continue
-            received.add((part.id, part.name, part.arguments))
+            bare = Call(part.id, part.name, part.arguments)
+            if part.id and bare in received:
+                continue  # the same call, delivered twice
+            received.add(bare)
             call = _checked(part, secrets)
-            if not 0 < len(call.id) <= _LONGEST_ID or call.id in taken or call.id in ids:
+            is_valid = 0 < len(call.id) <= _LONGEST_ID
+            is_taken = call.id in taken or call.id in ids
+            if is_taken or not is_valid:
                 call = replace(call, id=f"call_kw{serial}_{len(kept)}")
             ids.add(call.id)
             kept.append(call)

@@ -96,7 +96,8 @@ def _rewrite(history: History, kept: set[int], summary: str | None, most: float,
 
     # The model has yet to act on the newest results, so their pointers give way to the lines. Older ones fold.
     for result in _dangling(left):
-        if result.seen and result.id > left[_tail(left, 0)].id:
+        last_reply = left[_tail(left, 0)]
+        if result.seen and result.id > last_reply.id:
             changed[result.id] = restate.spelled_out(history, result)
     changed |= _shrunk(history, so_far(), most)
     changed |= stubs.in_place_of(history, so_far(), _dangling(so_far()))
@@ -152,7 +153,8 @@ def _tail(entries: Sequence[Entry], budget: float) -> int:
 def _shrunk(history: History, entries: Sequence[Entry], budget: float) -> dict[int, Entry]:
     """Cut down the largest entries, if even what must stay is too much."""
     excess = sum(entry.tokens for entry in entries) - budget
-    calls = {call.id: call for entry in entries if isinstance(entry, Reply) for call in entry.calls}
+    replies = [entry for entry in entries if isinstance(entry, Reply)]
+    calls = {call.id: call for reply in replies for call in reply.calls}
     results: list[Result] = []
     changed: dict[int, Entry] = {}
 

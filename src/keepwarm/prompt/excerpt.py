@@ -226,9 +226,9 @@ def _joined(parts: list[_Part]) -> list[_Part]:
 
 
 def _unasked_size(parts: list[_Part], file: FileNow) -> int:
-    return sum(
-        _size(file, part.lines) - len(part.lines) for part in parts if isinstance(part, _Text) and not part.asked
-    )
+    """In characters, without line breaks."""
+    unasked = [part.lines for part in parts if isinstance(part, _Text) and not part.asked]
+    return sum(_size(file, lines) - len(lines) for lines in unasked)
 
 
 def _most_pointers(wanted: Wanted) -> int:
@@ -299,7 +299,8 @@ def _changes_named(moves: Sequence[Move], asked: range) -> str:
 def _split(lines: range, asked: range) -> list[range]:
     """The parts before, within and after the lines asked for."""
     cuts = [edge for edge in (asked.start, asked.stop) if lines.start < edge < lines.stop]
-    return [range(start, stop) for start, stop in pairwise([lines.start, *cuts, lines.stop]) if start < stop]
+    edges = [lines.start, *cuts, lines.stop]
+    return [range(start, stop) for start, stop in pairwise(edges) if start < stop]
 
 
 def _shifted(lines: range, by: int) -> range:
@@ -311,4 +312,6 @@ def _numbers(lines: range) -> str:
 
 
 def _size(file: FileNow, lines: range) -> int:
-    return sum(map(len, file.lines[lines.start - 1 : lines.stop - 1])) + len(lines)
+    """In characters, with a break after each line."""
+    texts = file.lines[lines.start - 1 : lines.stop - 1]
+    return sum(map(len, texts)) + len(lines)

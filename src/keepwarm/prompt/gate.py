@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 
@@ -19,6 +19,13 @@ Marked = dict[int, Json]  # entry id -> the marker that it carries
 FILLER = Reply((Text("(noted)"),))  # stands between two messages where a server wants the roles to alternate
 
 
+class Opening(NamedTuple):
+    """The head, as a dialect writes it. It enters stored hashes as a JSON array, so it must stay a tuple."""
+
+    fields: Json  # of the body
+    items: list[Json]  # that open the body's list
+
+
 class Encoder(Protocol):
     """A dialect's way of writing. Each method depends on its arguments alone."""
 
@@ -28,8 +35,7 @@ class Encoder(Protocol):
     def envelope(self, setup: Setup, options: Json, head_fields: Json) -> Json:
         """The whole body. Its last field is the list of items, still empty."""
 
-    def opening(self, head: Head, setup: Setup, marks: Marks, marker: Json) -> tuple[Json, list[Json]]:
-        """The body's fields for the head, and the items that open its list."""
+    def opening(self, head: Head, setup: Setup, marks: Marks, marker: Json) -> Opening: ...
 
     def said(self, entry: User | Note, setup: Setup, marked: Marked) -> list[Json]: ...
 
@@ -63,7 +69,7 @@ class _Piece(Value, frozen=True):
         return _key(self.group, self.filled)
 
 
-class _Opening(Value, frozen=True):
+class _EncodedHead(Value, frozen=True):
     head: Head
     setup: Setup
     piece: _Piece
@@ -75,7 +81,7 @@ class Gate:
     def __init__(self, encoders: dict[Dialect, Encoder]) -> None:
         self._encoders = encoders
         self._pieces: dict[tuple[int, ...], _Piece] = {}
-        self._opening: _Opening | None = None
+        self._opening: _EncodedHead | None = None
         self._parent: list[_Piece] = []
         self._parent_hash = ""
         self._known = 0  # the newest node when the parent was built
@@ -84,10 +90,11 @@ class Gate:
     def resume(self, history: History, leaf: int, known: int, stored_hash: str) -> bool:
         """Take up a request of an earlier process as the parent. False if it would now be encoded differently."""
         self._parent = self._split(history if leaf == history.leaf else history.at(leaf))
-        self._parent_hash, self._known = stored_hash, known
+        self._parent_hash = stored_hash
+        self._known = known
         if _hash(self._parent) == stored_hash:
             return True
-        self._parent[0] = _Piece((), b"", b"")
+        self._parent[0] = _Piece((), b"", b"")  # matches no head, so the next request must declare a break
         return False
 
     def request(self, history: History, options: Json, *, long: bool = False) -> Request:
@@ -112,9 +119,11 @@ class Gate:
         if _first_difference(base, pieces) is not None:
             raise PrefixError("a fork must extend the request that it is taken from")
         broke = self._unheard
-        if (cause := forked.declared_since(self._known)) and _first_difference(self._parent, pieces) is not None:
+        cause = forked.declared_since(self._known)
+        if cause and _first_difference(self._parent, pieces) is not None:
             broke = self._break(cause, pieces)
-        return Request(self._join(forked, pieces, markers.place(sent), options, long), _hash(pieces), sent.leaf, broke)
+        body = self._join(forked, pieces, markers.place(sent), options, long)
+        return Request(body, _hash(pieces), sent.leaf, broke)
 
     def _compare(self, history: History, pieces: list[_Piece]) -> Break | None:
         cause = history.declared_since(self._known) if self._parent else None
@@ -148,12 +157,14 @@ class Gate:
         if self._opening is None or self._opening.head is not head or self._opening.setup is not setup:
             opening = self._encoders[setup.dialect].opening(head, setup, Marks(), {})
             fields = merged(setup.style.fields, setup.fields)
-            self._opening = _Opening(head, setup, _piece((), _encode([setup.provider, setup.model, fields, opening])))
+            cache_key = _encode([setup.provider, setup.model, fields, opening])
+            self._opening = _EncodedHead(head, setup, _piece((), cache_key))
             self._pieces = {}
         return self._opening.piece
 
     def _items(self, group: Group, filled: bool, setup: Setup, marked: Marked) -> bytes:
-        return _encode(_group_items(self._encoders[setup.dialect], group, filled, setup, marked))[1:-1]
+        items = _group_items(self._encoders[setup.dialect], group, filled, setup, marked)
+        return _encode(items)[1:-1]  # without the list's brackets
 
     def _join(self, history: History, pieces: list[_Piece], marks: Marks, options: Json, long: bool) -> bytes:
         if not history.awaits_reply:
@@ -161,14 +172,14 @@ class Gate:
         setup = history.setup
         encoder = self._encoders[setup.dialect]
         marker = encoder.marker(long)
-        head_fields, opening = encoder.opening(history.head, setup, marks, marker)
+        opening = encoder.opening(history.head, setup, marks, marker)
         marked = dict.fromkeys(marks.entries, marker)
-        items = [_encode(item) for item in opening]
+        items = [_encode(item) for item in opening.items]
         for piece in pieces[1:]:
             has_marker = bool(marked) and any(entry.id in marked for entry in piece.group)
             items.append(self._items(piece.group, piece.filled, setup, marked) if has_marker else piece.data)
         # The list goes last, so that a longer conversation changes only the end of the body.
-        start = _encode(encoder.envelope(setup, options, head_fields)).removesuffix(b"]}")
+        start = _encode(encoder.envelope(setup, options, opening.fields)).removesuffix(b"]}")
         return b"".join((start, b",".join(items), b"]}"))
 
 

@@ -29,7 +29,9 @@ class Head(Value, frozen=True, dict=True):
 
     @cached_property
     def shared_tokens(self) -> int:
-        return estimate(self.static + msgspec.json.encode(self.tools).decode()) + FRAMING * (len(self.tools) + 1)
+        text = self.static + msgspec.json.encode(self.tools).decode()
+        blocks = len(self.tools) + 1
+        return estimate(text) + FRAMING * blocks
 
     @cached_property
     def tokens(self) -> int:

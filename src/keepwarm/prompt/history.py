@@ -10,6 +10,7 @@ The rules:
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from keepwarm.prompt import admit
@@ -44,6 +45,11 @@ Change = Entry | Rewrite | Rewind
 _C = TypeVar("_C", bound=Change)
 
 
+class _InTree(Struct, frozen=True):
+    parent: int
+    change: Change
+
+
 class History:
     def __init__(
         self,
@@ -55,14 +61,16 @@ class History:
     ) -> None:
         self.journal = journal
         self.secrets = secrets  # never enter
-        self._start = head, setup
-        self._nodes: dict[int, tuple[int, Change]] = {}  # id -> parent, change
+        self._first_head = head
+        self._first_setup = setup
+        self._nodes: dict[int, _InTree] = {}  # by id
         self._calls: dict[str, Call] = {}  # on every branch, as first made
-        self._declared: list[tuple[int, Cause]] = []
+        self._declared: list[Rewrite | Rewind] = []  # on every branch
         self._restart()
 
     def _restart(self) -> None:
-        self._head, self._setup = self._start
+        self._head = self._first_head
+        self._setup = self._first_setup
         self._entries: list[Entry] = []
         self._branch: list[Change] = []
         self._open: dict[str, Call] = {}
@@ -128,7 +136,7 @@ class History:
 
     def declared_since(self, node: int) -> Cause | None:
         """The latest break declared after that node was made. A fold that rides on another break yields to it."""
-        causes = [cause for at, cause in self._declared if at > node]
+        causes = [change.cause for change in self._declared if change.id > node]
         weightier = [cause for cause in causes if cause != "fold"] or causes
         return weightier[-1] if weightier else None
 
@@ -140,10 +148,10 @@ class History:
         return list(self._head.facts | self._told)
 
     def node(self, node: int) -> Change | None:
-        return self._nodes[node][1] if node in self._nodes else None
+        return self._nodes[node].change if node in self._nodes else None
 
     def parent(self, node: int) -> int:
-        return self._nodes[node][0]
+        return self._nodes[node].parent
 
     def call_of(self, result: Result) -> Call:
         return self._calls[result.call]
@@ -157,12 +165,12 @@ class History:
         files: Iterable[Seen] = (),
         automatic: bool = False,
     ) -> User:
-        text = admit.disarm(self.clean(text))
-        return self._add(User(text, tuple(images), spill, tuple(map(self._cleaned, files)), automatic))
+        attached = tuple(map(self._cleaned, files))
+        return self._add(User(self._admitted(text), tuple(images), spill, attached, automatic))
 
     def note(self, note: Note | str) -> Note:
         note = Note(note) if isinstance(note, str) else note
-        return self._add(replace(note, text=admit.disarm(self.clean(note.text)), value=self.clean(note.value)))
+        return self._add(replace(note, text=self._admitted(note.text), value=self.clean(note.value)))
 
     def reply(self, parts: Iterable[Part], replay: Replay = "tool", *, paused: bool = False) -> Reply | None:
         """Append the model's reply, unless it is blank."""
@@ -170,17 +178,17 @@ class History:
         return self._add(Reply(kept, paused)) if kept else None
 
     def result(self, result: Result) -> Result:
-        text = admit.disarm(self.clean(result.text)) if result.text.strip() else "(no output)"
+        text = self._admitted(result.text) if result.text.strip() else "(no output)"
         seen = self._cleaned(result.seen) if result.seen else None
         also_seen = tuple(map(self._cleaned, result.also_seen))
-        gist = admit.disarm(self.clean(result.gist))
+        gist = self._admitted(result.gist)
         return self._add(replace(result, text=text, seen=seen, also_seen=also_seen, gist=gist))
 
     def rewrite(self, rewrite: Rewrite) -> Rewrite:
         """Change what was sent before, and declare why."""
         if summary := rewrite.summary:
-            text = admit.disarm(self.clean(summary.text))
-            rewrite = replace(rewrite, summary=replace(summary, id=self.next_id, text=text))
+            summary = replace(summary, id=self.next_id, text=self._admitted(summary.text))
+            rewrite = replace(rewrite, summary=summary)
         return self._add(rewrite)
 
     def rewind(self, to: int, cause: Cause = "rewind") -> None:
@@ -196,8 +204,10 @@ class History:
 
     def at(self, node: int) -> "History":
         """A copy as it stood at a node. Nothing that is done to it is journalled."""
-        copy = History(*self._start, secrets=self.secrets)
-        copy._nodes, copy._calls, copy._declared = dict(self._nodes), dict(self._calls), list(self._declared)
+        copy = History(self._first_head, self._first_setup, secrets=self.secrets)
+        copy._nodes = dict(self._nodes)
+        copy._calls = dict(self._calls)
+        copy._declared = list(self._declared)
         copy._walk(node)
         return copy
 
@@ -210,6 +220,10 @@ class History:
         """The same, for every string in a value."""
         cleaned: Json = admit.clean(value, self.secrets)
         return cleaned
+
+    def _admitted(self, text: str) -> str:
+        """Clean, and unable to pass for one of our notes."""
+        return admit.disarm(self.clean(text))
 
     def _cleaned(self, seen: Seen) -> Seen:
         splices = tuple(replace(splice, lines=tuple(map(self.clean, splice.lines))) for splice in seen.splices)
@@ -241,22 +255,23 @@ class History:
             raise PrefixError("a message must not be blank")
 
     def _take(self, change: Change) -> None:
-        self._nodes[change.id] = self.leaf, change
+        self._nodes[change.id] = _InTree(self.leaf, change)
         if isinstance(change, Reply):
             self._calls.update((call.id, call) for call in change.calls)
+        if isinstance(change, Rewrite | Rewind):
+            self._declared.append(change)
         if isinstance(change, Rewind):
-            self._declared.append((change.id, change.cause))
             self._walk(change.to)
-            return
-        if isinstance(change, Rewrite):
-            self._declared.append((change.id, change.cause))
-        self._apply(change)
+        else:
+            self._apply(change)
 
     def _walk(self, node: int) -> None:
+        """Start again from the bare head, and apply each change on the way to this node."""
         path = []
         while node:
-            node, change = self._nodes[node]
-            path.append(change)
+            found = self._nodes[node]
+            path.append(found.change)
+            node = found.parent
         self._restart()
         for change in reversed(path):
             self._apply(change)
@@ -266,10 +281,13 @@ class History:
         match change:
             case Rewrite():
                 self._entries = self._rewritten(change)
-                self._head, self._setup = change.head or self._head, change.setup or self._setup
-                self._told = {e.topic: e.value for e in self._entries if isinstance(e, Note) and e.topic}
+                self._head = change.head or self._head
+                self._setup = change.setup or self._setup
+                notes = [entry for entry in self._entries if isinstance(entry, Note)]
+                self._told = {note.topic: note.value for note in notes if note.topic}
                 self._anchor = change.anchor
-                self._cached_anchor = self._cached_anchor if change.anchor else 0
+                if not change.anchor:
+                    self._cached_anchor = 0
             case Reply():
                 self._cached_anchor = self._anchor
                 self._open = {call.id: call for call in change.calls}
@@ -281,7 +299,8 @@ class History:
             self._entries.append(change)
 
     def _rewritten(self, rewrite: Rewrite) -> list[Entry]:
-        replaced, dropped = {entry.id: entry for entry in rewrite.replaced}, set(rewrite.dropped)
+        replaced = {entry.id: entry for entry in rewrite.replaced}
+        dropped = set(rewrite.dropped)
         if rewrite.summary:
             replaced[rewrite.dropped[0]] = rewrite.summary
             dropped.remove(rewrite.dropped[0])

@@ -160,8 +160,10 @@ class StepReads(Struct, frozen=True):
 
     @classmethod
     def of(cls, results: Sequence[Result]) -> "StepReads":
-        pointed = {(one.seen.path, one.seen.asked) for one in results if one.seen and one.seen.asked and one.needs}
-        return cls(frozenset(pointed), frozenset(one.unwritten for one in results if one.unwritten))
+        with_pointers = [result.seen for result in results if result.seen and result.needs]
+        pointed = frozenset((seen.path, seen.asked) for seen in with_pointers if seen.asked)
+        unwritten = frozenset(result.unwritten for result in results if result.unwritten)
+        return cls(pointed, unwritten)
 
 
 def view_in(entries: Iterable[Entry], path: str, history: History) -> View:

@@ -1,6 +1,6 @@
 """Where cache markers go, and what they keep alive: pure functions of the history."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from keepwarm.prompt.entries import Entry, Note, Reply, Value
 from keepwarm.prompt.history import History
@@ -18,11 +18,11 @@ def place(history: History) -> Marks:
     style, entries = history.setup.markers, history.entries
     if style in ("none", "one"):
         return Marks(static=style == "one")
-    last_reply = next((i for i in reversed(range(len(entries))) if isinstance(entries[i], Reply)), 0)
+    last_reply = _last_index(entries, lambda entry: isinstance(entry, Reply))
     newest = _last_markable(entries)
     previous = _last_markable(entries[:last_reply])  # where the previous request ended
     # An image is never marked, and it can follow the previous marker: count from that marker.
-    start = next((i for i in reversed(range(last_reply)) if entries[i].id == previous), 0)
+    start = _last_index(entries[:last_reply], lambda entry: entry.id == previous)
     out_of_reach = sum(map(_blocks, entries[start:])) > LOOK_BACK
     if style == "two":
         earlier = previous if out_of_reach else 0
@@ -56,6 +56,14 @@ def _spare_marker(history: History, previous: int, out_of_reach: bool) -> int:
     return anchor
 
 
+def _last_index(entries: Sequence[Entry], fits: Callable[[Entry], bool]) -> int:
+    """0 if none fits."""
+    for index in reversed(range(len(entries))):
+        if fits(entries[index]):
+            return index
+    return 0
+
+
 def _last_markable(entries: Sequence[Entry]) -> int:
     for entry in reversed(entries):
         is_native = isinstance(entry, Note) and entry.native
@@ -67,4 +75,6 @@ def _last_markable(entries: Sequence[Entry]) -> int:
 def _blocks(entry: Entry) -> int:
     if isinstance(entry, Reply):
         return len(entry.parts)
-    return 1 if isinstance(entry, Note) else 1 + 2 * len(entry.images)
+    if isinstance(entry, Note):
+        return 1
+    return 1 + 2 * len(entry.images)

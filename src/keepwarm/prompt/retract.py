@@ -123,7 +123,8 @@ def for_another_model(entries: Sequence[Entry], stand_ins: StandIns) -> Changes:
 
 
 def _note_change(changes: Changes, reply: Reply, parts: list[Part]) -> None:
-    if not any(isinstance(part, Text | Call) for part in parts) and tuple(parts) != reply.parts:
+    says_nothing = not any(isinstance(part, Text | Call) for part in parts)
+    if says_nothing and tuple(parts) != reply.parts:
         parts = [Text("(searched the web)")]  # all that it did, and no provider takes an empty reply
     if tuple(parts) != reply.parts:
         changes[reply.id] = replace(reply, parts=tuple(parts))

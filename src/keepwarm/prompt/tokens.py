@@ -7,10 +7,20 @@ FRAMING = 4  # what a chat template adds around one block
 IMAGE = 1_500
 _SHORT = 2_000  # characters
 
-_CLASSES = {"a": string.ascii_letters, "0": string.digits, ".": string.punctuation, "n": "\n", " ": " \t\r"}
-_TABLE = bytes(ord(next((k for k, members in _CLASSES.items() if chr(b) in members), "x")) for b in range(256))
+# Each kind of character has a sign. Any other byte is of the kind "x".
+_KINDS = {"a": string.ascii_letters, "0": string.digits, ".": string.punctuation, "n": "\n", " ": " \t\r"}
 # A word costs a token to begin and little to go on; a run of spaces or of punctuation is nearly one token.
 _WEIGHTS = {b"a": 0.075, b" a": 0.75, b".a": 0.6, b"0": 0.7, b".": 0.55, b"n": 0.8, b"n ": 0.8, b" .": 0.3, b"x": 0.25}
+
+
+def _kind_of(byte: int) -> str:
+    for sign, members in _KINDS.items():
+        if chr(byte) in members:
+            return sign
+    return "x"
+
+
+_TABLE = "".join(map(_kind_of, range(256))).encode()
 
 
 def estimate(text: str) -> int:

@@ -133,7 +133,8 @@ def _style(found: Profile, settings: Settings) -> Style:
 
 def _in_tier(provider: str, found: Profile, settings: Settings) -> Profile:
     """The profile with the waits of the service tier, which may also have been asked for through `body`."""
-    in_body = (name for name, tier in found.tiers.items() if tier.body.items() <= settings.body.items())
+    given = settings.body.items()
+    in_body = (name for name, tier in found.tiers.items() if tier.body.items() <= given)
     name = next(in_body, "") or settings.service_tier or found.service_tier
     if name in ("", "default"):
         return replace(found, service_tier="")

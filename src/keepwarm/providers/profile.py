@@ -144,7 +144,8 @@ def profile(provider: str, model: str, overrides: dict[str, Json]) -> Profile:
     fields: Json = {}
     try:
         name = msgspec.convert(model or users.get("model") or ours.get("model", ""), str)
-        for table in (*_inherited(ours | users, name), *_tables(ours, name), *_tables(users, name)):
+        inherited = _inherited(ours | users, name)
+        for table in (*inherited, *_tables(ours, name), *_tables(users, name)):
             if "price" in table:
                 # A price that replaces another does not inherit its steps or its discount.
                 fields.pop("price", None)
@@ -189,4 +190,5 @@ def _tables(provider: Json, model: str) -> list[Json]:
     """A provider's own fields, then those of each pattern that matches the model."""
     patterns = msgspec.convert(provider.get("models", {}), dict[str, Json])
     own = {key: value for key, value in provider.items() if key != "models"}
-    return [own, *(table for pattern, table in patterns.items() if fnmatchcase(model.lower(), pattern.lower()))]
+    matching = [table for pattern, table in patterns.items() if fnmatchcase(model.lower(), pattern.lower())]
+    return [own, *matching]

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -21,12 +22,23 @@ from keepwarm.store.merge import take_back
 _FORMAT = 1
 
 
+class ChangedFile(NamedTuple):
+    path: Path
+    before: bytes | None  # None where there was no file
+    now: bytes | None
+
+
+class SparedFile(NamedTuple):
+    path: Path
+    why: str  # it was left alone
+
+
 class Restored(Struct, frozen=True):
     """What a restore did."""
 
     restored: tuple[Path, ...] = ()
     removed: tuple[Path, ...] = ()
-    spared: tuple[tuple[Path, str], ...] = ()  # each with why it was left alone
+    spared: tuple[SparedFile, ...] = ()
 
 
 class _Line(Struct, frozen=True):
@@ -80,20 +92,20 @@ class Checkpoints:
                     else:
                         restored.append(path)
             except (_Spare, OSError, KeepwarmError) as why:
-                spared.append((path, str(why)))
+                spared.append(SparedFile(path, str(why)))
             else:
                 self._append(_Undone(_FORMAT, list(writes)))
         return Restored(tuple(restored), tuple(removed), tuple(spared))
 
-    def changes(self, ats: Collection[int]) -> list[tuple[Path, bytes | None, bytes | None]]:
-        """Each file that differs now: its path, what it held before those entries' first write, and what it holds."""
+    def changes(self, ats: Collection[int]) -> list[ChangedFile]:
+        """Each file that differs now from what it held before those entries' first write."""
         found = []
         for path, writes in self._writes(ats).items():
             first = next(iter(writes.values())).before
             before = None if first is None else self._get(first)
             now = path.read_bytes() if path.is_file() else None
             if before != now:
-                found.append((path, before, now))
+                found.append(ChangedFile(path, before, now))
         return found
 
     def _undo(self, writes: list[_Write], now: bytes | None) -> bytes | None:

@@ -47,11 +47,12 @@ def _merge(before: bytes, after: bytes, now: bytes) -> bytes | None:
 
 def _changes(old: list[bytes], data: bytes) -> set[_Change]:
     new = data.splitlines(keepends=True)
-    return {
-        _Change(run.old.start, run.old.stop, tuple(new[run.new.start : run.new.stop]))
-        for run in compare(old, new)
-        if not run.same
-    }
+    changes = set()
+    for run in compare(old, new):
+        if not run.same:
+            lines = tuple(new[run.new.start : run.new.stop])
+            changes.add(_Change(run.old.start, run.old.stop, lines))
+    return changes
 
 
 def _collide(first: _Change, second: _Change) -> bool:

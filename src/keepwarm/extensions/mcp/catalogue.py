@@ -1,6 +1,7 @@
 """What the model is told of the servers: everything once, within a budget, and from then on the differences."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -84,9 +85,9 @@ class Catalogue:
             return full
         short = [name.removeprefix(self._prefix) for name in names]
         # A sample from all over the list says more about a server than its first names do.
-        step = -(-estimate(", ".join(short)) // budget)
+        step = math.ceil(estimate(", ".join(short)) / budget)
         shown = short[::step]
-        rest = f", and {len(names) - len(shown):,} more; find_tools searches all of them" * (step > 1)
+        rest = f", and {len(names) - len(shown):,} more; find_tools searches all of them" if step > 1 else ""
         return f"(each name begins with {self._prefix}) {', '.join(shown)}{rest}"
 
 

@@ -200,7 +200,7 @@ class McpServer:
 
         listed, problems = await connection.tools()
         if problems:
-            more = f", and {len(problems) - 5:,} more" * (len(problems) > 5)
+            more = f", and {len(problems) - 5:,} more" if len(problems) > 5 else ""
             self._once("tools", f"MCP server {self.name}: tools left out: {'; '.join(problems[:5])}{more}.")
         tools = (McpTool(self.prefix, one, self._call) for one in listed)
         self.withdraw()

@@ -73,16 +73,18 @@ def read(config: Config) -> Servers:
     lists = list(_lists(config))
     off = {name for one in lists for name in one.off}
     winners: dict[str, ServerList] = {}
+    problems: list[str] = []
     for one in lists:
         if one.trusted:
             winners |= dict.fromkeys(one.servers, one)
+            problems += one.problems
     wanted = {}
     for name, one in winners.items():
         listed = one.servers[name]
         if not _is_off(name, one, off, config):
             wanted[name] = replace(listed, spec=_in_its_folder(listed.spec, one.folder, config.root))
-    problems = [problem for one in lists if one.trusted for problem in one.problems]
-    return Servers(wanted, problems, one_for_each_path(_report(one, winners, off, config) for one in lists))
+    reports = (_report(one, winners, off, config) for one in lists)
+    return Servers(wanted, problems, one_for_each_path(reports))
 
 
 def _lists(config: Config) -> Iterator[ServerList]:

@@ -138,4 +138,5 @@ def _repeats(structured: object, texts: list[str]) -> bool:
             values.append(json.loads(text))
         except (ValueError, RecursionError):
             values.append(text)
-    return structured in values or any(structured == {"result": value} for value in (*values, *texts, values, texts))
+    wrapped = [{"result": value} for value in (*values, *texts, values, texts)]
+    return structured in values or structured in wrapped
