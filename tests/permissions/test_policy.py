@@ -269,3 +269,58 @@ def test_what_grants_through_a_link_or_gits_settings_is_guarded_too(tmp_path):
     names = ["shared/x/SKILL.md", ".husky/pre-commit", "team.conf", "shared/other.md"]
     actions = [policy.judge(Access("edit", "write", str(tmp_path / name))).action for name in names]
     assert actions == ["ask", "ask", "ask", "allow"]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        *("Bash(touch:*),Bash(rm:*)", "Bash(touch *) Bash(rm *)", "Bash(touch:*, rm:*)", "Bash(command:touch *)"),
+        *("Read(data/**),Read(.env)", "Read(data:*)", "Edit(file_path:data/**)"),
+    ],
+)
+def test_a_restriction_that_would_match_nothing_is_an_error(guarded, rule):
+    with pytest.raises(ConfigError, match="cannot be understood"):
+        guarded.policy(deny=[rule])
+
+
+@pytest.mark.parametrize(
+    ("rule", "command", "denied"),
+    [
+        ("rm -rf:*", "rm -fr build", True),
+        ("rm -rf:*", "rm -r -f build", True),
+        ("rm -rf:*", "/bin/rm build --force -Rv", True),
+        ("rm -rf:*", "sudo rm -fr build", True),
+        ("rm -rf:*", "bash -c 'cd src && rm -fr build'", True),
+        ("rm -rf:*", "rm -f build", False),
+        ("rm -rf:*", "rm -r -- -f", False),
+        ("rm -rf /", "rm -fr /", True),
+        ("rm -rf /", "rm -fr build", False),
+        ("git reset --hard:*", "git -C . reset HEAD --hard", True),
+        ("git reset --hard:*", "git reset --soft HEAD", False),
+        ("git push --force:*", "git push origin main -f", True),
+        ("git push --force:*", "git push origin main --force-with-lease", False),
+        ("git push --force*", "git push origin main --force-with-lease", True),
+        ("git push --force:*", "git fetch --force", False),
+        ("git commit --no-verify:*", "git commit -m 'a fix' --no-verify", True),
+        ("git commit --no-verify:*", "git commit -m 'drop --no-verify'", False),
+        ("git -c *", "git commit -c HEAD", False),
+        ("python -c *", "python -m pytest -c setup.cfg", False),
+        ("find * -exec *", "find . -maxdepth 1 -ctime 1", False),
+        ("{rm *,mv *}", "mv a b", True),
+        ("command:*", "command ls", True),
+    ],
+)
+def test_a_deny_rule_matches_its_options_in_any_order(guarded, rule, command, denied):
+    verdict = guarded.run(command, deny=[f"Bash({rule})"], yes=True)
+    assert verdict.action == ("deny" if denied else "allow")
+
+
+def test_an_allow_rule_matches_only_the_order_that_it_names(guarded):
+    assert guarded.run("rm -fr build", allow=["Bash(rm -rf:*)"]).action == "ask"
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_an_approval_says_when_the_command_would_leave_the_sandbox(guarded, sandbox):
+    policy = guarded.policy(mode="accept-edits", sandbox=sandbox)
+    verdict = policy.judge(guarded.command("git commit -m x", unsandboxed=True))
+    assert (verdict.action, "outside the sandbox" in verdict.reason) == ("ask", sandbox)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from keepwarm.permissions import programs
+from keepwarm.permissions import programs, reordering
 from keepwarm.permissions.access import Use
 from keepwarm.permissions.arguments import expand, file_arguments, is_plain, named_paths
 from keepwarm.permissions.guesses import Guesses
@@ -180,6 +180,7 @@ class CommandCheck:
         if name == "git":
             forms.append(" ".join([name, *programs.split_git(argv[1:])[1]]))
         self._run_into(strictest(rule for rule in self._restricting if any(map(rule.matches, forms))))
+        self._run_into(strictest(rule for rule in self._restricting if reordering.covers(rule, argv)))
         wraps = programs.runs_others(argv)
         runs_text = wraps and any(programs.name_of([each]) in programs.SHELLS - {"."} for each in argv)
         if wraps:
@@ -197,6 +198,8 @@ class CommandCheck:
         for rule in self._restricting:
             patterns = [f"*{edge}{spelling}" for spelling in rule.spellings() for edge in " /"]
             if any(matches(pattern, piece) for pattern in patterns for piece in pieces):
+                self._run_into(rule)
+            if any(reordering.covers_within(rule, piece.split()) for piece in pieces):
                 self._run_into(rule)
 
     # The files that it reaches

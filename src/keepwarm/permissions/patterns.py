@@ -14,6 +14,7 @@ from keepwarm.permissions.access import Access
 
 Effect = Literal["allow", "ask", "deny"]
 
+_RULE = r"([\w*.-]+)(?:\(([^\0]*)\))?"
 _KINDS = ("shell", "read", "edit", "fetch")
 # Other agents' names for our tools, in lower case.
 _ALIASES = {
@@ -38,6 +39,19 @@ CLAUDE_TOOLS = {
     "NotebookRead": "read",
     "LS": "search",
 }
+# As a deny or ask rule, each of these would match nothing, and so guard nothing.
+_SEVERAL_RULES = {r"^[^(]*\)[\s,]+[\w-]+\(": "it seems to hold several rules. Write each on its own."}
+_COMMAND_MISTAKES = {
+    **_SEVERAL_RULES,
+    r"[: ]\*\s*,": "it seems to list several commands. Write one rule for each.",
+    r"^command:(?!\*$)": "it names the argument. Leave out command: and write just the command.",
+}
+_PATH_MISTAKES = {
+    **_SEVERAL_RULES,
+    r":\*$": "only a command can end in :*. Write just the path; a folder includes its contents.",
+    r"^(?:file_|notebook_)?path:": "it names the argument. Write just the path.",
+}
+_MISTAKES = {"shell": _COMMAND_MISTAKES, "read": _PATH_MISTAKES, "edit": _PATH_MISTAKES}
 
 
 class UnknownToolError(ConfigError):
@@ -92,7 +106,7 @@ def parse_rule(text: str, effect: Effect = "allow", *, base: str = "", slash_bas
     """Read a rule in Keepwarm's spelling or Claude Code's. Raises ConfigError if it cannot be understood."""
     where = f" in {source}" if source else ""
     subject = f"The permission rule {text!r}{where}"
-    found = re.fullmatch(r"([\w*.-]+)(?:\(([^\0]*)\))?", text.strip())
+    found = re.fullmatch(_RULE, text.strip())
     if not found or (found[2] is not None and not found[2].strip()):
         raise ConfigError(
             f"{subject} is malformed. "
@@ -111,10 +125,43 @@ def parse_rule(text: str, effect: Effect = "allow", *, base: str = "", slash_bas
     if pattern and name not in _KINDS:
         raise UnknownToolError(f"{subject} has a pattern, which only {', '.join(_KINDS)} take. Write just {found[1]}.")
     try:
+        if effect != "allow":
+            _check_restriction(name, pattern)
         pattern = _checked_pattern(name, pattern)
     except globs.PatternError as error:
         raise ConfigError(f"{subject} cannot be understood: {error}") from None
     return Rule(text, name, pattern, effect, base, slash_base, source)
+
+
+def split_rules(listed: str) -> list[str]:
+    """The rules in a list such as `Bash(git log:*),Edit Read`. Commas and spaces within brackets are a rule's own."""
+    rules = [""]
+    depth = 0
+    for character in listed:
+        if character == "(":
+            depth += 1
+        elif character == ")":
+            depth -= 1
+        if depth == 0 and (character == "," or character.isspace()):
+            rules.append("")
+        else:
+            rules[-1] += character
+    rules = [rule for rule in rules if rule]
+    return rules if rules and all(map(_is_listable, rules)) else [listed]
+
+
+def _is_listable(text: str) -> bool:
+    """Whether it is surely a rule. The words of a bare command, such as `git push`, must not pass for tools' names."""
+    found = re.fullmatch(_RULE, text)
+    if not found:
+        return False
+    return found[2] is not None or text[0].isupper() or text in _ALIASES or text.startswith("mcp__")
+
+
+def _check_restriction(kind: str, pattern: str) -> None:
+    for mistake, explanation in _MISTAKES.get(kind, {}).items():
+        if any(re.search(mistake, spelling) for spelling in globs.alternatives(pattern)):
+            raise globs.PatternError(explanation)
 
 
 def _checked_pattern(kind: str, pattern: str) -> str:

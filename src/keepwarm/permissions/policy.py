@@ -176,6 +176,8 @@ class Policy:
         if may_confine and all(concern.containable for concern in check.concerns) and self._sandbox():
             return _CONFINED
         verdict = _ask([concern.reason for concern in check.concerns], [concern.rule for concern in check.concerns])
+        if self.mode == "accept-edits" and self._sandbox():
+            verdict = replace(verdict, reason=f"{verdict.reason} It would run outside the sandbox.")
         return replace(verdict, advice=_NARROW) if check.meets_secret else verdict
 
     def _judge_host(self, host: str, rules: list[Rule]) -> Verdict:
