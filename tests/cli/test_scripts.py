@@ -344,3 +344,32 @@ async def test_worktrees_from_a_subfolder_of_a_branch_and_with_no_name(project, 
         await session.send("in the checkout")
     with pytest.raises(ConfigError, match="Resume it without a worktree"):
         Session(project.root, env=project.env, resume=session.id, worktree="feature/old")
+
+
+def test_one_flag_may_list_several_rules(project, server):
+    server.will(*(Call("shell", {"command": command}) for command in ("touch a", "mkdir b", "touch c")))
+    allowed, denied = "Edit,Bash(touch:*), Bash(mkdir:*)", "Bash(touch a) Bash(mkdir:*)"
+    assert project.run("-p", "go", "--allow", allowed, "--deny", denied).returncode == 0
+    assert [path.name for path in project.root.iterdir()] == ["c"]
+
+
+def test_a_bare_command_is_not_taken_for_a_list_of_rules(project):
+    done = project.run("-p", "go", "--deny", "git push")
+    assert done.returncode == 2 and "malformed" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("argv", "advice"),
+    [
+        (["-p", "go", "--output-format=json", "--max-turns", "3"], "In place of --max-turns, use --max-steps N."),
+        (["--dangerously-skip-permissions"], "use --yes."),
+        (["resume", "--last"], "use --continue."),
+        (["resume"], "Use --resume"),
+        (["exec", "--json", "fix it"], "Use -p"),
+        (["-p", "go", "-c", "model_reasoning_effort=high"], "-c means --continue"),
+    ],
+)
+def test_another_agents_flag_is_answered_with_ours(project, server, argv, advice):
+    done = project.run(*argv)
+    assert (done.returncode, server.exchanges) == (2, [])
+    assert advice in done.stderr

@@ -11,7 +11,7 @@ from keepwarm.agent.options import Options
 from keepwarm.display import safe
 from keepwarm.errors import ConfigError, ToolError
 from keepwarm.launch import Launch, existing_folder
-from keepwarm.permissions.policy import parse_rule
+from keepwarm.permissions.patterns import Effect, parse_rule, split_rules
 from keepwarm.prompt.entries import Json
 from keepwarm.store.records import FrontEnd
 from keepwarm.workspace import text
@@ -25,8 +25,6 @@ _SETTINGS = {
     "check": "check.command",
     "ladder": "ladder",
     "max_cost": "budget.session",
-    "allow": "permissions.allow",
-    "deny": "permissions.deny",
 }
 
 
@@ -34,9 +32,9 @@ def launch_of(args: argparse.Namespace, front_end: FrontEnd) -> Launch:
     """This makes the worktree, if one is asked for, so call it after the checks that need none."""
     if args.worktree == "" and wants_picker(args):
         raise ConfigError("A new worktree has no session to pick. Name the worktree that the session is in.")
-    _name_idle_rules("--allow", args.allow or [])
-    _name_idle_rules("--deny", args.deny or [])
     given = {key: getattr(args, flag) for flag, key in _SETTINGS.items()}
+    given["permissions.allow"] = _rules("allow", args.allow)
+    given["permissions.deny"] = _rules("deny", args.deny)
     launch = Launch(
         root=Path.cwd().resolve(),
         env=os.environ,
@@ -53,10 +51,16 @@ def wants_picker(args: argparse.Namespace) -> bool:
     return args.resume is True
 
 
-def _name_idle_rules(flag: str, rules: list[str]) -> None:
+def _rules(effect: Effect, values: list[str] | None) -> list[str] | None:
+    """Each value of the flag may list several rules, as Claude Code's do."""
+    if values is None:
+        return None
+    flag = f"--{effect}"
+    rules = [rule for value in values for rule in split_rules(value)]
     for rule in rules:
-        if parse_rule(rule, source=flag).is_for_another_agent:
+        if parse_rule(rule, effect, source=flag).is_for_another_agent:
             print(f"keepwarm: {flag} {safe(rule)} does nothing, as there is no such tool here.", file=sys.stderr)
+    return rules
 
 
 def _options(args: argparse.Namespace, front_end: FrontEnd) -> Options:

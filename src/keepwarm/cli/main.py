@@ -6,6 +6,7 @@ import os
 import sys
 from importlib import import_module
 
+from keepwarm.cli import habits
 from keepwarm.display import safe
 from keepwarm.errors import ConfigError, KeepwarmError
 from keepwarm.version import __version__
@@ -104,8 +105,7 @@ def main(argv: list[str]) -> int:
             args = command_parser(argv[0]).parse_args(argv[1:])
             module, _ = COMMANDS[argv[0]]
         else:
-            args = parser().parse_intermixed_args(argv)
-            args.prompt = " ".join(args.prompt)
+            args = _agent_arguments(argv)
             module = "keepwarm.cli.headless" if args.print or args.json else "keepwarm.cli.interactive"
         status: int = import_module(module).run(args)
         sys.stdout.flush()
@@ -123,6 +123,17 @@ def main(argv: list[str]) -> int:
 def run() -> None:
     gc.set_threshold(200_000)  # start-up makes many objects and no garbage
     sys.exit(main(sys.argv[1:]))
+
+
+def _agent_arguments(argv: list[str]) -> argparse.Namespace:
+    flags = parser()
+    args, unknown = flags.parse_known_intermixed_args(argv)
+    if unknown:
+        flags.error("\n".join([f"unrecognized arguments: {' '.join(unknown)}", *habits.advice_on_flags(unknown)]))
+    if advice := habits.mistaken_for_a_prompt(argv):
+        raise ConfigError(advice)
+    args.prompt = " ".join(args.prompt)
+    return args
 
 
 def _listed(text: str) -> list[str]:
