@@ -16,9 +16,7 @@ An example, with the last step spared:
     9  read a.py 10-30: a pointer at 3   9  unchanged, as it is spared
 """
 
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -55,7 +53,7 @@ class Fold(Struct, frozen=True):
     results: int
     saved: int  # tokens that leave the context
     rewritten: int  # tokens that stay, but are paid for again
-    rent: int  # tokens read so far that a fold would have saved
+    rent: int  # tokens read so far of what the fold would remove
 
 
 def plan(history: History, rails: Rails, scale: float = 1, *, bound: bool = False) -> Fold | None:
@@ -82,7 +80,7 @@ def plan(history: History, rails: Rails, scale: float = 1, *, bound: bool = Fals
 
     first = next(i for i in range(settled, edge) if entries[i].id in changed)
     results = sum(isinstance(entry, Result) for entry in changed.values())
-    rent = _rent(entries[first:], changed, rails)
+    rent = _rent(entries[first:], changed)
     if bound:
         changed |= without_reasoning(changed.get(entry.id, entry) for entry in entries[first:])
     after = [changed.get(entry.id, entry) for entry in entries]
@@ -127,15 +125,14 @@ def _foldable(old: Sequence[Entry], spared: Sequence[Entry]) -> Iterator[Result]
             yield entry
 
 
-def _rent(entries: Sequence[Entry], changed: dict[int, Entry], rails: Rails) -> int:
-    """Add up, over the past requests, what lay outside the spared part of each and could have been folded."""
-    size_before = [0, *accumulate(entry.tokens for entry in entries)]
-    gain_before = [0, *accumulate(entry.tokens - changed.get(entry.id, entry).tokens for entry in entries)]
-    replies = [index for index, entry in enumerate(entries) if isinstance(entry, Reply)]  # each followed a request
-    rent = 0
-    for spared_by_steps, end in zip(replies, replies[rails.spared_steps :], strict=False):
-        spared_by_tokens = max(bisect_right(size_before, size_before[end] - rails.spared_tokens) - 1, 0)
-        rent += gain_before[min(spared_by_steps, spared_by_tokens)]
+def _rent(entries: Sequence[Entry], changed: dict[int, Entry]) -> int:
+    """Each token that the fold would remove, times the requests that have read it from the cache."""
+    rent, later_requests = 0, 0
+    for entry in reversed(entries):
+        gain = entry.tokens - changed.get(entry.id, entry).tokens
+        rent += gain * max(later_requests - 1, 0)  # the first of them wrote it
+        if isinstance(entry, Reply):
+            later_requests += 1
     return rent
 
 
