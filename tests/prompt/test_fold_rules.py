@@ -107,10 +107,11 @@ def test_bound_reasoning_goes_from_the_first_change_on():
     assert [bool(entry.thoughts) for entry in story.history.entries if isinstance(entry, Reply)] == [True, True, False]
 
 
-def test_the_rent_is_what_each_past_request_could_have_saved():
+def test_the_rent_is_what_past_requests_read_of_what_would_go():
     story = Story()
     story.command(90)
     for _ in range(5):
         story.command(1)
-    plan = fold.plan(story.history, fold.Rails(spared_tokens=0, spared_steps=1))
-    assert plan.rent == 4 * plan.saved  # the requests for steps 3 to 6; the one for step 2 had it as its newest
+    for spared_steps in (1, 5):
+        plan = fold.plan(story.history, fold.Rails(spared_tokens=0, spared_steps=spared_steps))
+        assert plan.rent == 4 * plan.saved  # the requests for steps 3 to 6; the one for step 2 wrote it

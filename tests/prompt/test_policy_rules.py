@@ -47,7 +47,9 @@ def test_a_fold_waits_for_twice_its_price_and_within_a_turn_four_times(between_t
 
 def test_a_cold_cache_makes_it_free():
     story = long_story()
-    assert (why(story), why(story, cold=True)) == (None, "cold")
+    too_dear = price_at_which_the_rent_is(0.01, story)
+    assert why(story, price=too_dear) is None
+    assert why(story, price=too_dear, cold=True) == "cold"
 
 
 def test_a_small_context_and_the_policy_keep_are_left_alone():
