@@ -12,7 +12,10 @@ _OUTPUT_SHOWN = 3_000  # characters, from its end
 _LAST_WORDS = 600  # characters of a reply
 
 _I_WILL = r"\b(?:I|we)(?:['’]ll| will| shall|['’]m going to| am going to)"
-_ENDS = r"(?:finish|complete|done|end(?:s|ed)\b|exit|ready|results?|notif|returns|over\b|through\b|in\b)"
+_ENDS = (
+    r"(?:finish|complete|done|end(?:s|ed)?\b(?! of)|exit|ready|results?|notif|return|over\b|through\b|in\b"
+    r"|pass(?:es|ed)?\b|succeed|terminate|conclude|comes? back|(?:has|have) run\b)"
+)
 _WHEN_IT_ENDS = rf"\b(?:when|once|after|until|as soon as)\b(?! you\b)[^.\n]{{0,80}}\b{_ENDS}"
 _NOT_FOR_A_JOB = r"(?! (?:for|on) (?:you|the user|further|(?:\w+ )?(?:connections|requests|clients|input|changes)))"
 _I = rf"(?:{_I_WILL}|\bI['’]m|\bI am|\bI|\blet me|\blet['’]s)"
