@@ -172,3 +172,10 @@ async def test_only_a_person_can_accept_a_plan(project, server):
     await project.agent({"mode": "plan"}).turn("go")
     assert "In plan mode" in added(server)
     assert not (project.root / "a").exists()
+
+
+async def test_the_reference_of_a_run_of_similar_lines_opens_just_those(call):
+    shown = await call("shell", command="seq -f 'test %g passed' 1000; echo FAILED; seq -f 'case %g ok' 9000")
+    count, reference = re.search(r"\[([\d,]+) similar lines left out here: recall\((.+?)\)", shown).groups()
+    lines = (await call("recall", ref=reference)).splitlines()
+    assert len(lines) == int(count.replace(",", "")) and lines[-1] == "test 998 passed"

@@ -134,7 +134,10 @@ def _joined(pieces: list[str | Gap], ref: int | None) -> str:
             text += piece
             continue
         amount = f"{piece.alike:,} similar lines" if piece.alike else f"about {piece.characters:,} characters"
-        way = "" if ref is None else f" here: recall({ref}:{piece.offset})"
+        # Without its end, a short gap would open with a page of what the model already holds.
+        is_short = piece.stop and piece.characters < WHOLE_CHARS
+        where = f"{piece.offset}-{piece.stop}" if is_short else piece.offset
+        way = "" if ref is None else f" here: recall({ref}:{where})"
         opening = "" if text.endswith("\n") else "\n"
         text += f"{opening}[{amount} left out{way}]\n"
     return text

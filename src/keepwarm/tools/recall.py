@@ -1,4 +1,7 @@
-"""Getting back what was cut, folded or compacted. A reference is `ENTRY` or `FIRST-LAST`, then perhaps `:BYTE`."""
+"""Getting back what was cut, folded or compacted.
+
+A reference is `ENTRY` or `FIRST-LAST`, then perhaps `:BYTE` or `:BYTE-BYTE`.
+"""
 
 import io
 import re
@@ -17,7 +20,7 @@ from keepwarm.tools.base import LONGEST_FOR_SCRIPT, Arguments, Context, FreeTool
 from keepwarm.workspace import documents
 from keepwarm.workspace.text import clip
 
-_REF = re.compile(r"(?:recall\()?(\d{1,9})(?:-(\d{1,9}))?(?::(\d{1,15}))?\)?")
+_REF = re.compile(r"(?:recall\()?(\d{1,9})(?:-(\d{1,9}))?(?::(\d{1,15})(?:-(\d{1,15}))?)?\)?")
 _MOST_FOUND = 60  # lines
 _FOUND_CHARS = 200  # of each
 
@@ -31,6 +34,7 @@ class _Reference(Struct, frozen=True):
     first: int
     last: int | None  # None for a single entry
     offset: int  # in bytes
+    stop: int | None = None  # the first byte that is not wanted
 
     @property
     def name(self) -> str:
@@ -70,11 +74,13 @@ def _for_script(workspace: Workspace, args: _Recall) -> Output:
     reference = _reference(args.ref, history)
     entry = history.node(reference.first)
     if reference.last is not None or not isinstance(entry, User | Result):
-        data = "\n".join(_listed(history, reference)).encode()[reference.offset :]
+        data = "\n".join(_listed(history, reference)).encode()[reference.offset : reference.stop]
         return Output(data.decode(errors="replace"))
     with _opened(workspace.session, entry) as source:
         source.seek(reference.offset)
         data = source.read(LONGEST_FOR_SCRIPT + 1)
+    if reference.stop is not None:
+        data = data[: max(reference.stop - reference.offset, 0)]
     if len(data) > LONGEST_FOR_SCRIPT:
         raise ToolError(f"That text is over {LONGEST_FOR_SCRIPT >> 20} MB. Use find, or a later offset.")
     return Output(_warning(entry, workspace) + data.decode(errors="replace") + _lost_arguments(history, entry))
@@ -84,7 +90,9 @@ def _reference(given: str | int, history: History) -> _Reference:
     parts = _REF.fullmatch(str(given).strip())
     if not parts or not (parts[2] or isinstance(history.node(int(parts[1])), User | Result)):
         raise ToolError(f"There is no reference {given!r}. Give what stands in a stub's brackets after recall.")
-    return _Reference(int(parts[1]), int(parts[2]) if parts[2] else None, int(parts[3] or 0))
+    last = int(parts[2]) if parts[2] else None
+    stop = int(parts[4]) if parts[4] else None
+    return _Reference(int(parts[1]), last, int(parts[3] or 0), stop)
 
 
 def _opened_entry(workspace: Workspace, entry: User | Result, reference: _Reference) -> Output:
@@ -211,10 +219,14 @@ def _page(source: BinaryIO, reference: _Reference, limit: int, then: bytes = b""
     source.seek(offset)
     data = (source.read(room) + then[max(offset - length, 0) :])[:room]
     size = length + len(then)
+    if reference.stop is not None:
+        size = min(size, reference.stop)
+        data = data[: max(size - offset, 0)]
     if offset + len(data) >= size:
         return data.decode(errors="replace") or "[nothing more]"
     # End at a line, or else before a character that might be incomplete.
     data = data[: data.rfind(b"\n") + 1] or re.sub(rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z", b"", data)
     end = offset + len(data)
     text = data.decode(errors="replace").removesuffix("\n")
-    return f"{text}\n[{size - end:,} more bytes: recall({reference.name}:{end})]"
+    rest = end if reference.stop is None else f"{end}-{reference.stop}"
+    return f"{text}\n[{size - end:,} more bytes: recall({reference.name}:{rest})]"

@@ -31,6 +31,7 @@ class Gap(Struct, frozen=True):
     offset: int  # in UTF-8 bytes of the whole
     characters: int
     alike: int = 0  # its lines, if they are all like some that are shown
+    stop: int = 0  # the byte after it, where that is known
 
 
 class _Span(Struct, frozen=True):
@@ -127,7 +128,8 @@ def _pieces(text: str, spans: list[_Span]) -> list[str | Gap]:
     for span in spans:
         kept = text[done : span.start]
         offset += len(kept.encode())
-        pieces += [kept, Gap(offset, span.stop - span.start, span.alike)]
-        offset += len(text[span.start : span.stop].encode())
+        stop = offset + len(text[span.start : span.stop].encode())
+        pieces += [kept, Gap(offset, span.stop - span.start, span.alike, stop)]
+        offset = stop
         done = span.stop
     return [*pieces, text[done:]]
