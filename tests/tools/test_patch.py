@@ -236,3 +236,27 @@ async def test_it_is_declared_for_the_models_that_the_profile_names_and_only_as_
     assert breaks(server) == []
     await project.agent().turn("three")
     assert "apply_patch" not in [tool["name"] for tool in server.exchanges[-1].body["tools"]]
+
+
+def test_an_anchor_may_be_a_part_of_a_line_unless_that_leaves_a_doubt():
+    source = b"int f(void) {\n  a;\n  b;\n}\nint g(void) {\n  a;\n  f();\n}\n"
+    assert patched(source, "@@ g(\n-  a;\n+  z;") == source.replace(b"a;\n  f", b"z;\n  f")
+    assert patched(source, "@@ (void)\n-  b;\n+  z;") == source.replace(b"b;", b"z;")
+    for body in ("@@ (void)\n-  a;\n+  z;", "@@ (void)\n+  z;"):
+        with pytest.raises(ToolError, match=r"a part of 2 lines \(1, 5\)"):
+            patched(source, body)
+
+
+async def test_a_patch_with_no_json_around_it_is_taken_if_it_is_whole(project, server):
+    cut = framed("*** Add File: b\n+b").removesuffix("*** End Patch\n")
+    server.will([Call("apply_patch", framed("*** Add File: a\n+a")), Call("apply_patch", cut)])
+    await project.agent().turn("go")
+    assert tree(project) == {"a": "a\n"}
+    assert breaks(server) == []
+
+
+async def test_a_patch_that_fails_away_from_the_root_says_where_its_paths_start(project, call):
+    project.write("a", "1\n")
+    await call("shell", command="mkdir build && cd build")
+    result = await call("shell", command=["apply_patch", framed("*** Update File: a\n@@\n-1\n+2")])
+    assert f"paths start in {project.root / 'build'}" in result and result.endswith("No file was changed.")

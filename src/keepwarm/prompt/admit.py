@@ -14,6 +14,8 @@ WITHHELD = "[key withheld]"
 
 _TAG = re.compile(r"<(?=\s*/?\s*system-reminder)", re.IGNORECASE)
 _ESCAPED_TAG = re.compile(r"&lt;(?=\s*/?\s*system-reminder)", re.IGNORECASE)
+# Codex declares apply_patch as taking plain text, so its models may send the patch with no JSON around it.
+_BARE_PATCH = re.compile(r"\s*\*\*\* Begin Patch\n.*\n\*\*\* End Patch\s*", re.DOTALL)
 _LONGEST_ID = 64
 
 
@@ -90,6 +92,8 @@ def _checked(call: Call, secrets: Sequence[str]) -> Call:
         )
     if not call.arguments.strip():
         return replace(call, arguments="{}")
+    if name == "apply_patch" and _BARE_PATCH.fullmatch(call.arguments):
+        return replace(call, arguments=msgspec.json.encode({"input": call.arguments}).decode())
     try:
         msgspec.json.decode(call.arguments, type=dict)
     except (msgspec.MsgspecError, RecursionError) as error:

@@ -70,6 +70,7 @@ class ApplyPatch(FreeTool[_Patch]):
         workspace = context.workspace
         with _nothing_changed():
             folder = _folder(args, workspace)
+        with _nothing_changed(), _saying_where(folder, workspace):
             targets = _targets(patches.parse(args.input), folder, workspace)
             moves_shell = bool(args.cd) and not args.workdir and folder != workspace.cwd
             if moves_shell and not workspace.is_in_project(folder):
@@ -99,6 +100,19 @@ def _nothing_changed() -> Iterator[None]:
         raise
     except ToolError as error:
         raise ToolError(f"{error}\n{_NOTHING_CHANGED}") from None
+
+
+@contextmanager
+def _saying_where(folder: Path, workspace: Workspace) -> Iterator[None]:
+    """A model that has forgotten where its shell is would be told that a file which it has read does not exist."""
+    try:
+        yield
+    except Refusal:
+        raise
+    except ToolError as error:
+        if folder == workspace.root:
+            raise
+        raise ToolError(f"{error}\nThis patch's paths start in {folder}, not in the project root.") from None
 
 
 # Which files

@@ -6,6 +6,8 @@ The rules:
 2. A first hunk with no anchor must match once, unless the same hunk follows for each further match.
 3. Lines match exactly, or else but for white space at their ends. Kept lines stay as the file has them.
 4. A hunk that only adds lines goes below its anchor, or without one at the end of the file.
+5. An anchor is a line, or else the start of one, or else a part of one. A part that several lines have, such as a
+   function's name, does not tell places apart, so the hunk must then match once.
 """
 
 from collections.abc import Sequence
@@ -62,7 +64,10 @@ def _locate(file: TextFile, name: str, hunks: Sequence[Hunk], index: int, below:
     which = f"Hunk {index + 1} of {name}"
     anchor = None
     for text in hunk.anchors:
-        anchor = _anchor(file.lines, text, below if anchor is None else anchor + 1, which)
+        found = _lines_like(file.lines, text) or _lines_holding(file.lines, text, hunk, which)
+        # Hunks may share an anchor, so the nearest one above will do if there is none below.
+        top = below if anchor is None else anchor + 1
+        anchor = next((line for line in found if line >= top), found[-1])
     if not hunk.old:
         return len(file.lines) if anchor is None or hunk.at_end else anchor + 1
     everywhere = _matches(file.lines, hunk.old)
@@ -88,13 +93,20 @@ def _locate(file: TextFile, name: str, hunks: Sequence[Hunk], index: int, below:
     return everywhere[0]
 
 
-def _anchor(lines: Sequence[str], text: str, below: int, which: str) -> int:
-    """Hunks may share an anchor, so the nearest one above will do if there is none below."""
-    found = [index for index, line in enumerate(lines) if line.strip() == text]
-    found = found or [index for index, line in enumerate(lines) if line.strip().startswith(text)]
+def _lines_like(lines: Sequence[str], text: str) -> list[int]:
+    equal = [index for index, line in enumerate(lines) if line.strip() == text]
+    return equal or [index for index, line in enumerate(lines) if line.strip().startswith(text)]
+
+
+def _lines_holding(lines: Sequence[str], text: str, hunk: Hunk, which: str) -> list[int]:
+    found = [index for index, line in enumerate(lines) if text in line]
+    has = f"{which} has the @@ line {clip(text, 100)!r}"
     if not found:
-        raise ToolError(f"{which} has the @@ line {clip(text, 100)!r}, which is not in the file.")
-    return next((index for index in found if index >= below), found[-1])
+        raise ToolError(f"{has}, which is not in the file.")
+    if len(found) > 1 and (not hunk.old or len(_matches(lines, hunk.old)) > 1):
+        numbers = ", ".join(str(index + 1) for index in found[:20])
+        raise ToolError(f"{has}, which is a part of {len(found)} lines ({numbers}). Give one of them whole.")
+    return found[:1]
 
 
 def _matches(lines: Sequence[str], old: Sequence[str]) -> list[int]:
