@@ -63,6 +63,11 @@ async def test_gitignore_holds_outside_a_repository_and_in_nested_folders(tmp_pa
         (".", "!deep/", "a.py src/b.py"),
         ("src", "src/*.py", "src/b.py"),
         ("src", "deep/*", "src/deep/c.ts"),
+        (".", "b*,*.ts", "src/b.py src/deep/c.ts"),
+        (".", "*.{py,c} *.ts", "a.py src/b.py src/deep/c.ts"),
+        (".", "*.py, !src/**", "a.py"),
+        (".", "!*.{py,c}", "src/deep/c.ts"),
+        (".", "/*.py", "a.py"),
     ],
 )
 async def test_a_glob_narrows_the_files(tmp_path, find, where, glob, names):
@@ -180,3 +185,18 @@ def test_the_walk_sees_what_git_sees(outer, inner):
 async def test_a_file_with_an_enormous_line_keeps_its_place_among_the_others(tmp_path, find):
     create(tmp_path, {"a": "hit", "b": "x" * 20_000_000 + "\nhit", "c": "hit"})
     assert await find("hit") == "a\n1:hit\nb\n2:hit\nc\n1:hit"
+
+
+async def test_a_search_that_finds_nothing_names_what_may_be_the_cause(tmp_path, find):
+    create(tmp_path, {"a b,c": "one\ntwo\n"})
+    assert await find("one", ".", "a b,c") == "a b,c\n1:one"
+    assert "The glob matches no file" in await find("one", ".", "*.py")
+    assert "within one line" in await find(r"one\s*\n\s*two")
+    assert "by | alone" in await find(r"one\|two")
+    assert "[" not in await find(r"three[^\n]\\n")
+
+
+async def test_posix_classes_match_with_or_without_ripgrep(tmp_path, find):
+    create(tmp_path, {"a": "\tx1;\ns]\nx\n"})
+    assert await find("^[[:space:]]+[[:lower:][:digit:]]+[[:punct:]]") == "a\n1:\tx1;"
+    assert await find("(?<=x)[^[:alpha:]]") == "a\n1:\tx1;"

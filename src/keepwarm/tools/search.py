@@ -1,9 +1,12 @@
 """Finding text and files."""
 
+import os
 from typing import Literal
 
 from keepwarm.permissions.policy import Access
+from keepwarm.prompt.entries import Json
 from keepwarm.tools.base import LONGEST_FOR_SCRIPT, Arguments, BaseTool, Context, Output, Workspace
+from keepwarm.workspace import search_glob
 
 
 class _Search(Arguments, frozen=True):
@@ -24,6 +27,21 @@ class Search(BaseTool[_Search]):
     arguments = _Search
     undeclared = ("before", "after", "show", "skip", "limit")
     declared = concurrent = reversible = True
+
+    def completed(self, given: Json, workspace: Workspace) -> Json:
+        """A folder in the glob becomes the path, and a glob in the path the glob, before the path is judged."""
+        path, glob = given.get("path") or ".", given.get("glob") or ""
+        if not (isinstance(path, str) and isinstance(glob, str)):
+            return given
+        if not glob and search_glob.has_wildcard(path) and not os.path.lexists(workspace.path(path)):
+            scope = search_glob.split(path)
+        elif glob.startswith("../"):
+            scope = search_glob.split(os.path.join(path, glob))
+        elif glob.startswith(("/", "~/")) and _is_absolute(glob, workspace):
+            scope = search_glob.split(glob)
+        else:
+            return given
+        return given | {"path": scope.path, "glob": scope.glob}
 
     def access(self, args: _Search, workspace: Workspace) -> Access:
         return Access("read", self.name, str(workspace.path(args.path or ".")))
@@ -51,3 +69,9 @@ class Search(BaseTool[_Search]):
             wanted,
         )
         return Output(found.text, for_user=found.for_user)
+
+
+def _is_absolute(glob: str, workspace: Workspace) -> bool:
+    """A slash may also stand for the project's root, as it does in .gitignore: `/src/*.py`."""
+    folder = search_glob.split(glob).path
+    return os.path.exists(workspace.path(folder)) and not os.path.exists(workspace.root / folder.lstrip("/"))

@@ -23,6 +23,28 @@ _CHUNK = 1 << 16
 _RIPGREP_FLAGS = (
     "--no-config --no-messages --no-mmap --no-heading --color=never --threads=1 --text --crlf -H0n --column"
 )
+_POSIX_CLASSES = {
+    "[:alnum:]": "0-9A-Za-z",
+    "[:alpha:]": "A-Za-z",
+    "[:blank:]": r" \t",
+    "[:cntrl:]": r"\x00-\x1f\x7f",
+    "[:digit:]": "0-9",
+    "[:graph:]": "!-~",
+    "[:lower:]": "a-z",
+    "[:print:]": " -~",
+    "[:punct:]": r"!-/:-@\[-`{-~",
+    "[:space:]": r" \t-\r",
+    "[:upper:]": "A-Z",
+    "[:word:]": "0-9A-Za-z_",
+    "[:xdigit:]": "0-9A-Fa-f",
+}
+# Escapes that mean something else to grep, or to a search of a whole file.
+_PITFALLS = {
+    r"\n": r"A match lies within one line, so \n matches nothing.",
+    r"\|": r"\| matches a bar. Alternatives are parted by | alone.",
+    r"\<": r"The edge of a word is \b, as \< may be taken for the character.",
+}
+_ESCAPE_OR_CLASS = re.compile(r"\\.|\[(?:\[:\w+:\]|\\.|[^\]\\])++\]")
 
 
 class FileTraits(Struct, frozen=True):
@@ -66,7 +88,7 @@ class Matcher:
     """Searches batches of files, in the order given, until another thread stops it."""
 
     def __init__(self, pattern: str, env: Mapping[str, str], seconds: float) -> None:
-        self._pattern = pattern
+        self.pattern = pattern
         self._seconds = seconds
         self._ripgrep = shutil.which("rg", path=env.get("PATH", ""))
         self._process: subprocess.Popen[bytes] | None = None
@@ -77,13 +99,18 @@ class Matcher:
         if self._process:
             self._process.kill()
 
+    def pitfalls(self) -> list[str]:
+        """What in the pattern may be the reason that it found nothing."""
+        used = _ESCAPE_OR_CLASS.findall(self.pattern)
+        return [remark for escape, remark in _PITFALLS.items() if escape in used]
+
     def matches(self, files: list[Searchable]) -> Iterator[Hit]:
         """With no files this still runs, so that a bad pattern is reported."""
         files = files or [Searchable(os.devnull, FileTraits())]
         for suits_ripgrep, group in groupby(files, lambda file: file.layout.suits_ripgrep):
             batch = list(group)
             if self._ripgrep and suits_ripgrep and not self.stopped:
-                command = [self._ripgrep, *_RIPGREP_FLAGS.split(), "-e", self._pattern, "--"]
+                command = [self._ripgrep, *_RIPGREP_FLAGS.split(), "-e", self.pattern, "--"]
                 complaint = yield from self._run(command + [file.path for file in batch])
                 if not complaint:
                     continue
@@ -93,22 +120,12 @@ class Matcher:
                     yield from self._run_stand_in([file.path for file in alike], layout)
 
     def _run_stand_in(self, paths: list[str], layout: FileTraits) -> Iterator[Hit]:
-        self._check_pattern()
+        pattern = _for_python(self.pattern)
         stand_in = [sys.executable, "-ISWignore", "-Xutf8", str(Path(__file__).with_name("grep.py"))]
         reading = [layout.encoding.name, layout.encoding.errors, str(len(layout.encoding.mark)), layout.ending]
-        complaint = yield from self._run([*stand_in, str(self._seconds + 1), self._pattern, *reading, *paths])
+        complaint = yield from self._run([*stand_in, str(self._seconds + 1), pattern, *reading, *paths])
         if complaint:
             raise ToolError(f"The search failed: {complaint.splitlines()[-1]}. Narrow it with path or glob.")
-
-    def _check_pattern(self) -> None:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                re.compile(self._pattern)
-        except (re.error, RecursionError, OverflowError) as error:
-            raise ToolError(
-                f"The pattern is not a valid regular expression: {error}. "
-                "To match one of ()[]{}.*+?|^$ itself, put a backslash before it."
-            ) from error
 
     def _run(self, command: list[str]) -> Generator[Hit, None, str]:
         """Yield the program's matches. Return its complaint if it failed without finding any."""
@@ -129,6 +146,27 @@ class Matcher:
                 return "" if found or self.stopped else process.stderr.read().decode(errors="replace").strip()
             finally:
                 process.kill()
+
+
+def _for_python(pattern: str) -> str:
+    """The pattern for the stand-in, checked. Python would take `[[:digit:]]` for a class of its letters."""
+    pattern = _ESCAPE_OR_CLASS.sub(_without_posix_classes, pattern)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            re.compile(pattern)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ToolError(
+            f"The pattern is not a valid regular expression: {error}. "
+            "To match one of ()[]{}.*+?|^$ itself, put a backslash before it."
+        ) from error
+    return pattern
+
+
+def _without_posix_classes(found: re.Match[str]) -> str:
+    opening, inside = found[0][0], found[0][1:]
+    for name, characters in _POSIX_CLASSES.items():
+        inside = inside.replace(name, characters)
+    return opening + inside
 
 
 def _has_huge_line(file: BinaryIO) -> bool:

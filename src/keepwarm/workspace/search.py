@@ -16,6 +16,7 @@ from keepwarm.workspace import documents
 from keepwarm.workspace.encoding import SURROGATE
 from keepwarm.workspace.matching import Hit, Matcher, Searchable, searchable
 from keepwarm.workspace.neighbours import Neighbours
+from keepwarm.workspace.search_glob import SearchGlob
 from keepwarm.workspace.text import missing, printable, require_regular
 from keepwarm.workspace.tree import walk
 
@@ -24,7 +25,6 @@ MAX_SECONDS = 20.0
 MAX_COUNTED = 5_000
 _FOOTER_CHARS = 900
 _BATCH_CHARS = 100_000  # Well within every system's limit on arguments.
-_MOST_ALTERNATIVES = 1_000
 
 
 class Found(Struct, frozen=True):
@@ -90,6 +90,7 @@ class _Search:
         self._left_out: Counter[str] = Counter()
         self._skipped: Counter[str] = Counter()
         self._without_context = 0  # files
+        self._glob_took_nothing = False
         self._notebooks = _NotebookCopies()
 
     def list_files(self, where: Path, glob: str | None) -> Found:
@@ -140,13 +141,16 @@ class _Search:
             require_regular(where.stat(), name)
             yield str(where)
             return
-        wanted = _Glob(glob) if glob else None
+        wanted = SearchGlob(glob, self._root) if glob else None
         base = os.path.join(where, "")
+        # Models write globs relative to either folder.
+        starts = [base, self._prefix] if where.is_relative_to(self._root) else [base]
+        self._glob_took_nothing = wanted is not None
         for path in walk(self._root, where):
             if self.matcher.stopped:
                 return
-            # Models write globs relative to either folder.
-            if wanted is None or wanted.takes(path.removeprefix(base), path.removeprefix(self._prefix)):
+            if wanted is None or wanted.takes(*map(path.removeprefix, starts)):
+                self._glob_took_nothing = False
                 yield path
 
     def _text_files(self, paths: Iterable[str]) -> Iterator[Searchable]:
@@ -215,6 +219,10 @@ class _Search:
         if self._skipped.keys() - {"binary"} or (self._skipped and not self._lines):
             kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(self._skipped.items()))
             yield _Remark(f"Files not searched: {kinds}.")
+        if self._glob_took_nothing and self.matcher.pattern and not self.matcher.stopped:
+            yield _Remark("The glob matches no file, so nothing was searched.")
+        elif not self._met:
+            yield from map(_Remark, self.matcher.pitfalls())
         if self._without_context:
             yield _Remark(f"Files too large to show the lines around a match: {self._without_context:,}.")
         if self.matcher.stopped:
@@ -246,42 +254,10 @@ class _NotebookCopies:
         return self._originals.get(path, path)
 
 
-class _Glob:
-    """Without a slash it matches a name at any depth. A folder stands for its files, and `!` for all others."""
-
-    def __init__(self, glob: str) -> None:
-        from wcmatch import glob as globs
-
-        self._excludes = glob.startswith("!")
-        body = glob.removeprefix("!").rstrip("/")
-        flags = globs.GLOBSTAR | globs.DOTGLOB | globs.FORCEUNIX
-        patterns = []
-        for choice in _alternatives(body):
-            anchored = choice.removeprefix("./").lstrip("/") if "/" in choice else f"**/{choice}"
-            # A real name may hold brackets, as in app/[id]/page.tsx.
-            bracketed = anchored.replace("[", r"\[")
-            for pattern in {anchored, bracketed}:
-                patterns += [pattern, f"{pattern}/**"]
-        self._matcher = globs.compile(patterns, flags=flags, limit=0)
-
-    def takes(self, *names: str) -> bool:
-        return any(map(self._matcher.match, names)) != self._excludes
-
-
 def _children(folder: Path) -> list[str]:
     """All that is in a folder, ignored or not. A folder's name ends in a slash."""
     with os.scandir(folder) as entries:
         return sorted(f"{entry.path}/" if entry.is_dir() else entry.path for entry in entries)
-
-
-def _alternatives(glob: str) -> list[str]:
-    """`*.{c,h}` is `*.c` and `*.h`."""
-    import bracex
-
-    try:
-        return bracex.expand(glob, keep_escapes=True, limit=_MOST_ALTERNATIVES)
-    except bracex.ExpansionLimitException:
-        raise ToolError(f"The glob has more than {_MOST_ALTERNATIVES:,} alternatives. Use a wildcard.") from None
 
 
 def _batches(files: Iterable[Searchable]) -> Iterator[list[Searchable]]:
