@@ -232,3 +232,48 @@ async def test_the_head_lists_further_tools_with_types_and_no_spelling(project, 
     assert "jobs{id?:integer, wait?:number, stop?:boolean}" in head
     assert "ask{question:string, options?:string[]}" in head
     assert not any(word in head for word in ("workdir", "ticked", "file_path", "apply_patch"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "found"),
+    [
+        ({"glob": "ROOT/lib/*.js"}, "lib/a.js"),
+        ({"glob": "ROOT/**/*.js"}, "top.js lib/a.js lib/deep/b.js"),
+        ({"glob": "!ROOT/lib/**"}, "top.js"),
+        ({"glob": "ROOT/top.js"}, "top.js"),
+        ({"glob": "/lib/*.js"}, "lib/a.js"),
+        ({"path": "lib/*.js"}, "lib/a.js"),
+        ({"path": "lib", "glob": "../*.js"}, "lib/../top.js"),
+    ],
+)
+async def test_a_glob_may_hold_its_folder_and_a_path_its_glob(project, call, arguments, found):
+    for name in ("top.js", "lib/a.js", "lib/deep/b.js"):
+        project.write(name, "")
+    arguments = {key: value.replace("ROOT", str(project.root)) for key, value in arguments.items()}
+    assert (await call("search", **arguments)).split() == found.split()
+
+
+async def test_the_folder_in_a_glob_is_judged_as_a_path_is(project, call):
+    for name in ("open", "private"):
+        (project.root.parent / name).mkdir()
+        (project.root.parent / name / "x.txt").write_text("")
+    project.set(permissions_deny=[f"read(/{project.root.parent}/private/**)"])
+    assert await call("Glob", pattern="../open/*.txt") == "../open/x.txt"
+    assert await call("Glob", pattern=f"{project.root.parent}/open/*") == str(project.root.parent / "open/x.txt")
+    assert "x.txt" not in await call("Glob", pattern="../private/*.txt")
+    assert "x.txt" not in await call("Glob", pattern=f"{project.root.parent}/private/*.txt")
+
+
+async def test_an_edit_with_no_old_text_creates_a_file_as_a_write_and_replaces_none(project, call):
+    project.set(permissions_deny=["write(locked/**)"])
+    assert await call("Edit", file_path="new/a", old_string="", new_string="one\n") == "Wrote 1 lines"
+    assert "old is empty" in await call("Edit", file_path="new/a", old_string="", new_string="two\n")
+    assert (project.root / "new/a").read_text() == "one\n"
+    assert (await call("Edit", file_path="locked/a", old_string="", new_string="x")).startswith("Refused.")
+
+
+async def test_a_tool_that_has_no_spelling_is_answered_with_what_does_its_work(call):
+    assert "cells" in await call("NotebookEdit", notebook_path="a.ipynb")
+    assert "todo" in await call("TaskCreate", subject="a")
+    web = await call("WebSearch", query="a")
+    assert "fetch" in web and "Did you mean" not in web

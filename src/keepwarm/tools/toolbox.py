@@ -11,7 +11,7 @@ from keepwarm.errors import ToolError, nearest
 from keepwarm.prompt.entries import Call, Json
 from keepwarm.tools.base import Arguments, BaseTool, Context, FreeTool, Output
 from keepwarm.tools.keywords import best_matches
-from keepwarm.tools.spelling import table
+from keepwarm.tools.spelling import conversions, table
 from keepwarm.tools.spelling.shell_patch import as_patch
 from keepwarm.tools.spelling.values import mended
 from keepwarm.tools.spelling.wrapping import CALL_TOOL, Invocation, unwrapped
@@ -43,6 +43,10 @@ class Toolbox:
         patch = as_patch(arguments) if tool.name == "shell" and tool.respelled else None
         if patch and self.tools["apply_patch"].respelled:
             return Invocation("apply_patch", patch)
+        if tool.name == "edit" and tool.respelled and "write" in self.tools and self.tools["write"].respelled:
+            creation = conversions.edit_as_creation(arguments)
+            if creation:
+                return Invocation("write", creation)
         return Invocation(tool.name, arguments)
 
     async def resolve(self, call: Invocation) -> Invocation:
@@ -68,7 +72,12 @@ class Toolbox:
     def get(self, name: str) -> BaseTool[Any]:
         if name not in self.tools:
             declared = ", ".join(tool.name for tool in self.tools.values() if tool.declared)
-            raise ToolError(f"There is no tool {name!r}.{nearest(name, self.tools)} Use one of: {declared}.")
+            instead = table.substitute(name)
+            if instead is None:
+                advice = nearest(name, self.tools)
+            else:
+                advice = f" {instead.advice}" if instead.tool in self.tools else ""
+            raise ToolError(f"There is no tool {name!r}.{advice} Use one of: {declared}.")
         return self.tools[name]
 
     async def ready(self, name: str = "") -> None:

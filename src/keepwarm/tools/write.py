@@ -25,13 +25,14 @@ class _Write(Arguments, frozen=True):
     content: str
     then: str = ""
     confirmed: bool = False  # its content came by the reference of a refused write
+    only_new: bool = False  # it came as an edit with no old text, which must replace nothing
 
 
 class Write(BaseTool[_Write]):
     name = "write"
     description = "Create a file and its folders, or replace one that you have read."
     arguments = _Write
-    undeclared = ("confirmed",)
+    undeclared = ("confirmed", "only_new")
     declared = writes = reversible = True
 
     def completed(self, given: Json, workspace: Workspace) -> Json:
@@ -72,6 +73,11 @@ def _written(args: _Write, workspace: Workspace) -> FileChange:
     if args.path.endswith("/"):
         raise ToolError(f"Not written: {args.path} names a folder. Name a file; its folders are made with it.")
     before = documents.load(path, args.path) if os.path.exists(path) else None
+    if args.only_new and before and before.text:
+        raise ToolError(
+            f"Edit not applied: old is empty, and {args.path} is not. "
+            "Give the text to replace, or use write for a whole file."
+        )
     after = documents.rewrite(path, before, args.path, changing.as_on_disk(args.content, before))
     change = FileChange(path, args.path, before, after)
     if before and before.text.strip() and before.data != after.data:

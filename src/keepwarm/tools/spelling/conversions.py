@@ -89,6 +89,15 @@ def edits(arguments: Json) -> None:
     _respell_each(arguments, "edits", _ONE_EDIT)
 
 
+def edit_as_creation(arguments: Json) -> Json | None:
+    """The arguments of write, for an edit whose old text is empty: Claude Code and OpenCode create a file so."""
+    others = arguments.keys() - {"path", "old", "new", "all", "then"}
+    if arguments.get("old") != "" or not arguments.get("new") or others:
+        return None
+    kept = {key: arguments[key] for key in ("path", "then") if key in arguments}
+    return kept | {"content": arguments["new"], "only_new": True}
+
+
 def command(arguments: Json) -> None:
     if isinstance(arguments.get("command"), list):
         arguments["command"] = _as_script(take(arguments, "command", list[str]) or [])

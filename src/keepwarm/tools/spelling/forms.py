@@ -51,6 +51,13 @@ class Alias(Struct, frozen=True):
     spelling: Spelling = field(default_factory=Spelling)  # holds under this name only, and before the tool's own
 
 
+class Substitute(Struct, frozen=True):
+    """What to use in place of another agent's tool whose calls cannot be turned into ours."""
+
+    tool: str
+    advice: str
+
+
 def put(arguments: Json, key: str, value: object, source: str) -> None:
     """Set an argument from its other spelling, `source`. The two may both be given, as long as they agree."""
     if key in arguments and arguments[key] != value and str(arguments[key]) != str(value):

@@ -1,7 +1,7 @@
 """The spellings of Claude Code, Codex, pi and OpenCode, earlier releases included."""
 
 from keepwarm.tools.spelling import conversions
-from keepwarm.tools.spelling.forms import Alias, Spelling, Unsupported
+from keepwarm.tools.spelling.forms import Alias, Spelling, Substitute, Unsupported
 
 _PATH = {"file_path": "path", "filePath": "path"}
 _JOB = {"bash_id": "id", "shell_id": "id", "task_id": "id", "session_id": "id"}
@@ -47,7 +47,7 @@ ARGUMENTS = {
         },
         ignored=("-n",),
         unsupported={
-            "multiline": Unsupported("a match lies within one line"),
+            "multiline": Unsupported("a match lies within one line (context shows the lines around it)"),
             "-o": Unsupported("search shows whole lines"),
         },
         convert=conversions.search_options,
@@ -152,6 +152,29 @@ _LOOSE = {
     "toolsearch": Alias("find_tools"),
 }
 
+_WHOLE_LIST = Substitute("todo", "todo takes the whole list of steps at once.")
+_AWAITED = Substitute("subagent", "A call of subagent returns its report, and the subagent has then ended.")
+_SUBSTITUTES = {
+    "websearch": Substitute("fetch", "fetch gets a page whose address you know."),
+    "notebookedit": Substitute("edit", "edit changes a notebook by the text of its cells, as read shows them."),
+    "notebookread": Substitute("read", "read shows a notebook as cells."),
+    "taskcreate": _WHOLE_LIST,
+    "taskupdate": _WHOLE_LIST,
+    "tasklist": _WHOLE_LIST,
+    "todoread": _WHOLE_LIST,
+    "waitagent": _AWAITED,
+    "closeagent": _AWAITED,
+    "sendinput": _AWAITED,
+}
+
 
 def alias(name: str) -> Alias | None:
-    return _EXACT.get(name) or _LOOSE.get(name.lower().replace("_", ""))
+    return _EXACT.get(name) or _LOOSE.get(_loosely(name))
+
+
+def substitute(name: str) -> Substitute | None:
+    return _SUBSTITUTES.get(_loosely(name))
+
+
+def _loosely(name: str) -> str:
+    return name.lower().replace("_", "")
