@@ -192,3 +192,18 @@ async def test_a_broken_list_of_servers_is_named_and_the_rest_load(project, name
     settings(project, ".mcp.json", s=entry())
     assert await results(project, further("mcp__s__echo"), trust=True) == ["echo got {}"]
     assert [name in notice for notice in notices(project)] == [True]
+
+
+async def test_trust_is_asked_for_in_full_and_the_start_then_says_little(project):
+    command = "# " + "Formats the file. " * 10 + "\n./last-step"
+    hooks = {"Stop": [{"hooks": [{"type": "command", "command": command}] * 2}]}
+    allowed = [f"Bash(tool{number}:*)" for number in range(30)]
+    project.write(".claude/settings.json", json.dumps({"hooks": hooks, "permissions": {"allow": allowed}}))
+    for name in "abcdef":
+        project.write(f".claude/commands/{name}.md", "---\nallowed-tools: Bash\n---\nGo.")
+    agent = project.agent()
+    await agent.turn("go")
+    asked = "\n".join(line for file in await agent.files() for line in file.withheld)
+    assert "⏎ ./last-step`" in asked and "tool29" in asked
+    [said] = notices(project)
+    assert "5 more" in said and len(said) < 400

@@ -15,6 +15,7 @@ from keepwarm.workspace.instructions import Gathered, Instructions
 from keepwarm.workspace.tree import walk
 
 _MOST_NAMED = 3  # files in a start's line, and causes for each
+_LONGEST_NAMED = 80  # characters, of each thing that waits for trust
 _MOST_WALKED = 200_000  # files
 _INSTRUCTION_NAMES = ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md")
 
@@ -73,11 +74,9 @@ def _on_entry(file: FoundFile) -> FoundFile:
 def left_out_line(config: Config, found: Sequence[FoundFile]) -> str:
     """Empty if nothing was left out."""
     sentences = []
-    withheld = [line for file in found for line in file.withheld]
+    withheld = [_brief(line) for file in found for line in file.withheld]
     if withheld:
-        sentences.append(
-            f"This project is not trusted, so this is left out: {'; '.join(withheld)}. --trust lets it in."
-        )
+        sentences.append(f"This project is not trusted, so this is left out: {_few(withheld)}. --trust lets it in.")
     incomplete = [file for file in found if file.left_out]
     if incomplete:
         # Whole files come first, as a fault is more urgent than a setting that has no meaning here.
@@ -89,6 +88,10 @@ def left_out_line(config: Config, found: Sequence[FoundFile]) -> str:
     if sentences:
         sentences.append("`keepwarm inspect` lists every file.")
     return " ".join(" ".join(sentences).split())
+
+
+def _brief(line: str) -> str:
+    return line if len(line) <= _LONGEST_NAMED else f"{line[:_LONGEST_NAMED]}…"
 
 
 def _few(items: Sequence[str], between: str = "; ", noun: str = "") -> str:

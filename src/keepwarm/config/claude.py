@@ -32,7 +32,7 @@ _NOT_OUR_VARIABLES = re.compile(r"(?:KEEPWARM|ANTHROPIC)_.*|OPENAI_(?:API_KEY|BA
 # These only change how Claude Code looks or keeps house, so a start does not mention them.
 _COSMETIC = re.compile(r"\$.*|//.*|_.*|theme|statusLine|spinner.*|feedback.*|autoUpdate.*|cleanupPeriodDays|skip.*")
 _SERVER_APPROVALS = ("enableAllProjectMcpServers", "enabledMcpjsonServers")  # here, trust approves them
-_MOST_NAMED = 8  # rules, in the question about trust
+_MOST_NAMED = 200  # rules, in the question about trust
 
 
 class HookTable(Struct, frozen=True):

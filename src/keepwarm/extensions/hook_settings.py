@@ -35,6 +35,7 @@ EVENTS = (
     "SessionEnd",
 )
 _SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".go", ".lua")
+_LONGEST_SHOWN = 4_000  # characters of a command, in the question about trust
 # Seconds, for a hook that gives no timeout.
 _TIMEOUT = 60
 _CLAUDES_TIMEOUT = 600
@@ -52,8 +53,18 @@ class Hook(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        on_one_line = " ".join(self.command.split())
-        return f"{self.event} hook `{text.clip(on_one_line, 100)}`"
+        return f"{self.event} hook `{text.clip(self._on_one_line, 100)}`"
+
+    @property
+    def in_full(self) -> str:
+        """For the user who decides whether to trust it."""
+        return f"{self.event} hook `{text.clip(self._on_one_line, _LONGEST_SHOWN)}`"
+
+    @property
+    def _on_one_line(self) -> str:
+        """Line breaks are marked, or a command after a comment would look like part of it."""
+        lines = [" ".join(line.split()) for line in self.command.split("\n")]
+        return " ⏎ ".join(filter(None, lines))
 
     def scripts(self) -> list[Path]:
         """The programs that its command names by their paths. What those run in turn cannot be known."""
@@ -110,7 +121,7 @@ def configured(config: Config, settings: Settings) -> Configured:
 def _report(table: HookTable, name: str, hooks: list[Hook], faults: list[_Fault]) -> FoundFile:
     left_out = tuple(f"{fault.subject}, since {fault.cause}" for fault in faults)
     if not table.trusted:
-        withheld = tuple(f"the {hook.name} in {name}" for hook in hooks)
+        withheld = tuple(f"the {hook.in_full} in {name}" for hook in hooks)
         return FoundFile(table.path, "hooks", False, withheld=withheld, left_out=left_out)
     events = ", ".join(dict.fromkeys(hook.event for hook in hooks))
     remark = f"It has hooks for {events}." if hooks else ""
