@@ -16,6 +16,8 @@ from keepwarm.bench.server import Call
         ("Echo $ARGUMENTS", r"$1 \1 $ARGUMENTS", r"Echo $1 \1 $ARGUMENTS"),
         ("It costs $1.50 or $20.", "today", "It costs $1.50 or $20.\n\nArguments: today"),
         ("Review it.", "", "Review it."),
+        ("Open $FILE as $TITLE in $HOME.", 'FILE=a.py TITLE="b $FILE"', "Open a.py as b $FILE in $HOME."),
+        ("Open $FILE.", "FILE=a.py MODE=x quickly", "Open a.py.\n\nArguments: MODE=x quickly"),
     ],
 )
 async def test_arguments_take_their_places(project, server, body, typed, sent):
@@ -76,3 +78,9 @@ async def test_fields_that_do_nothing_here_are_named_once_and_only_on_use(projec
         ".claude/skills/peek/SKILL.md has fields that do nothing here: hooks, model.",
     ]
     assert breaks(server) == []
+
+
+async def test_a_prompt_of_codex_answers_to_the_name_that_it_has_there(project, server):
+    project.write(project.home / ".codex/prompts/draft.md", "Draft $TITLE.")
+    await project.agent().turn("/prompts:draft TITLE=it")
+    assert server.exchanges[0].blocks[-1].text == "Draft it."

@@ -157,3 +157,15 @@ async def test_rules_are_shown_added_and_removed_without_touching_anothers_file(
 
     later = {(rule.effect, rule.text) for rule in project.agent().rules()}
     assert later == {("deny", "Read(./a.txt)"), ("deny", "read(b.txt)"), ("allow", "shell(touch *)")}
+
+
+def test_other_agents_commands_lead_to_ours(project, server, start):
+    project.write("CLAUDE.md", "Be brief.")
+    terminal = start()
+    terminal.do("/skills")
+    terminal.sees("CLAUDE.md")
+    terminal.type("/plan" + ENTER)
+    terminal.sees("Use /mode plan")
+    terminal.type("\x15")
+    terminal.type("exit" + ENTER)
+    assert terminal.ended() == 0 and server.exchanges == []

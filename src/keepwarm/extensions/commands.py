@@ -28,6 +28,12 @@ class CustomCommands(Extension):
         by_any_name = by_last_part | found
         return {name: Command(one.description, partial(self._use, one)) for name, one in by_any_name.items()}
 
+    def unlisted_command(self, name: str) -> Command | None:
+        """Codex writes /prompts:NAME."""
+        if not name.startswith("prompts:"):
+            return None
+        return self.commands().get(name.removeprefix("prompts:"))
+
     def files(self) -> Iterable[FoundFile]:
         self._definitions.look(self._host.emit if self._host else None)
         return self._definitions.files({})

@@ -23,6 +23,9 @@ from keepwarm.workspace.instruction_file import mentions, spellings
 from keepwarm.workspace.text import clip
 
 _PLACEHOLDER = re.compile(r"\$ARGUMENTS\[(?P<index>\d{1,2})\]|\$ARGUMENTS\b|\$(?P<number>\d)(?![.,]?\d)")
+_NAME = r"(?P<name>[A-Z][A-Z0-9_]*)"  # of an argument that is typed as NAME=value, as Codex's prompts take them
+_NAMED_ARGUMENT = re.compile(rf"""(?<!\S){_NAME}=(?:"(?P<double>[^"]*)"|'(?P<single>[^']*)'|(?P<bare>\S*))""")
+_PLACEHOLDER_IN_TEXT = re.compile(rf"{_PLACEHOLDER.pattern}|\${_NAME}\b")
 _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")  # unlike a shell's, it can hold an apostrophe
 _EMBEDDED = re.compile(r"(?<!\S)!`(?P<inline>[^`]+)`|^```![ \t]*\n(?P<block>.*?)\n```[ \t]*$", re.MULTILINE | re.DOTALL)
 _CLOSED_QUOTES = re.compile(r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^'"\\])*+""", re.DOTALL)
@@ -35,19 +38,29 @@ class _Arguments(Struct, frozen=True):
     whole: str
     words: list[str]
     first: int  # the number that stands for the first word: files count from 0 or from 1
+    named: dict[str, str]
 
     @classmethod
     def of(cls, body: str, typed: str) -> "_Arguments":
         words = ["".join(groups) for groups in _WORD.findall(typed)]
         counts_from_0 = any(place["number"] == "0" for place in _PLACEHOLDER.finditer(body))
-        return cls(typed.strip(), words, 0 if counts_from_0 else 1)
+        named = {
+            found["name"]: found["double"] or found["single"] or found["bare"] or ""
+            for found in _NAMED_ARGUMENT.finditer(typed)
+        }
+        return cls(typed.strip(), words, 0 if counts_from_0 else 1, named)
 
     def in_text(self, text: str) -> str:
-        return _PLACEHOLDER.sub(self._as_text, text)
+        return _PLACEHOLDER_IN_TEXT.sub(self._by_name_or_position, text)
 
     def in_command(self, command: str) -> str:
         """Each argument is quoted, so that the shell takes it as text."""
         return _PLACEHOLDER.sub(self._as_shell_text, command)
+
+    def _by_name_or_position(self, place: re.Match[str]) -> str:
+        if place["name"]:
+            return self.named.get(place["name"], place[0])
+        return self._as_text(place)
 
     def _as_text(self, place: re.Match[str]) -> str:
         if not (place["index"] or place["number"]):
@@ -99,7 +112,13 @@ async def expanded(body: str, typed: str, collection: Collection, host: Host) ->
 
 
 def _unplaced(body: str, typed: str) -> str:
-    return f"\n\nArguments: {typed.strip()}" if typed.strip() and not _PLACEHOLDER.search(body) else ""
+    """The arguments for which the body has no place, to follow it."""
+    if _PLACEHOLDER.search(body):
+        return ""
+    prose = _EMBEDDED.sub("", body)
+    names = {place["name"] for place in _PLACEHOLDER_IN_TEXT.finditer(prose)}
+    rest = _NAMED_ARGUMENT.sub(lambda found: "" if found["name"] in names else found[0], typed).strip()
+    return f"\n\nArguments: {rest}" if rest else ""
 
 
 async def _output_of(command: str, host: Host) -> str:

@@ -95,7 +95,27 @@ COMMANDS = {
     "quit": SlashCommand("leave; the session is kept", _quit, anytime=True),
 }
 # Other agents' names.
-_HABITS = {"clear": "new", "exit": "quit", "undo": "rewind", "bashes": "jobs", "tasks": "jobs", "ps": "jobs"}
+_HABITS = {
+    "clear": "new",
+    "exit": "quit",
+    "undo": "rewind",
+    "bashes": "jobs",
+    "tasks": "jobs",
+    "ps": "jobs",
+    "usage": "cost",
+    "approvals": "permissions",
+    "agents": "status",
+    "hooks": "status",
+    "skills": "status",
+}
+# Other agents' commands whose work is done in another way here.
+_INSTEAD = {
+    "plan": "Use /mode plan, or Shift-Tab.",
+    "add-dir": "Quit, and go on with: keepwarm -c --add-dir FOLDER",
+    "config": "Settings are in config.toml: see docs/settings.md.",
+    "mention": "Write @path in your message.",
+    "doctor": "/status lists the files in use, and /cache explains each miss.",
+}
 
 
 def listed(agent: Agent) -> dict[str, str]:
@@ -106,6 +126,8 @@ def listed(agent: Agent) -> dict[str, str]:
 
 def named(typed: str, agent: Agent) -> SlashCommand | None:
     """None for what goes to the model: a message, which may begin with a path, or a command that is a prompt."""
+    if typed.strip() in ("exit", "quit"):
+        return COMMANDS["quit"]
     found = re.match(r"/([^\s/]*)(\s|$)", typed)
     if not found:
         return None
@@ -120,6 +142,8 @@ def named(typed: str, agent: Agent) -> SlashCommand | None:
     begun = [known for known in listed(agent) if known.startswith(name)]
     if len(begun) == 1 and begun[0] in own:
         return own[begun[0]]
+    if name in _INSTEAD:
+        raise KeepwarmError(f"There is no command /{name}. {_INSTEAD[name]}")
     raise KeepwarmError(f"There is no command /{name[:80]}.{nearest(name[:80], listed(agent))} /help lists them.")
 
 

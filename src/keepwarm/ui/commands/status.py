@@ -12,6 +12,8 @@ async def show(chat: Chat, _: str) -> None:
     trust = "trusted" if config.trusted else "not trusted"
     chat.screen.say(f"{agent.setup.provider} {agent.setup.model} · {agent.mode} mode · session {agent.session.id}")
     chat.screen.say(f"The project is {config.layout.repository}, and is {trust}.")
+    if config.root != config.layout.repository:
+        chat.screen.say(f"You started in {config.root}. For permissions, a file outside that is outside the project.")
     files = await agent.files()
     if not files:
         chat.screen.say("There are no instructions, settings, servers or skills here or in your home folder.", "dim")
