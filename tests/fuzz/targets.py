@@ -114,7 +114,7 @@ def permissions(data):
     path = str(SCRATCH / subject.replace("\0", ""))
     for access in (Access("shell", "shell", subject, str(SCRATCH)), Access("edit", "edit", path)):
         plain, both = (
-            Policy(SCRATCH, "ask", rules, rules, [], SCRATCH / "home", lambda: False).judge(access)
+            Policy(SCRATCH, "ask", home=SCRATCH / "home", allow=rules, deny=rules).judge(access)
             for rules in ([], [rule])
         )
         assert both.action != "allow" or plain.action == "allow"

@@ -25,7 +25,16 @@ class Project:
 
     def policy(self, mode="ask", allow=(), deny=(), sandbox=False, yes=False):
         protected = [self.home / ".keepwarm-home"]
-        return Policy(self.root, mode, list(allow), list(deny), protected, self.home, lambda: sandbox, yes)
+        return Policy(
+            self.root,
+            mode,
+            home=self.home,
+            allow=allow,
+            deny=deny,
+            protected=protected,
+            sandbox=lambda: sandbox,
+            yes=yes,
+        )
 
     def command(self, text, **fields):
         return Access("shell", "shell", text, str(self.root), **fields)

@@ -332,7 +332,7 @@ def test_approving_everything_never_loads_the_parser(tmp_path):
 import sys
 from pathlib import Path
 from keepwarm.permissions.policy import Access, Policy
-policy = Policy(Path.cwd(), "ask", [], [], [], Path.cwd(), lambda: 1 / 0, yes=True)
+policy = Policy(Path.cwd(), "ask", home=Path.cwd(), sandbox=lambda: 1 / 0, yes=True)
 print(policy.judge(Access("shell", "shell", "touch x")).action, "tree_sitter" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env={}, capture_output=True, text=True)

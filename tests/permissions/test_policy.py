@@ -221,7 +221,7 @@ def test_an_ask_rule_beats_allow_rules_and_the_sandbox_and_yes_answers_it(guarde
 @pytest.mark.parametrize("effect", ["allow", "deny"])
 def test_a_rule_is_relative_to_the_folder_whose_settings_hold_it(guarded, pattern, effect):
     root = str(guarded.root)
-    policy = Policy(guarded.root / "src", "ask", [], [], [], guarded.home, lambda: False)
+    policy = Policy(guarded.root / "src", "ask", home=guarded.home)
     rule = parse_rule(f"Edit({pattern.format(root=root)})", effect, base=root, slash_base=root, source="settings.json")
     edit = Access("edit", "edit", f"{root}/docs/guide.md")
     policy.add(rule)
@@ -265,7 +265,7 @@ def test_what_grants_through_a_link_or_gits_settings_is_guarded_too(tmp_path):
     (tmp_path / ".claude/skills/x").symlink_to("../../shared/x")
     for command in ("init -q", "config core.hooksPath .husky/_", "config include.path ../team.conf"):
         subprocess.run(["git", *command.split()], cwd=tmp_path, check=True)
-    policy = Policy(tmp_path, "accept-edits", [], [], [], tmp_path / "home", lambda: False)
+    policy = Policy(tmp_path, "accept-edits", home=tmp_path / "home")
     names = ["shared/x/SKILL.md", ".husky/pre-commit", "team.conf", "shared/other.md"]
     actions = [policy.judge(Access("edit", "write", str(tmp_path / name))).action for name in names]
     assert actions == ["ask", "ask", "ask", "allow"]

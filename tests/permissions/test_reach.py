@@ -52,7 +52,7 @@ def changed(tmp_path_factory):
 
 
 def judge(root, command, deny="read(shop/customers/**)", mode="ask", yes=True):
-    policy = Policy(root, mode, [], [deny] if deny else [], [], root / "home", lambda: False, yes)
+    policy = Policy(root, mode, home=root / "home", deny=[deny] if deny else [], yes=yes)
     return policy.judge(Access("shell", "shell", command, str(root)))
 
 

@@ -132,7 +132,14 @@ def policy_for(config: Config, settings: Settings, options: Options) -> Policy:
         return rules.sandbox and has_sandbox()
 
     policy = Policy(
-        config.root, settings.mode, list(rules.allow), rules.deny, folders.own, folders.home, sandbox, options.yes
+        config.root,
+        settings.mode,
+        home=folders.home,
+        allow=rules.allow,
+        deny=rules.deny,
+        protected=folders.own,
+        sandbox=sandbox,
+        yes=options.yes,
     )
     policy.seal(store_in(folders).folder)
     policy.guard(config.layout.granting_places())

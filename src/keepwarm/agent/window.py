@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from keepwarm.agent.bill import dollars
@@ -28,6 +29,11 @@ _WHY: dict[policy.Why, str] = {
     "rent": "as their rent has outgrown the price",
     "asked": "as you asked",
 }
+
+
+class _Compacted(Struct, frozen=True):
+    rewrite: Rewrite | None  # None if there is nothing to take out
+    message: str  # for the user
 
 
 class _NoSummary(Exception):
@@ -122,13 +128,14 @@ class ContextWindow:
             await extension.before_compaction(compaction)
         before = client.in_use
         sizes = Sizes.within(history, self.limit / client.scale, shrink)
-        rewrite, message = await self._compaction(sizes, focus, may_summarise=shrink < 2)
+        outcome = await self._compaction(sizes, focus, may_summarise=shrink < 2)
+        rewrite = outcome.rewrite
         if rewrite is None:
             return False
         history.rewrite(rewrite)
         price = client.premium(client.in_use - history.head.tokens * client.scale)
         change = f"about {before:,} tokens to {client.in_use:,}"
-        self._emit(BreakDeclared("compact", f"{message}: {change}. Predicted: {dollars(price)}.", price))
+        self._emit(BreakDeclared("compact", f"{outcome.message}: {change}. Predicted: {dollars(price)}.", price))
         for extension in self._extensions:
             await extension.after_compaction(compaction, rewrite.summary.text if rewrite.summary else "")
         return True
@@ -194,20 +201,19 @@ class ContextWindow:
         message = f"Folded {plan.results} old results ({plan.saved:,} tokens) {_WHY[why]}. Predicted: {money}."
         self._emit(BreakDeclared("fold", message, once, saving))
 
-    async def _compaction(self, sizes: Sizes, focus: str, may_summarise: bool) -> tuple[Rewrite | None, str]:
-        """The rewrite, and what to tell the user of it."""
+    async def _compaction(self, sizes: Sizes, focus: str, may_summarise: bool) -> _Compacted:
         history, bound = self._history, self._client.endpoint.profile.bound_reasoning
         trial = compact.summarised(history, "", sizes, bound=bound)
         if trial is None or trial.summary is None:
-            return trial, "Cut down the largest entries to fit the window"
+            return _Compacted(trial, "Cut down the largest entries to fit the window")
         try:
             if not may_summarise:
                 raise _NoSummary("it was still too long")
             summary = await self._summary(focus, sizes.summary)
         except _NoSummary as problem:
             pruned = compact.pruned(history, problem.written, sizes, bound=bound)
-            return pruned, f"No summary could be made ({problem}), so the oldest turns were pruned"
-        return compact.summarised(history, summary, sizes, bound=bound), "Compacted"
+            return _Compacted(pruned, f"No summary could be made ({problem}), so the oldest turns were pruned")
+        return _Compacted(compact.summarised(history, summary, sizes, bound=bound), "Compacted")
 
     async def _summary(self, focus: str, longest: float) -> str:
         request = f"{compact.ASK}\nFocus on: {focus}" if focus else compact.ASK

@@ -23,7 +23,7 @@ def covers(rules: Iterable[str], call: ToolCall, config: Config, base: Path | No
 
 def catches(rules: Iterable[str], call: ToolCall, config: Config, mode: Mode = "ask", base: str = "") -> bool:
     """Whether any part of a call is on the list, read as widely as deny rules are, or is refused in this mode."""
-    policy = Policy(config.root, mode, [], [], [], config.folders.home, lambda: False, yes=True)
+    policy = Policy(config.root, mode, home=config.folders.home, yes=True)
     policy.add(*(parse_rule(text, "deny", base=base) for text in _valid(rules)))
     return policy.judge(_in_full(call)).action == "deny"
 

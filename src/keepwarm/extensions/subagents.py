@@ -82,7 +82,8 @@ class Subagents(Extension):
 
     def _label(self, role: Role) -> str:
         taken = self._labels | {exchange.agent for exchange in self._host.session.exchanges}
-        label = next(label for number in count(1) if (label := f"{role.name}-{number}") not in taken)
+        numbered = (f"{role.name}-{number}" for number in count(1))
+        label = next(label for label in numbered if label not in taken)
         self._labels.add(label)
         return label
 

@@ -43,7 +43,7 @@ class _Arguments(Struct, frozen=True):
     @classmethod
     def of(cls, body: str, typed: str) -> "_Arguments":
         words = ["".join(groups) for groups in _WORD.findall(typed)]
-        counts_from_0 = any(place["number"] == "0" for place in _PLACEHOLDER.finditer(body))
+        counts_from_0 = any(placeholder["number"] == "0" for placeholder in _PLACEHOLDER.finditer(body))
         named = {
             found["name"]: found["double"] or found["single"] or found["bare"] or ""
             for found in _NAMED_ARGUMENT.finditer(typed)
@@ -57,28 +57,28 @@ class _Arguments(Struct, frozen=True):
         """Each argument is quoted, so that the shell takes it as text."""
         return _PLACEHOLDER.sub(self._as_shell_text, command)
 
-    def _by_name_or_position(self, place: re.Match[str]) -> str:
-        if place["name"]:
-            return self.named.get(place["name"], place[0])
-        return self._as_text(place)
+    def _by_name_or_position(self, placeholder: re.Match[str]) -> str:
+        if placeholder["name"]:
+            return self.named.get(placeholder["name"], placeholder[0])
+        return self._as_text(placeholder)
 
-    def _as_text(self, place: re.Match[str]) -> str:
-        if not (place["index"] or place["number"]):
+    def _as_text(self, placeholder: re.Match[str]) -> str:
+        if not (placeholder["index"] or placeholder["number"]):
             return self.whole
-        index = int(place["index"]) if place["index"] else int(place["number"]) - self.first
-        return self.words[index] if index < len(self.words) else place[0]
+        index = int(placeholder["index"]) if placeholder["index"] else int(placeholder["number"]) - self.first
+        return self.words[index] if index < len(self.words) else placeholder[0]
 
-    def _as_shell_text(self, place: re.Match[str]) -> str:
-        value = self._as_text(place)
-        if value == place[0] and place[0] != "$ARGUMENTS":
+    def _as_shell_text(self, placeholder: re.Match[str]) -> str:
+        value = self._as_text(placeholder)
+        if value == placeholder[0] and placeholder[0] != "$ARGUMENTS":
             return value  # no such argument was given
-        before = place.string[: place.start()]
+        before = placeholder.string[: placeholder.start()]
         open_quote = _CLOSED_QUOTES.sub("", before, count=1)[:1]
         if open_quote == "\\":
-            return place[0]
+            return placeholder[0]
         if open_quote:
             return f"{open_quote}{shlex.quote(value)}{open_quote}"
-        return shlex.quote(value) if place["index"] or place["number"] else shlex.join(self.words)
+        return shlex.quote(value) if placeholder["index"] or placeholder["number"] else shlex.join(self.words)
 
 
 def embeds_commands(body: str) -> bool:

@@ -38,7 +38,10 @@ def named_paths(argument: str, folders: Sequence[str], surely_path: bool) -> lis
         return []
     names = {argument, argument.partition("=")[2], argument.rpartition(":")[2], argument.rpartition("@")[2]}
     if argument.startswith("-") and not argument.startswith("--"):
-        names.update(argument[at:] for at in range(2, min(len(argument), 12)) if argument[at - 1].isalnum())
+        # Short options may be run together, so the name may begin after any of the first letters.
+        for at in range(2, min(len(argument), 12)):
+            if argument[at - 1].isalnum():
+                names.add(argument[at:])
     names -= {"", "/dev/null"}
     if argument != "/":
         names.discard("/")  # as in `cut -d/`
@@ -58,8 +61,8 @@ def file_arguments(argv: Sequence[str]) -> list[str]:
     """The arguments that may name a file to open: all but patterns, exclusions and messages."""
     name, arguments = programs.name_of(argv), list(argv[1:])
     if name == "git":
-        own, rest = programs.split_git(arguments)
-        return own + _without(rest[1:], _text_in_git(rest))
+        git = programs.split_git(arguments)
+        return git.own + _without(git.command[1:], _text_in_git(git.command))
     return _without(arguments, _text_in(name, arguments))
 
 

@@ -178,7 +178,7 @@ class CommandCheck:
         name = programs.name_of(argv)
         forms = [part.source, " ".join(argv), " ".join([name, *argv[1:]])]
         if name == "git":
-            forms.append(" ".join([name, *programs.split_git(argv[1:])[1]]))
+            forms.append(" ".join([name, *programs.split_git(argv[1:]).command]))
         self._run_into(strictest(rule for rule in self._restricting if any(map(rule.matches, forms))))
         self._run_into(strictest(rule for rule in self._restricting if reordering.covers(rule, argv)))
         wraps = programs.runs_others(argv)
@@ -232,7 +232,8 @@ class CommandCheck:
     def _disclosure(self, path: str) -> str:
         if self._paths.holds_secret(path):
             return f"it would also read {self._paths.show(path)}, which {SECRET}"
-        if os.path.islink(path) and self._paths.is_inside(path) and not self._paths.is_inside(resolve(path)):
+        is_own_link = os.path.islink(path) and self._paths.is_inside(path)
+        if is_own_link and not self._paths.is_inside(resolve(path)):
             return f"it may follow {self._paths.show(path)} out of the project"
         return ""
 
@@ -296,7 +297,9 @@ class CommandCheck:
     def _check_text(self, arguments: list[str]) -> None:
         """Notice a secret that is named inside a script or a nested command."""
         for name in dict.fromkeys(re.findall(r"[\w./~-]+", " ".join(arguments))):
-            if is_secret(name) and ("/" in name or any(os.path.lexists(f"{each}/{name}") for each in self._folders)):
+            if not is_secret(name):
+                continue
+            if "/" in name or any(os.path.lexists(f"{folder}/{name}") for folder in self._folders):
                 self.concerns.append(Concern(f"{name} {SECRET}", containable=False))
 
     def _check_path(self, path: str, reads: bool, exact: str) -> None:

@@ -61,8 +61,10 @@ class Git:
         if command[0] in (*_NO_ALIAS, *_PATCH_BY_DEFAULT, *_PATCH_ON_REQUEST):
             return command
         meaning = self._ask(["config", "-z", "--get", f"alias.{command[0]}"])
+        if not meaning or not meaning[0].strip():
+            return command
         try:
-            return [*shlex.split(meaning[0]), *command[1:]] if meaning and meaning[0].strip() else command
+            return [*shlex.split(meaning[0]), *command[1:]]
         except ValueError:
             return command
 
@@ -258,7 +260,8 @@ class Git:
         return self._from_top(self._ask(["ls-files", "-z", "--full-name", "--others", *scope, "--", *paths]) or [])
 
     def _from_top(self, names: list[str]) -> list[str]:
-        return [os.path.normpath(os.path.join(self._top or self._folder, name)) for name in dict.fromkeys(names)]
+        top = self._top or self._folder
+        return [os.path.normpath(os.path.join(top, name)) for name in dict.fromkeys(names)]
 
     @cached_property
     def _top(self) -> str:

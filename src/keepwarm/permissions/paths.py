@@ -87,7 +87,8 @@ class Paths:
     def allows(self, use: Use, path: str) -> bool:
         """Whether a rule allows this. A guarded path needs a rule that is plainly about such a path."""
         real = resolve(path)
-        covering = [rule for rule in self.rules if rule.name == use and not rule.restricts and self._covers(rule, real)]
+        allowing = [rule for rule in self.rules if rule.name == use and not rule.restricts]
+        covering = [rule for rule in allowing if self._covers(rule, real)]
         if not covering:
             return False
         guard = self.guard(path, use)

@@ -26,17 +26,19 @@ class Policy:
         self,
         root: Path,
         mode: Mode,
-        allow: Iterable[str],
-        deny: Iterable[str],
-        protected: list[Path],
+        *,
         home: Path,
-        sandbox: Callable[[], bool],
+        allow: Iterable[str] = (),
+        deny: Iterable[str] = (),
+        protected: Iterable[Path] = (),
+        sandbox: Callable[[], bool] = lambda: False,
         yes: bool = False,
     ) -> None:
         self.mode = mode
-        self._sandbox, self._yes = sandbox, yes
+        self._sandbox = sandbox
+        self._yes = yes
         self._rules = [parse_rule(text) for text in allow] + [parse_rule(text, "deny") for text in deny]
-        self.paths = Paths(root, home, protected, self._rules)
+        self.paths = Paths(root, home, list(protected), self._rules)
         self._scratch: Scratch | None = None
 
     @property

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
+from msgspec import Struct
+
 from keepwarm.permissions.options import CommandOptions
 
 
@@ -106,23 +108,29 @@ def has_option(arguments: Sequence[str], short: str, long: str = "") -> bool:
     return False
 
 
-def split_git(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Git's own options, and its subcommand with the rest."""
+class GitArguments(Struct, frozen=True):
+    own: list[str]  # git's own options
+    command: list[str]  # the subcommand, and all that follows it
+
+
+def split_git(arguments: Sequence[str]) -> GitArguments:
     at = 0
     while at < len(arguments) and arguments[at].startswith("-"):
         takes_value = arguments[at] in ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
         at += 2 if takes_value else 1
-    return list(arguments[:at]), list(arguments[at:])
+    return GitArguments(list(arguments[:at]), list(arguments[at:]))
 
 
 def _git_reads(arguments: Sequence[str]) -> bool:
-    own, rest = split_git(arguments)
-    own = [option for option in own if option != "--no-pager"]
-    if not rest or (own and not (len(own) == 2 and own[0] == "-C")):
+    git = split_git(arguments)
+    own = [option for option in git.own if option != "--no-pager"]
+    only_changes_folder = len(own) == 2 and own[0] == "-C"
+    if not git.command or (own and not only_changes_folder):
         return False
-    if rest[0] in _GIT_LISTS:
-        return bool(re.fullmatch(rest[0] + _GIT_LISTS[rest[0]], " ".join(rest)))
-    return rest[0] in _GIT_READS and has_safe_git_options(rest)
+    name = git.command[0]
+    if name in _GIT_LISTS:
+        return bool(re.fullmatch(name + _GIT_LISTS[name], " ".join(git.command)))
+    return name in _GIT_READS and has_safe_git_options(git.command)
 
 
 def has_safe_git_options(arguments: Sequence[str]) -> bool:

@@ -90,7 +90,9 @@ class Reach:
             return
         tops = self._searched(options)
         filters = [option for option in options.given if option.name.startswith("--no-") or option.name in _RG_FILTERS]
-        spelled = [word for option in filters for word in (option.name, option.value) if word]
+        spelled: list[str] = []
+        for option in filters:
+            spelled += filter(None, (option.name, option.value))
         found = names_from(["rg", "--files", "--null", *spelled, "--", *tops], self._folder, self._home, fine=(0, 1))
         follows = options.has("-L", "--follow")
         if found is None:
@@ -148,7 +150,8 @@ class Reach:
                 copy = os.path.join(target, os.path.basename(source.rstrip("/")))
             yield from self._named("edit", [copy])
             if self._deep and os.path.isdir(self._path(source)):
-                top, destination = os.path.realpath(self._path(source)), os.path.realpath(self._path(copy))
+                top = os.path.realpath(self._path(source))
+                destination = os.path.realpath(self._path(copy))
                 for path in files_below(top, skips=self._excluding(excluded)):
                     yield Touch("edit", destination + path.removeprefix(top))
 

@@ -186,8 +186,10 @@ class Script:
         inert = start != end or not re.search(r"[$`\\]", body)
         if not inert:
             self.unparsed += re.findall(r"`[^`]*`|\$\([^)]*\)", body)
-        closed = lines[-1] == end and end not in lines[:-1] and self._source[node.end_byte : node.end_byte + 1] in b"\n"
-        self.understood &= inert and closed and bool(re.fullmatch(r"""(['"]?)\w+\1""", start))
+        ends_once = lines[-1] == end and end not in lines[:-1]
+        ends_its_line = self._source[node.end_byte : node.end_byte + 1] in (b"", b"\n")
+        has_plain_delimiter = bool(re.fullmatch(r"""(['"]?)\w+\1""", start))
+        self.understood &= inert and ends_once and ends_its_line and has_plain_delimiter
 
     def _assignment(self, node: Node, depth: int) -> str:
         self.understood &= bool(re.match(r"[A-Za-z_][A-Za-z0-9_]*=", self._text(node)))

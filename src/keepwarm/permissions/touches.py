@@ -68,7 +68,9 @@ def patched_names(patch_files: Iterable[str], text: str) -> list[str]:
                 texts.append(file.read(_MOST_PATCH_BYTES))
         except OSError:
             continue  # the command cannot read it either
-    names = [name for each in texts for name in _PATCHED.findall(each) if name != "/dev/null"]
+    names = []
+    for patch in texts:
+        names += [name for name in _PATCHED.findall(patch) if name != "/dev/null"]
     return names + [name.partition("/")[2] for name in names if "/" in name]
 
 

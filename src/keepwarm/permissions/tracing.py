@@ -85,7 +85,7 @@ class Tracer:
             return Reach(folder, self._paths.home, deep=self._deep, input=patch).of(argv)
         foreign = in_other_repository(folder, self._paths.root)
         git = Git(folder, self._paths.home, foreign=foreign, recorded=self._recorded_by_git, input=patch)
-        return git.touches(programs.split_git(argv[1:])[1], deep=self._deep)
+        return git.touches(programs.split_git(argv[1:]).command, deep=self._deep)
 
     def _piped_lines(self, part: Part) -> list[str]:
         return self._output_of(part.piped_from) if part.piped_from else []
@@ -104,7 +104,7 @@ class Tracer:
 
 def folders_of(argv: Sequence[str], folders: Sequence[str]) -> list[str]:
     """Where a command's relative paths may start: `git -C` moves them."""
-    own = programs.split_git(argv[1:])[0] if programs.name_of(argv) == "git" else []
+    own = programs.split_git(argv[1:]).own if programs.name_of(argv) == "git" else []
     steps = [own[at + 1] for at in range(len(own) - 1) if own[at] == "-C"]
     return [os.path.join(folder, *steps) for folder in folders]
 

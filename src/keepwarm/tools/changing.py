@@ -115,5 +115,7 @@ def _displaced(change: FileChange) -> tuple[str, ...]:
     lines: list[str] = []
     for run in compare(before, change.after.lines if change.after else []):
         if not run.same:
-            lines += before[run.old.start : run.old.stop] or before[max(run.old.start - 1, 0) : run.old.start + 1]
+            start = run.old.start
+            neighbours = before[max(start - 1, 0) : start + 1]
+            lines += before[start : run.old.stop] or neighbours
     return tuple(dict.fromkeys(filter(str.strip, lines)))[:_MOST_FOLLOWED]

@@ -32,7 +32,8 @@ def _words(text: str) -> set[str]:
     text = unicodedata.normalize("NFKC", text)
     words = {word.lower().removesuffix("s") for word in _WORD.findall(_UNSPACED.sub(" ", text))}
     for run in _UNSPACED.findall(text):
-        words.update(run[index : index + 2] for index in range(max(len(run) - 1, 1)))
+        pairs = max(len(run) - 1, 1)  # a lone character is a word too
+        words.update(run[index : index + 2] for index in range(pairs))
     return words
 
 

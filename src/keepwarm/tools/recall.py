@@ -20,7 +20,9 @@ from keepwarm.tools.base import LONGEST_FOR_SCRIPT, Arguments, Context, FreeTool
 from keepwarm.workspace import documents
 from keepwarm.workspace.text import clip
 
-_REF = re.compile(r"(?:recall\()?(\d{1,9})(?:-(\d{1,9}))?(?::(\d{1,15})(?:-(\d{1,15}))?)?\)?")
+_ENTRIES = r"(?P<first>\d{1,9})(?:-(?P<last>\d{1,9}))?"
+_BYTES = r"(?P<offset>\d{1,15})(?:-(?P<stop>\d{1,15}))?"
+_REF = re.compile(rf"(?:recall\()?{_ENTRIES}(?::{_BYTES})?\)?")
 _MOST_FOUND = 60  # lines
 _FOUND_CHARS = 200  # of each
 
@@ -88,11 +90,13 @@ def _for_script(workspace: Workspace, args: _Recall) -> Output:
 
 def _reference(given: str | int, history: History) -> _Reference:
     parts = _REF.fullmatch(str(given).strip())
-    if not parts or not (parts[2] or isinstance(history.node(int(parts[1])), User | Result)):
-        raise ToolError(f"There is no reference {given!r}. Give what stands in a stub's brackets after recall.")
-    last = int(parts[2]) if parts[2] else None
-    stop = int(parts[4]) if parts[4] else None
-    return _Reference(int(parts[1]), last, int(parts[3] or 0), stop)
+    if parts:
+        first = int(parts["first"])
+        last = int(parts["last"]) if parts["last"] else None
+        stop = int(parts["stop"]) if parts["stop"] else None
+        if last is not None or isinstance(history.node(first), User | Result):
+            return _Reference(first, last, int(parts["offset"] or 0), stop)
+    raise ToolError(f"There is no reference {given!r}. Give what stands in a stub's brackets after recall.")
 
 
 def _opened_entry(workspace: Workspace, entry: User | Result, reference: _Reference) -> Output:

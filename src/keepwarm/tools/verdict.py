@@ -18,7 +18,9 @@ def gist(status: int | None, output: str) -> str:
     ending = "timed out" if status is None else f"exit {status}"
     lines = [line[:1_000].strip("=-_*# \t") for line in output.rstrip().rsplit("\n", _LAST_LINES)[-_LAST_LINES:]]
     newest_first = [line for line in reversed(lines) if line]
-    candidates = [line for verdict in _VERDICTS for line in newest_first if verdict.search(line)]
+    candidates: list[str] = []
+    for verdict in _VERDICTS:
+        candidates += filter(verdict.search, newest_first)
     if status != 0:
         candidates += newest_first  # a failure's last words are mostly its cause
     if not candidates:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 from rich.text import Text
 
 from keepwarm.prompt.entries import Json
@@ -11,6 +12,18 @@ from keepwarm.ui.rows import ACCENT, clipped, counted, hanging, plain
 
 _SUBJECTS = ("command", "path", "url", "query", "ref", "name", "description", "task", "prompt", "code")
 _INDENT = "  "
+
+
+class Ends(Struct, frozen=True):
+    """How many of an output's first and last lines are shown."""
+
+    first: int = 0
+    last: int = 0
+
+
+class Abridged(Struct, frozen=True):
+    rows: list[Text]
+    is_whole: bool
 
 
 def subject(name: str, arguments: Json, root: Path) -> str:
@@ -79,8 +92,7 @@ def in_full(lines: list[Line], width: int) -> list[Text]:
     return rows
 
 
-def in_short(lines: list[Line], width: int, head: int, tail: int = 0) -> tuple[list[Text], bool]:
-    """The first and last lines, and whether anything is left out."""
+def in_short(lines: list[Line], width: int, ends: Ends) -> Abridged:
     longest = width * 3
 
     def rows(some: list[Line]) -> list[Text]:
@@ -89,9 +101,11 @@ def in_short(lines: list[Line], width: int, head: int, tail: int = 0) -> tuple[l
     def remark(what: str) -> Text:
         return clipped(plain(f"{_INDENT}… {what} (Ctrl-O shows all)", "dim"), width)
 
-    hidden = len(lines) - head - tail
+    hidden = len(lines) - ends.first - ends.last
     if hidden > 1:
-        return [*rows(lines[:head]), remark(counted(hidden, "more line")), *rows(lines[head + hidden :])], True
+        top = rows(lines[: ends.first])
+        bottom = rows(lines[ends.first + hidden :])
+        return Abridged([*top, remark(counted(hidden, "more line")), *bottom], is_whole=False)
     if any(len(line.text) > longest for line in lines):
-        return [*rows(lines), remark("cut")], True
-    return rows(lines), False
+        return Abridged([*rows(lines), remark("cut")], is_whole=False)
+    return Abridged(rows(lines), is_whole=True)

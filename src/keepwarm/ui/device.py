@@ -40,10 +40,11 @@ class Keyboard(Vt100Input):
 
 
 def _with_lone_escapes(presses: list[KeyPress]) -> list[KeyPress]:
-    return [
-        KeyPress(ESC, "") if press.key == Keys.Escape and (after is None or after.key == Keys.Escape) else press
-        for press, after in zip_longest(presses, presses[1:])
-    ]
+    marked = []
+    for press, after in zip_longest(presses, presses[1:]):
+        is_alone = after is None or after.key == Keys.Escape
+        marked.append(KeyPress(ESC, "") if press.key == Keys.Escape and is_alone else press)
+    return marked
 
 
 class _WholePastes(PosixStdinReader):

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 from rich.text import Text
 
-from keepwarm.sequences import Run, compare, hunks
+from keepwarm.sequences import compare, hunks
 from keepwarm.ui.rows import plain
 
 _CONTEXT = 3
@@ -35,12 +35,21 @@ def diff(before: str, after: str, first: int = 1) -> list[Line]:
     """`first` is the number of the line at which both texts begin."""
     old, new = _lines(before), _lines(after)
     digits = len(str(first + max(len(old), len(new))))
+
+    def signed(sign: str, texts: list[str], indexes: range) -> Iterator[Line]:
+        for index in indexes:
+            yield Line(texts[index], _STYLES[sign], f"{first + index:>{digits}} {sign} ")
+
     lines: list[Line] = []
     for hunk in hunks(compare(old, new), _CONTEXT):
         if lines:
             lines.append(Line("⋮".rjust(digits), "dim"))
-        for sign, index, text in _signed(hunk, old, new):
-            lines.append(Line(text, _STYLES[sign], f"{first + index:>{digits}} {sign} "))
+        for run in hunk:
+            if run.same:
+                lines += signed(" ", new, run.new)
+            else:
+                lines += signed("-", old, run.old)
+                lines += signed("+", new, run.new)
     if before and after and before.endswith("\n") != after.endswith("\n"):
         change = "added" if after.endswith("\n") else "removed"
         lines.append(Line(f"The final line break is {change}.", "dim"))
@@ -48,7 +57,9 @@ def diff(before: str, after: str, first: int = 1) -> list[Line]:
 
 
 def tally(lines: list[Line]) -> str:
-    return f"+{sum('+' in line.margin for line in lines)} -{sum('-' in line.margin for line in lines)}"
+    added = sum("+" in line.margin for line in lines)
+    removed = sum("-" in line.margin for line in lines)
+    return f"+{added} -{removed}"
 
 
 def short_path(path: Path, root: Path) -> str:
@@ -57,13 +68,3 @@ def short_path(path: Path, root: Path) -> str:
 
 def _lines(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
-
-
-def _signed(hunk: list[Run], old: list[str], new: list[str]) -> Iterator[tuple[str, int, str]]:
-    """The sign, index and text of each line."""
-    for run in hunk:
-        if run.same:
-            yield from ((" ", index, new[index]) for index in run.new)
-        else:
-            yield from (("-", index, old[index]) for index in run.old)
-            yield from (("+", index, new[index]) for index in run.new)

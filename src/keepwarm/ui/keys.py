@@ -174,7 +174,8 @@ def chat_keys(chat: Chat, dispatcher: Dispatcher, leaving: Twice) -> KeyBindings
     @keys.add("c-x", "c-e", filter=drafting)
     def edit(event: KeyPressEvent) -> None:
         async def edited() -> None:
-            draft.document = Document(chat.pastes.collapsed(await edit_text(chat.pastes.expanded(draft.text))))
+            text = await edit_text(chat.pastes.expanded(draft.text))
+            draft.document = Document(chat.pastes.collapsed(text))
 
         dispatcher.beside(edited())
 

@@ -103,7 +103,10 @@ class Menu:
 
     def _named(self, typed: str) -> int | None:
         word = typed.strip().lower()
-        return next((i for i, choice in enumerate(self.choices) if word in (str(i + 1), *choice.words)), None)
+        for index, choice in enumerate(self.choices):
+            if word == str(index + 1) or word in choice.words:
+                return index
+        return None
 
     def _shown(self, typed: str) -> list[int]:
         words = typed.lower().split() if self.picker and self._named(typed) is None else []

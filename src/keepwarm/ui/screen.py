@@ -180,7 +180,8 @@ class Screen:
             rows = self.live() + queued
             return [*rows[-max(self.height - 7, 1) :], Text()]
         most_items = max(min(self.height - 9, 10), 3)
-        return [Text(), *self.dialog.rows(self.typed, self.width, most_items), *queued[-_QUEUED_SHOWN:], Text()]
+        dialog = self.dialog.rows(self.typed, self.width, most_items)
+        return [Text(), *dialog, *queued[-_QUEUED_SHOWN:], Text()]
 
     def _below(self) -> list[Text]:
         hint = self.dialog.hint(self.typed) if self.dialog else ""

@@ -11,6 +11,7 @@ from keepwarm.agent import events
 from keepwarm.agent.bill import dollars
 from keepwarm.prompt.entries import Json
 from keepwarm.ui import calls, colours
+from keepwarm.ui.calls import Ends
 from keepwarm.ui.diffs import Line, diff, short_path, tally
 from keepwarm.ui.markdown import Stream
 from keepwarm.ui.rows import ACCENT, clipped, counted, hanging, plain
@@ -24,8 +25,22 @@ _MOST_EXPANDABLE = 20
 _OUTPUT_KEPT = 100_000  # characters of a running call
 _QUIET = ("read", "recall", "find_tools")  # what they return is for the model; a row says that they ran
 _CHANGING = ("edit", "write", "apply_patch")  # a diff says it all, unless there is a warning or a command's output
-# How many first and last lines of a result are shown.
-_SHOWN = {"shell": (2, 4), "check": (2, 6), "edit": (3, 4), "write": (3, 4), "todo": (50, 0), "!": (20, 20)}
+_SHOWN = {
+    "shell": Ends(first=2, last=4),
+    "check": Ends(first=2, last=6),
+    "edit": Ends(first=3, last=4),
+    "write": Ends(first=3, last=4),
+    "todo": Ends(first=50),
+    "!": Ends(first=20, last=20),
+}
+
+
+class _Block(Struct, frozen=True):
+    """An output under its heading, kept so that it can be shown in full."""
+
+    name: str
+    about: str
+    lines: list[Line]
 
 
 class _Call(Struct):
@@ -51,7 +66,7 @@ class Transcript:
         self._stream: Stream | None = None
         self._reasoning = False
         self._running: dict[str, _Call] = {}
-        self._shortened: deque[tuple[str, str, list[Line]]] = deque(maxlen=_MOST_EXPANDABLE)
+        self._shortened: deque[_Block] = deque(maxlen=_MOST_EXPANDABLE)
         self._quiet_row = Text()
         self._price = ""  # of the request whose first call has not been shown yet
 
@@ -113,12 +128,12 @@ class Transcript:
         """Show a call that the user is asked about."""
         if call in self._running and self._running[call].name == name:
             self._running[call].previewed = True
-        self.block(name, about, lines, (most, 0), ACCENT)
+        self.block(name, about, lines, Ends(first=most), ACCENT)
 
     def end_call(self, call_id: str, name: str, text: str, error: bool) -> None:
         call = self._running.pop(call_id, None) or _Call(name, "")
         lines = calls.result(name, text, error)
-        shown = _SHOWN.get(name, (4, 0))
+        shown = _SHOWN.get(name, Ends(first=4))
         if name == "!":
             lines = colours.coloured(lines, call.output)
         if name in _QUIET and not error:
@@ -130,11 +145,12 @@ class Transcript:
         for change in call.changes:
             changed = diff(change.old, change.new, change.line)
             about = f"{short_path(Path(change.path), self.root)}  {tally(changed)}"
-            self.block(name, about, changed, (_DIFF_LINES, 0))
-        if error or not (call.changes and name in _CHANGING and "\n" not in text):
+            self.block(name, about, changed, Ends(first=_DIFF_LINES))
+        diff_says_it_all = call.changes and name in _CHANGING and "\n" not in text
+        if error or not diff_says_it_all:
             self.block(name, call.about, lines, shown, "red" if error else "green")
 
-    def block(self, name: str, about: str, lines: list[Line], shown: tuple[int, int], colour: str = "green") -> None:
+    def block(self, name: str, about: str, lines: list[Line], shown: Ends, colour: str = "green") -> None:
         """A heading, and under it as many first and last lines as `shown` says."""
         mark = plain("✗" if colour == "red" else "●", colour)
         self._screen.gap()
@@ -147,10 +163,11 @@ class Transcript:
         if not self._shortened:
             self._screen.say("No shortened output is left to show.", "dim")
             return
-        name, about, lines = self._shortened.pop()
+        block = self._shortened.pop()
+        heading = plain(block.name, "bold") + plain(f" {block.about}")
         self._screen.gap()
-        self._screen.print(*hanging(plain(name, "bold") + plain(f" {about}"), self._screen.width, "● "))
-        self._screen.print(*calls.in_full(lines, self._screen.width))
+        self._screen.print(*hanging(heading, self._screen.width, "● "))
+        self._screen.print(*calls.in_full(block.lines, self._screen.width))
 
     def live(self) -> list[Text]:
         width = self._screen.width
@@ -161,11 +178,11 @@ class Transcript:
             rows += [clipped(Text("  ") + row, width) for row in call.newest_rows()]
         return rows
 
-    def _body(self, name: str, about: str, lines: list[Line], shown: tuple[int, int]) -> None:
-        rows, shortened = calls.in_short(lines, self._screen.width, *shown)
-        self._screen.print(*rows)
-        if shortened:
-            self._shortened.append((name, about, lines))
+    def _body(self, name: str, about: str, lines: list[Line], shown: Ends) -> None:
+        abridged = calls.in_short(lines, self._screen.width, shown)
+        self._screen.print(*abridged.rows)
+        if not abridged.is_whole:
+            self._shortened.append(_Block(name, about, lines))
 
     def _quiet(self, name: str, about: str, lines: list[Line]) -> None:
         """One row, directly under another of its kind."""
@@ -174,12 +191,13 @@ class Transcript:
         self._quiet_row = calls.heading(plain("●", "green"), name, about, self._screen.width, self._price)
         self._screen.print(self._quiet_row)
         self._price = ""
-        self._shortened.append((name, about, lines))
+        self._shortened.append(_Block(name, about, lines))
 
     def _streaming(self, reasoning: bool) -> Stream:
         if self._stream is None or reasoning != self._reasoning:
             self.end_stream()
-            self._stream, self._reasoning = self._new_stream("dim italic" if reasoning else ""), reasoning
+            self._stream = self._new_stream("dim italic" if reasoning else "")
+            self._reasoning = reasoning
         return self._stream
 
     def _new_stream(self, style: str) -> Stream:

@@ -124,8 +124,13 @@ def _occurrences(view: str, old: str, step: int) -> Iterator[int]:
 
 
 def _replaced(text: str, starts: list[int], old: str, new: str) -> str:
-    ends = [0, *(start + len(old) for start in starts)]
-    return new.join(text[end:start] for end, start in zip(ends, [*starts, len(text)], strict=True))
+    kept = []
+    end = 0
+    for start in starts:
+        kept.append(text[end:start])
+        end = start + len(old)
+    kept.append(text[end:])
+    return new.join(kept)
 
 
 def _splices(view: str, starts: list[int], old: str, new: str) -> Iterator[Stretch]:

@@ -26,8 +26,9 @@ def _matches(stream: io.TextIOBase, pattern: re.Pattern[str], ending: str) -> It
         ended = len(piece) < _PIECE or piece.endswith(ending)
         text = carried + (piece.removesuffix("\n").removesuffix("\r") if ended else piece)
         # The edges of a piece are not those of the line, so ^ and $ must not match there.
-        match = None if found else pattern.search(text, 1 if carried else 0)
-        if match and (ended or match.end() < len(text) or match.start() < len(text) - _OVERLAP):
+        first = 1 if carried else 0
+        match = None if found else pattern.search(text, first)
+        if match and (ended or not _is_at_the_edge(match)):
             found = True
             yield number, text, match.start()
         if ended:
@@ -36,6 +37,12 @@ def _matches(stream: io.TextIOBase, pattern: re.Pattern[str], ending: str) -> It
             found = False
         else:
             carried = text[-2 * _OVERLAP :]
+
+
+def _is_at_the_edge(match: re.Match[str]) -> bool:
+    """Such a match is looked for again, in the overlap with the next piece."""
+    edge = len(match.string)
+    return match.end() == edge and match.start() >= edge - _OVERLAP
 
 
 def _print(path: str, number: int, text: str, start: int) -> None:

@@ -81,7 +81,8 @@ def _locate(file: TextFile, name: str, hunks: Sequence[Hunk], index: int, below:
     following = [start for start in everywhere if start >= (below if anchor is None else anchor)]
     if anchor is not None and not following:
         raise ToolError(f"{which} matches only above its @@ line, which is line {anchor + 1}.")
-    is_placed = anchor is not None or index > 0 or sum(other.old == hunk.old for other in hunks) >= len(everywhere)
+    alike = sum(other.old == hunk.old for other in hunks)
+    is_placed = anchor is not None or index > 0 or alike >= len(everywhere)
     if following and is_placed:
         return following[0]
     if len(everywhere) > 1:
@@ -143,7 +144,8 @@ def _placed(lines: Sequence[str], hunk: Hunk, start: int) -> _Placed:
 
 def _without_context(lines: Sequence[str], one: _Placed) -> _Placed:
     top, bottom = common_ends(lines[one.start : one.stop], one.new)
-    return _Placed(one.start + top, one.stop - bottom, one.new[top : len(one.new) - bottom])
+    new = one.new[top : len(one.new) - bottom]
+    return _Placed(one.start + top, one.stop - bottom, new)
 
 
 def _with_a_neighbour(lines: Sequence[str], placed: list[_Placed]) -> list[_Placed]:
@@ -152,14 +154,16 @@ def _with_a_neighbour(lines: Sequence[str], placed: list[_Placed]) -> list[_Plac
     for one in sorted(placed, key=lambda one: (one.start, one.stop)):
         if joined and 0 <= one.start - joined[-1].stop <= 1:  # too close for each to have a neighbour of its own
             last = joined.pop()
-            joined.append(_Placed(last.start, one.stop, [*last.new, *lines[last.stop : one.start], *one.new]))
+            between = lines[last.stop : one.start]
+            joined.append(_Placed(last.start, one.stop, [*last.new, *between, *one.new]))
         else:
             joined.append(one)
     for index, one in enumerate(joined):
         if one.stop == 0:
             joined[index] = _Placed(0, 1, [*one.new, lines[0]])
         elif one.start == one.stop:
-            joined[index] = _Placed(one.start - 1, one.stop, [lines[one.start - 1], *one.new])
+            above = one.start - 1
+            joined[index] = _Placed(above, one.stop, [lines[above], *one.new])
     return joined
 
 

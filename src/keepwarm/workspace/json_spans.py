@@ -16,7 +16,8 @@ def items(text: str, start: int) -> list[slice]:
 def members(text: str, start: int) -> dict[str, slice]:
     """The values of the object that begins at `start`, by key."""
     spans = list(_inside(text, start))
-    return {json.loads(text[key]): value for key, value in zip(spans[::2], spans[1::2], strict=True)}
+    keys = [json.loads(text[span]) for span in spans[::2]]
+    return dict(zip(keys, spans[1::2], strict=True))
 
 
 def _inside(text: str, start: int) -> Iterator[slice]:

@@ -123,7 +123,8 @@ class Matcher:
         pattern = _for_python(self.pattern)
         stand_in = [sys.executable, "-ISWignore", "-Xutf8", str(Path(__file__).with_name("grep.py"))]
         reading = [layout.encoding.name, layout.encoding.errors, str(len(layout.encoding.mark)), layout.ending]
-        complaint = yield from self._run([*stand_in, str(self._seconds + 1), pattern, *reading, *paths])
+        seconds = str(self._seconds + 1)
+        complaint = yield from self._run([*stand_in, seconds, pattern, *reading, *paths])
         if complaint:
             raise ToolError(f"The search failed: {complaint.splitlines()[-1]}. Narrow it with path or glob.")
 

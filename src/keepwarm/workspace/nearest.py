@@ -51,8 +51,13 @@ def describe_nearest(text: str, old: str) -> str:
 def _by_looks(lines: list[str], wanted: list[str]) -> int | None:
     """The first line that seems to hold the first wanted one."""
     sought = _looks(wanted[0])
-    unusual = (index for index, line in enumerate(lines[:_MOST_SEARCHED]) if not (line + wanted[0]).isascii())
-    return next((index for index in unusual if sought and sought in _looks(lines[index][:_LINE_CHARS])), None)
+    if not sought:
+        return None
+    for index, line in enumerate(lines[:_MOST_SEARCHED]):
+        both_are_ascii = line.isascii() and wanted[0].isascii()
+        if not both_are_ascii and sought in _looks(line[:_LINE_CHARS]):
+            return index
+    return None
 
 
 def _unseen_difference(found: list[str], wanted: list[str], first_line: int) -> str:
@@ -63,7 +68,8 @@ def _unseen_difference(found: list[str], wanted: list[str], first_line: int) -> 
             continue
         top, bottom = common_ends(has, old)
         if _looks(has) == _looks(old):
-            has, old = has[top : len(has) - bottom], old[top : len(old) - bottom]
+            has = has[top : len(has) - bottom]
+            old = old[top : len(old) - bottom]
         else:  # `old` may be only a part of the line
             has, old = _first_unlike(has, old)
         if has != old:
@@ -82,7 +88,9 @@ def _first_unlike(line: str, part: str) -> tuple[str, str]:
     """The characters at which `part` first departs from `line`, if it looks like a part of it. Otherwise nothing."""
     if not _looks(part) or _looks(part) not in _looks(line):
         return "", ""
-    agreed = next(size for size in range(min(len(part), _LINE_CHARS), -1, -1) if part[:size] in line)
+    agreed = min(len(part), _LINE_CHARS)
+    while part[:agreed] not in line:
+        agreed -= 1
     at = line.find(part[:agreed]) + agreed
     return line[at : at + 1], part[agreed : agreed + 1]
 

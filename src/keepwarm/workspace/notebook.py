@@ -205,7 +205,9 @@ def _spelled_like(before: str, source: str) -> str:
         return json.dumps(_SOURCE_LINE.findall(source))
     opening = before[: spans[0].start]
     closing = before[spans[-1].stop :]
-    separator = before[spans[0].stop : spans[1].start] if len(spans) > 1 else "," + opening[1:]
+    separator = "," + opening[1:]
+    if len(spans) > 1:
+        separator = before[spans[0].stop : spans[1].start]
     spellings = {line: before[span] for line, span in zip(value, spans, strict=True)}
     lines = (spellings.get(line) or json.dumps(line, ensure_ascii=escapes) for line in _SOURCE_LINE.findall(source))
     return opening + separator.join(lines) + closing
@@ -217,4 +219,11 @@ def _splices(before: TextFile, after: TextFile, new: str) -> Iterator[edits.Stre
     for run in compare(before.lines, after.lines):
         if not run.same:
             known = all(after.lines[index] in written for index in run.new)
-            yield edits.Stretch(run.new.start + 1, len(run.old), len(run.new), known, known, known)
+            yield edits.Stretch(
+                start=run.new.start + 1,
+                removed=len(run.old),
+                added=len(run.new),
+                whole_first=known,
+                whole_last=known,
+                known=known,
+            )

@@ -51,7 +51,8 @@ class Origins:
     def of(self, path: str) -> Origin:
         """`path` is relative to the root. A folder's ends in a slash."""
         if path not in self._known:
-            self._known[path] = max(self._by_itself(path), self.of(dirname(path.rstrip("/")) + "/"))
+            parent = dirname(path.rstrip("/")) + "/"
+            self._known[path] = max(self._by_itself(path), self.of(parent))
         return self._known[path]
 
     def mark_generated(self, path: str) -> None:

@@ -30,7 +30,8 @@ _IMPORT = re.compile(
     r"|\n(?:const|var|let) .{0,200}?require\((.{1,200})"
     r"""|\n[ \t]*(?:# *include|(?:require|include)(?:_relative|_once)?)[ (]*["'<]([\w./-]+)"""
 )
-_SEPARATORS = bytes(byte if chr(byte).isalnum() or byte in b"_$" or byte > 127 else 32 for byte in range(256))
+# A table that turns each ASCII character that is no part of a name into a space.
+_SEPARATORS = re.sub(rb"[^\w$\x80-\xff]", b" ", bytes(range(256)))
 _COMPOUND = re.compile(r"[a-z][A-Z_]")
 _NAMED_BY_FOLDER = ("__init__", "index", "mod", "lib")
 _USED_BY_CLASS_NAME = (".java", ".cs", ".php")  # A file is named after its class, which needs no import nearby.
@@ -65,7 +66,8 @@ class _Facts(msgspec.Struct, array_like=True):
 
 def rank(root: Path, paths: list[str], origins: Origins, cache: Path, wanted: int, deadline: float) -> list[Outlined]:
     """Up to `wanted` source files, by origin and then by use. `origins` learns which files say they are generated."""
-    store = cache / f"{hashlib.sha256(os.fsencode(root) + __version__.encode()).hexdigest()[:24]}.map"
+    key = hashlib.sha256(os.fsencode(root) + __version__.encode()).hexdigest()
+    store = cache / f"{key[:24]}.map"
     stored = b""
     known = {}
     with suppress(OSError, ValueError, msgspec.DecodeError):
@@ -172,7 +174,8 @@ def _candidates(facts: dict[str, _Facts], users: dict[str, set[str]]) -> list[st
     namesakes = Counter(map(_module, facts))
 
     def promise(path: str) -> float:
-        return (1 + len(users[path]) / namesakes[_module(path)]) * math.sqrt(facts[path].size)
+        share_of_users = len(users[path]) / namesakes[_module(path)]
+        return (1 + share_of_users) * math.sqrt(facts[path].size)
 
     return sorted(facts, key=lambda path: (-promise(path), path))
 

@@ -187,7 +187,8 @@ class Shell:
         if paths:
             last = Path(self._supervisor.outside(paths[-1]) if self._supervisor else paths[-1])
         self.lost_cwd = None if os.path.isdir(last) else last
-        self.cwd = next(filter(os.path.isdir, [last, self.cwd, *self.cwd.parents]), self.cwd)
+        nearest_first = [last, self.cwd, *self.cwd.parents]
+        self.cwd = next(filter(os.path.isdir, nearest_first), self.cwd)
         code = self._process.returncode
         self.status = code if code >= 0 else 128 - code
         self._exited.set_result(None)

@@ -105,7 +105,8 @@ class Source:
             )
         self.require_boundary(shown(old), head)
         self.require_boundary(shown(old), len(old) - tail)
-        return old[:head] + middle + old[len(old) - tail :] + new[len(body) :]
+        ending = new[len(body) :]
+        return old[:head] + middle + old[len(old) - tail :] + ending
 
     @cached_property
     def _crlf_positions(self) -> list[int]:

@@ -50,7 +50,8 @@ class SlashCommand(Struct, frozen=True):
 async def _help(chat: Chat, _: str) -> None:
     own = _built_in(chat.agent)
     usage = {f"/{name} {command.takes}".strip(): command.about for name, command in own.items()}
-    added = {f"/{name}": one_line(about) for name, about in listed(chat.agent).items() if name not in own}
+    every = listed(chat.agent)
+    added = {f"/{name}": one_line(about) for name, about in every.items() if name not in own}
     rows = []
     for part in (usage, added, _KEYS):
         if part:

@@ -21,7 +21,9 @@ async def cost(chat: Chat, _: str) -> None:
     for turn, group in groupby(exchanges, lambda exchange: exchange.turn):
         message = chat.agent.history.node(turn)
         title = one_line(as_typed(message)) if isinstance(message, User) else "(between turns)"
-        rows.append([clipped(plain(title), max(screen.width - 52, 8)), *map(plain, _figures(Bill.of(group)))])
+        room = max(screen.width - 52, 8)  # what the figures leave
+        figures = map(plain, _figures(Bill.of(group)))
+        rows.append([clipped(plain(title), room), *figures])
     bill = Bill.of(exchanges)
     rows.append([plain(cell, "bold") for cell in ("session", *_figures(bill))])
     screen.gap()

@@ -28,9 +28,10 @@ async def permissions(chat: Chat, given: str) -> None:
 
 
 def _show(chat: Chat) -> None:
-    rows = [
-        (plain(rule.effect, _EFFECTS[rule.effect]), rule.text, plain(_origin(rule), "dim")) for rule in _rules(chat)
-    ]
+    rows = []
+    for rule in _rules(chat):
+        effect = plain(rule.effect, _EFFECTS[rule.effect])
+        rows.append((effect, rule.text, plain(_origin(rule), "dim")))
     if rows:
         chat.screen.gap()
         chat.screen.print(table(["", "rule", "from"], rows))
@@ -59,8 +60,8 @@ async def _remove(chat: Chat, text: str) -> None:
 
 
 def _rules(chat: Chat) -> list[RuleInForce]:
-    rules = chat.agent.rules()
-    return [rule for effect in _EFFECTS for rule in rules if rule.effect == effect]
+    order = list(_EFFECTS)
+    return sorted(chat.agent.rules(), key=lambda rule: order.index(rule.effect))
 
 
 def _origin(rule: RuleInForce) -> str:

@@ -3,6 +3,7 @@
 from keepwarm.errors import KeepwarmError, ToolError
 from keepwarm.export.markdown import markdown
 from keepwarm.private import open_for_append, replace_file
+from keepwarm.ui.calls import Ends
 from keepwarm.ui.chat import Chat
 from keepwarm.ui.diffs import diff, short_path, tally
 from keepwarm.ui.editor import edit_file
@@ -19,9 +20,10 @@ async def changes(chat: Chat, _: str) -> None:
         try:
             lines = diff(text.parse(before or b"", name).text, text.parse(now or b"", name).text)
         except ToolError:
-            chat.transcript.block("changed", f"{name}  no longer text", [], (0, 0))
+            chat.transcript.block("changed", f"{name}  no longer text", [], Ends())
             continue
-        chat.transcript.block(_kind_of_change(before, now), f"{name}  {tally(lines)}", lines, (_DIFF_LINES, 0))
+        kind = _kind_of_change(before, now)
+        chat.transcript.block(kind, f"{name}  {tally(lines)}", lines, Ends(first=_DIFF_LINES))
     said = "" if changed else "This session's edits have left no file changed. "
     chat.screen.say(f"{said}For what commands changed, use !git diff.", "dim")
 
@@ -54,6 +56,7 @@ async def memory(chat: Chat, given: str) -> None:
     held = file.text.rstrip("\n") if file else ""
     if given not in ("", "edit"):
         held = f"{held}\n- {given}".lstrip("\n")
-        files.save(path, edits.rewrite(file, str(path), f"{held}\n").data, chat.agent.session.folder / "backups")
+        rewritten = edits.rewrite(file, str(path), f"{held}\n")
+        files.save(path, rewritten.data, chat.agent.session.folder / "backups")
     chat.transcript.markdown(held or "Nothing is remembered yet.")
     chat.screen.say(f"/memory TEXT adds a line, and /memory edit opens {path}.", "dim")

@@ -101,7 +101,8 @@ def _item(session: StoredSession, room: int) -> MenuItem:
     ]
     if session.header.ancestors:
         details.append("fork")
-    return MenuItem(title[:room].ljust(room), " · ".join(details), keywords=" ".join([session.id, title, *said]))
+    keywords = " ".join([session.id, title, *said])
+    return MenuItem(title[:room].ljust(room), " · ".join(details), keywords=keywords)
 
 
 def _like(old: Agent, agent: Agent) -> Agent:
@@ -126,9 +127,11 @@ def _recap(chat: Chat) -> None:
     earlier = f" The last {_TURNS_SHOWN} follow." if len(turns) > _TURNS_SHOWN else ""
     chat.screen.say(f"Resumed {agent.session.id}: {counted(len(turns), 'turn')}.{earlier}", "dim")
     shown = turns[-_TURNS_SHOWN:]
-    for turn, end in zip(shown, [*(turn.id for turn in shown[1:]), agent.history.next_id], strict=True):
+    ends = [turn.id for turn in shown[1:]] + [agent.history.next_id]
+    every_step = [change for change in agent.history.branch if isinstance(change, Reply | Result)]
+    for turn, end in zip(shown, ends, strict=True):
         transcript.user(as_typed(turn))
-        steps = [c for c in agent.history.branch if turn.id < c.id < end and isinstance(c, Reply | Result)]
+        steps = [step for step in every_step if turn.id < step.id < end]
         if len(steps) > _STEPS_SHOWN:
             chat.screen.say("… /export has the earlier steps", "dim")
         for step in steps[-_STEPS_SHOWN:]:

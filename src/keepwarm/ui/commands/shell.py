@@ -46,4 +46,5 @@ async def jobs(chat: Chat, given: str) -> None:
 def _show_job(chat: Chat, number: int) -> None:
     state, *output = chat.agent.jobs(number).split("\n")
     chat.screen.say(state)
-    chat.screen.print(*calls.in_full([Line(text, "dim") for text in output[-_JOB_LINES:]], chat.screen.width))
+    lines = [Line(text, "dim") for text in output[-_JOB_LINES:]]
+    chat.screen.print(*calls.in_full(lines, chat.screen.width))

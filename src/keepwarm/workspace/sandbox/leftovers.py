@@ -149,7 +149,8 @@ def _active_parts_of_repository(git_folder: str) -> Iterator[str]:
     config, hooks = os.path.join(git_folder, "config"), os.path.join(git_folder, "hooks")
     text = _start_of(config)
     lines = filter(None, map(str.strip, text.split("\n")))
-    if os.path.islink(config) or len(text) >= _LARGEST_CONFIG or not all(map(_PLAIN_GIT_SETTING.fullmatch, lines)):
+    is_plain = len(text) < _LARGEST_CONFIG and all(map(_PLAIN_GIT_SETTING.fullmatch, lines))
+    if os.path.islink(config) or not is_plain:
         yield config
     yield from (os.path.join(git_folder, name) for name in ("commondir", "config.worktree", "modules"))
     try:

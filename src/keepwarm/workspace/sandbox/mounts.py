@@ -152,7 +152,8 @@ def _hiding(path: str) -> _Mount:
 
 def _with_index(index: MarkedIndex) -> list[_Mount]:
     """The folder is rebuilt around the copy: a mount on the real index would lapse when git outside next wrote it."""
-    paths = [os.path.join(index.git_folder, name) for name in sorted(os.listdir(index.git_folder)) if name != "index"]
+    names = sorted(os.listdir(index.git_folder))
+    paths = [os.path.join(index.git_folder, name) for name in names if name != "index"]
     target = os.path.join(index.git_folder, "index")
     copy = _Mount(target, ["--ro-bind", index.copy, target])
     return [_blank(index.git_folder), *(_bind(path, "--ro-bind-try") for path in paths), copy]
@@ -187,7 +188,11 @@ def _outermost(paths: set[str], working: list[str]) -> set[str]:
 
 def _folders_above(paths: set[str], working: list[str]) -> set[str]:
     """Renaming one of these would take what it holds out from under its rule. A mount point cannot be renamed."""
-    return {folder for path in paths if within_any(path, working) for folder in _above(path, working)}
+    folders: set[str] = set()
+    for path in paths:
+        if within_any(path, working):
+            folders.update(_above(path, working))
+    return folders
 
 
 def _is_writable(folder: str, read_only: set[str], bounds: Bounds) -> bool:
@@ -200,8 +205,9 @@ def _caches(bounds: Bounds) -> tuple[str, ...]:
     usual = [os.path.join(bounds.home, name) for name in _CACHES]
     with suppress(OSError):
         os.mkdir(usual[0], 0o700)  # as the first program to use it would
-    present = sorted(path for path in _real(usual) if os.path.isdir(path) and not within_any(path, bounds.folders))
-    return tuple(present) if present and bubblewrap.can_overlay(tuple(present)) else ()
+    outside = [path for path in _real(usual) if not within_any(path, bounds.folders)]
+    present = tuple(sorted(filter(os.path.isdir, outside)))
+    return present if present and bubblewrap.can_overlay(present) else ()
 
 
 def _environment(bounds: Bounds, scratch: Scratch, caches: tuple[str, ...]) -> dict[str, str]:
@@ -216,7 +222,8 @@ def _environment(bounds: Bounds, scratch: Scratch, caches: tuple[str, ...]) -> d
     if not os.path.isdir(bounds.env.get("CARGO_HOME") or f"{bounds.home}/.cargo"):
         variables["CARGO_HOME"] = f"{spare}/cargo"
     for name, default in movable.items():
-        if not within_any(os.path.realpath(bounds.env.get(name) or default), [*caches, *bounds.folders]):
+        folder = os.path.realpath(bounds.env.get(name) or default)
+        if not within_any(folder, [*caches, *bounds.folders]):
             variables[name] = f"{spare}/{name.lower()}"
     # No proxy can be reached, and a request to a server in the sandbox must not be sent to one.
     return variables | dict.fromkeys(("no_proxy", "NO_PROXY"), "localhost,127.0.0.1,::1,0.0.0.0")
