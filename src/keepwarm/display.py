@@ -1,4 +1,4 @@
-"""Foreign text on its way to a terminal."""
+"""Text on its way to a reader."""
 
 import re
 
@@ -9,3 +9,8 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u206
 def safe(text: str) -> str:
     """Spell out whatever a terminal would act on."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def counted(number: int, noun: str) -> str:
+    """As in `1 line` and `1,200 lines`."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -105,7 +105,8 @@ class Updates:
     def _started(self, call: str, name: str, arguments: Json) -> schema.ToolCallStart:
         self._calls[call] = _Shown()
         locations = []
-        if name in ("read", "edit", "write") and isinstance(path := arguments.get("path"), str):
+        path = arguments.get("path")
+        if name in ("read", "edit", "write") and isinstance(path, str):
             with suppress(ToolError):
                 locations.append(schema.ToolCallLocation(path=str(self._agent.path(path))))
         return schema.ToolCallStart(

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from keepwarm.agent.views import ATTACHMENT, Attached, Message, moved_down
+from keepwarm.display import counted
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access, Policy
 from keepwarm.prompt.admit import disarm
@@ -117,7 +118,7 @@ def _file(mention: _Mention) -> Attached:
     if mention.start is None:
         lines = file.lines
         span = ""
-        size = "1 line" if len(lines) == 1 else f"{len(lines):,} lines"
+        size = counted(len(lines), "line")
     else:
         end = min(mention.end or 0, len(file.lines))
         if not 1 <= mention.start <= end:
@@ -143,7 +144,7 @@ def _folder(mention: _Mention, workspace: Workspace) -> Attached:
     if len(names) > len(shown):
         shown.append(f"[and {len(names) - len(shown):,} more]")
     name = os.path.join(mention.name, "")
-    count = "1 name" if len(names) == 1 else f"{len(names):,} names"
+    count = counted(len(names), "name")
     return Attached(_wrapped(name, "\n".join(shown)), (), (f"Attached a listing of {name} ({count})",))
 
 

@@ -136,12 +136,14 @@ class RunningCall:
     async def _run_as_sent(self, call: Call) -> Output:
         toolbox = self._around.toolbox
         shown = toolbox.as_shown(call)
-        self.name, self._arguments = shown.name, shown.arguments
+        self.name = shown.name
+        self._arguments = shown.arguments
         try:
             if call.fault:
                 raise ToolError(call.fault)
             meant = await toolbox.resolve(Invocation(call.name, msgspec.json.decode(call.arguments)))
-            self.name, self._arguments = meant.name, meant.arguments
+            self.name = meant.name
+            self._arguments = meant.arguments
             self._complete()
         finally:
             self._around.emit(ToolStarted(self.id, self.name, self._arguments))

@@ -53,8 +53,10 @@ class Check:
         history.user(heading + bounded.text, spill=bounded.spill, automatic=True)
 
     async def _output(self) -> Output:
-        workspace, history = self._workspace, self._workspace.session.history
-        spill, timeout = workspace.session.new_spill(), self._settings.timeout
+        workspace = self._workspace
+        history = self._workspace.session.history
+        spill = workspace.session.new_spill()
+        timeout = self._settings.timeout
         ended = await process.run(
             self.command,
             cwd=workspace.root,

@@ -181,9 +181,11 @@ class ModelClient:
         newest = next((change for change in reversed(history.branch) if isinstance(change, Reply | Rewrite)), None)
         sent_since = newest is not None and self.last is not None and self.last.leaf > newest.id
         if isinstance(newest, Reply) and not sent_since:
-            sent, forked = history.at(history.parent(newest.id)), history.at(newest.id)
+            sent = history.at(history.parent(newest.id))
+            forked = history.at(newest.id)
         else:
-            sent, forked = history.at(history.leaf), history.at(history.leaf)
+            sent = history.at(history.leaf)
+            forked = history.at(history.leaf)
         for call in forked.unanswered:
             forked.result(Result(call.id, "[Not shown in this side request.]"))
         return sent, forked

@@ -148,7 +148,8 @@ class Lifetime:
 
     def _best_warming(self) -> Warming:
         """The cheapest that the settings allow, over this user's own pauses."""
-        profile, file = self._client.endpoint.profile, self._attendance.pauses_file
+        profile = self._client.endpoint.profile
+        file = self._attendance.pauses_file
         allowed = [Warming(long, count) for long in self._lifetimes() for count in self._renewal_counts()]
         if len(allowed) == 1 or file is None or profile.lifetime is None:
             return allowed[0]
@@ -160,7 +161,8 @@ class Lifetime:
 
     def _lifetimes(self) -> list[bool]:
         """Whether to ask for the long one."""
-        profile, ttl = self._client.endpoint.profile, self._settings.ttl
+        profile = self._client.endpoint.profile
+        ttl = self._settings.ttl
         if ttl == "auto" and profile.long_lifetime:
             return [False, True]
         return [ttl == "1h" and profile.offers_long_lifetime]

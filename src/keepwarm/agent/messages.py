@@ -26,7 +26,8 @@ class Messages:
             raise KeepwarmError("The prompt is empty. Say what to do.")
         if images and not self._window.takes_images:
             self._emit(Notice("This model takes only text, so the images were left out."))
-            text, images = f"{text}\n[An image was left out: this model takes only text.]", ()
+            text = f"{text}\n[An image was left out: this model takes only text.]"
+            images = ()
         whole = session.history.clean(text) if text.strip() else "(see the image)"
         kept = shortened(whole, self._window.message_limit, session.history.next_id)
         if kept == whole:

@@ -40,7 +40,8 @@ class _Parts(Struct, frozen=True):
 
 def as_result(workspace: Workspace, call_id: str, output: Output, room: float, quotes_user: bool) -> Result:
     """`room` is the tokens that the reply's earlier results have left."""
-    session, history = workspace.session, workspace.session.history
+    session = workspace.session
+    history = workspace.session.history
     parts = _within_limit(workspace, output)
     text = _joined(parts.pieces, history.next_id)
     shown = _joined(parts.pieces, None)

@@ -56,7 +56,10 @@ class AgentParts:
     """Only the agent's faces hold this: `Agent`, `AgentHost` and `Playback`."""
 
     def __init__(self, plan: Blueprint) -> None:
-        config, settings, options, parent = plan.config, plan.settings, plan.options, plan.parent
+        config = plan.config
+        settings = plan.settings
+        options = plan.options
+        parent = plan.parent
         self.config = config
         self.options = options
         self.toolbox = plan.toolbox

@@ -55,7 +55,8 @@ class Reconfiguration:
 
     def settle(self) -> None:
         """Make the history agree with the settings. Only possible between steps, so the loop calls it too."""
-        session, endpoint = self._client.session, self._client.endpoint
+        session = self._client.session
+        endpoint = self._client.endpoint
         setup = continued(self._history.setup, endpoint.setup)
         choice = Choice(setup.provider, setup.model, setup.effort, self._policy.mode)
         if choice != session.choice:
@@ -76,7 +77,8 @@ class Reconfiguration:
     def explain_search(self) -> None:
         """Say so if `web.search` is not what this session has."""
         setup = self._history.setup
-        wanted, declared = self.settings.web.search, bool(setup.style.search_tool)
+        wanted = self.settings.web.search
+        declared = bool(setup.style.search_tool)
         if wanted == declared:
             return
         if wanted and not self._client.endpoint.profile.search:
@@ -151,7 +153,8 @@ class Reconfiguration:
 
     def effort_note(self) -> Note | None:
         """The effort in force, where the provider takes a change of it as an appended item."""
-        effort, item = self.settings.effort, self._client.endpoint.profile.effort_item
+        effort = self.settings.effort
+        item = self._client.endpoint.profile.effort_item
         if not (item and effort):
             return None
         changed_to = "" if effort == self._history.setup.effort else effort
@@ -214,7 +217,8 @@ class Reconfiguration:
 
     def _adapted(self, rewrite: Rewrite) -> dict[int, Entry]:
         """The entries that the provider would refuse after this rewrite, as they must become."""
-        entries, profile = self._history.entries, self._client.endpoint.profile
+        entries = self._history.entries
+        profile = self._client.endpoint.profile
         old = self._history.setup
         new = rewrite.setup or old
         changed: dict[int, Entry] = {} if profile.vision else retract.without_images(entries)

@@ -202,7 +202,8 @@ class ContextWindow:
         self._emit(BreakDeclared("fold", message, once, saving))
 
     async def _compaction(self, sizes: Sizes, focus: str, may_summarise: bool) -> _Compacted:
-        history, bound = self._history, self._client.endpoint.profile.bound_reasoning
+        history = self._history
+        bound = self._client.endpoint.profile.bound_reasoning
         trial = compact.summarised(history, "", sizes, bound=bound)
         if trial is None or trial.summary is None:
             return _Compacted(trial, "Cut down the largest entries to fit the window")

@@ -18,7 +18,9 @@ from keepwarm.display import safe
 from keepwarm.errors import ConfigError, nearest
 from keepwarm.posix import on_signals
 
-_DONE, _FAILED, _INTERRUPTED = 0, 1, 130
+_DONE = 0
+_FAILED = 1
+_INTERRUPTED = 130
 _NO_PROMPT = 'There is no prompt. Give one, as in keepwarm -p "explain this project", or pipe it in.'
 
 

@@ -158,7 +158,9 @@ def _pairs(given: list[str], between: str, flag: str) -> dict[str, str]:
 
 def _list(surroundings: Config) -> int:
     user, project = files(surroundings.folders, surroundings.root)
-    lines, problems, shown = [], [], set()
+    lines = []
+    problems = []
+    shown = set()
     for path, scope in (user, "user"), (project, "project" if surroundings.trusted else "project, not trusted"):
         specs, wrong = config.servers(path)
         problems += wrong

@@ -79,7 +79,9 @@ def read(layout: Layout) -> ClaudeSettings:
 
 def _sources(layout: Layout) -> Iterator[_Source]:
     """The weakest first."""
-    root, user, managed = layout.root, layout.others.claude, layout.others.claude_managed
+    root = layout.root
+    user = layout.others.claude
+    managed = layout.others.claude_managed
     names = ("settings.json", "settings.local.json")
     if user:
         yield _Source(user / names[0], root, user, trusted=True, in_project=False)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from keepwarm.workspace.found import FoundFile
-from keepwarm.workspace.layout import Layout, OtherAgents
+from keepwarm.workspace.layout import Layout, OtherAgents, visible_names
 
 _MANAGED = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
 # What is in another agent's folder, and why it is left out.
@@ -87,13 +87,13 @@ def not_read(layout: Layout) -> Iterator[FoundFile]:
 def _left_out(folder: Path, causes: Mapping[str, str]) -> Iterator[FoundFile]:
     for name, cause in causes.items():
         path = folder / name
-        files = [path] if os.path.isfile(path) else [path / child for child in _names_in(path)]
+        files = [path] if os.path.isfile(path) else [path / child for child in visible_names(path)]
         for file in files:
             yield FoundFile(file, "other", False, left_out=(cause,))
 
 
 def _unknown(folder: Path, known: list[str]) -> Iterator[FoundFile]:
-    for name in _names_in(folder):
+    for name in visible_names(folder):
         if name not in known:
             yield FoundFile(folder / name, "other", False, "It is not read, though a hook or an import may use it.")
 
@@ -103,10 +103,3 @@ def _auto_memory(claude: Path, repository: Path) -> Iterator[FoundFile]:
     if os.path.isfile(path):
         remark = "These are Claude Code's own notes. To use them, import the file in CLAUDE.local.md."
         yield FoundFile(path, "instructions", False, remark)
-
-
-def _names_in(folder: Path) -> list[str]:
-    try:
-        return sorted(name for name in os.listdir(folder) if not name.startswith("."))
-    except OSError:
-        return []

@@ -34,7 +34,8 @@ def split_reasoning(text: str, *, opener_may_lack: bool) -> Split:
         closer = _LONE_CLOSER.search(text) if opener_may_lack else None
         if closer is None or "<think>" in text[: closer.start()] or _is_quoted(text, closer.start()):
             return Split("", "", text)
-        reasoning, answer = text[: closer.start()], text[closer.end() :]
+        reasoning = text[: closer.start()]
+        answer = text[closer.end() :]
     answer = answer.lstrip()
     return Split(text.removesuffix(answer), reasoning.strip(), answer)
 

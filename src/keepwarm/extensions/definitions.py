@@ -16,6 +16,7 @@ from keepwarm.permissions.paths import SETTINGS, Paths
 from keepwarm.workspace import frontmatter
 from keepwarm.workspace.found import FoundFile, short_name
 from keepwarm.workspace.frontmatter import Document
+from keepwarm.workspace.layout import visible_names
 from keepwarm.workspace.text import clip, printable, reason
 
 Kind = Literal["skill", "command", "subagent"]
@@ -147,9 +148,8 @@ class Definitions(Generic[D]):
                 yield entry  # to be reported, not entered
             elif len(names) < _DEEPEST:
                 room = max(_MOST_ENTRIES - len(waiting), 0)
-                waiting += [
-                    DefinitionFile(f"{path}/{name}", (*names, name), collection) for name in _names_in(path)[:room]
-                ]
+                for name in _names_in(path)[:room]:
+                    waiting.append(DefinitionFile(f"{path}/{name}", (*names, name), collection))
 
     def _current(self, source: DefinitionFile) -> _Parsed[D]:
         try:
@@ -236,7 +236,4 @@ def _skill_file_in(folder: str) -> str | None:
 
 
 def _names_in(folder: str) -> list[str]:
-    try:
-        return sorted(name for name in os.listdir(folder) if not name.startswith(".") and name != "node_modules")
-    except OSError:  # a plain file among the folders
-        return []
+    return [name for name in visible_names(folder) if name != "node_modules"]

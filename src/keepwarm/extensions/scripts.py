@@ -13,6 +13,7 @@ from keepwarm.config.settings import Settings
 from keepwarm.errors import ToolError
 from keepwarm.prompt.entries import Json
 from keepwarm.tools.base import LONGEST_FOR_SCRIPT, Arguments, BaseTool, Context, FreeTool, Output
+from keepwarm.tools.spelling.wrapping import Invocation
 from keepwarm.workspace.watchdog import watchdog
 
 SECONDS = 30  # of the script's own work, and as many of sleep; the clock stops while a tool runs or the user is asked
@@ -60,7 +61,8 @@ class Exec(FreeTool[_Exec]):
                 "exec is not installed, so call the tools one by one. The user can add it by running "
                 'pip install ".[exec]" in Keepwarm\'s source folder.'
             ) from None
-        calls, printed = _Calls(context), monty.CollectString(_MOST_TEXT)
+        calls = _Calls(context)
+        printed = monty.CollectString(_MOST_TEXT)
         try:
             value = await _run(monty, args.code, calls, printed)
         except monty.MontyError as error:
@@ -96,7 +98,8 @@ class _Calls:
     def __init__(self, context: Context) -> None:
         self.begun = 0
         self._context = context
-        self._order, self._room = asyncio.Lock(), asyncio.Semaphore(_MOST_TOGETHER)
+        self._order = asyncio.Lock()
+        self._room = asyncio.Semaphore(_MOST_TOGETHER)
         self._reads: list[asyncio.Task[Any]] = []
         self._tasks: list[asyncio.Task[Any]] = []
         self._closed = False
@@ -107,7 +110,7 @@ class _Calls:
             raise RuntimeError(f"A script may make {MOST_CALLS} calls.")
         self._tasks.append(task)
         try:
-            return await self._in_turn(task, *self._parsed(name, arguments or {}, named))
+            return await self._in_turn(task, self._parsed(name, arguments or {}, named))
         except ToolError as error:
             raise RuntimeError(str(error)) from None
 
@@ -118,29 +121,29 @@ class _Calls:
         await asyncio.gather(*running, return_exceptions=True)
         return bool(running)
 
-    def _parsed(self, name: object, arguments: object, named: Json) -> tuple[str, Json]:
+    def _parsed(self, name: object, arguments: object, named: Json) -> Invocation:
         try:
             given = msgspec.json.decode(msgspec.json.encode(arguments), type=Json)
             given |= msgspec.json.decode(msgspec.json.encode(named))
-            return msgspec.convert(name, str), given
+            return Invocation(msgspec.convert(name, str), given)
         except (msgspec.MsgspecError, TypeError, ValueError) as error:
             raise ToolError(f"call takes a tool's name and a dict of JSON values ({error}).") from None
 
-    async def _in_turn(self, task: asyncio.Task[Any], name: str, arguments: Json) -> str:
+    async def _in_turn(self, task: asyncio.Task[Any], call: Invocation) -> str:
         async with self._order:
-            if not await self._context.is_concurrent(name, arguments):
+            if not await self._context.is_concurrent(call.name, call.arguments):
                 if self._reads:
                     await asyncio.wait(self._reads)
                     self._reads.clear()
-                return await self._invoke(name, arguments)
+                return await self._invoke(call)
             self._reads.append(task)
         async with self._room:
-            return await self._invoke(name, arguments)
+            return await self._invoke(call)
 
-    async def _invoke(self, name: str, arguments: Json) -> str:
+    async def _invoke(self, call: Invocation) -> str:
         self.begun += 1
-        self._context.progress(f"{name}\n")
-        output = await self._context.invoke(name, arguments)
+        self._context.progress(f"{call.name}\n")
+        output = await self._context.invoke(call.name, call.arguments)
         text = self._whole(output)
         if output.error:
             raise ToolError(text)
@@ -148,7 +151,8 @@ class _Calls:
 
     def _whole(self, output: Output) -> str:
         """A script gets the text that would have been cut for the model, and like the model no key."""
-        session, text = self._context.workspace.session, output.text + output.tail
+        session = self._context.workspace.session
+        text = output.text + output.tail
         if output.spill and output.error:
             text = f"{output.text}\n[{output.omitted:,} bytes left out]\n{output.tail}"
         elif output.spill:

@@ -16,13 +16,14 @@ from keepwarm.extensions.limits import catches, covers
 from keepwarm.extensions.listing import chosen, listed_tokens, listing
 from keepwarm.extensions.prompts import PromptFile
 from keepwarm.permissions.globs import escape
-from keepwarm.permissions.paths import resolve, within
+from keepwarm.permissions.paths import resolve
 from keepwarm.prompt.admit import disarm
 from keepwarm.prompt.entries import Note, Reply, User
 from keepwarm.tools.base import Arguments, BaseTool, Context, FreeTool, Output
 from keepwarm.tools.outcome import Refusal
 from keepwarm.workspace.found import FoundFile
 from keepwarm.workspace.frontmatter import Document
+from keepwarm.workspace.grants import within
 
 _USAGE = 'When a task fits one of these skills, first load it: call_tool(skill, {"name": NAME}).'
 _INVOKED = re.compile(r"Use the skill (\S+)\.\n\n\[skill \1;")

@@ -117,7 +117,9 @@ class SubagentTool(FreeTool[_Task]):
 
 
 def _role(source: DefinitionFile, document: Document) -> Role:
-    steps, ttl, model = document.line("maxturns") or str(STEPS), document.line("cachettl"), document.line("model")
+    steps = document.line("maxturns") or str(STEPS)
+    ttl = document.line("cachettl")
+    model = document.line("model")
     if not (steps.isdecimal() and len(steps) < 4 and int(steps)):
         raise ConfigError("Its maxTurns is not a number of steps. Write one from 1 to 999.")
     if ttl not in ("", "5m", "1h"):

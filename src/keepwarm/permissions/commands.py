@@ -54,7 +54,8 @@ class CommandCheck:
         self.read_only = True
         self.meets_secret = False  # on its way through a folder or a patch
         self.matched = False  # some part was named by an allow rule
-        self._command, self._paths = command, paths
+        self._command = command
+        self._paths = paths
         self._allow = [rule for rule in rules if not rule.restricts]
         self._restricting = [rule for rule in rules if rule.restricts]
         self._allows_all = any(not rule.pattern for rule in self._allow)
@@ -159,8 +160,9 @@ class CommandCheck:
         self._folders = folders[-_MOST_FOLDERS:]
 
     def _run_into(self, rule: Rule | None, how: str = "") -> None:
-        is_stricter = self.breach is None or (self.breach.rule.effect == "ask" and rule and rule.effect == "deny")
-        if rule and is_stricter:
+        if not rule:
+            return
+        if self.breach is None or (self.breach.rule.effect == "ask" and rule.effect == "deny"):
             self.breach = Breach(rule, how)
 
     # Rules about commands
@@ -187,7 +189,8 @@ class CommandCheck:
             self._scan(self._command if runs_text else " ".join(argv))  # a shell may be fed by a pipe
         named = any(rule.pattern.startswith((name, "*")) for rule in self._restricting)
         vague_name = not part.words[0].known or bool(part.words[0].glob)
-        if runs_text or vague_name or name == "xargs" or (not known and (wraps or named)):
+        vague_arguments = not known and (wraps or named)
+        if runs_text or vague_name or name == "xargs" or vague_arguments:
             reason = f"`{_brief(part.source)}` cannot be checked against the deny rules"
             self.concerns.append(Concern(reason, containable=False))
 
@@ -303,7 +306,8 @@ class CommandCheck:
                 self.concerns.append(Concern(f"{name} {SECRET}", containable=False))
 
     def _check_path(self, path: str, reads: bool, exact: str) -> None:
-        guard, shown = self._paths.guard(path), self._paths.show(path)
+        guard = self._paths.guard(path)
+        shown = self._paths.show(path)
         if not reads and (rule := self._paths.restriction("edit", path)):
             self.concerns.append(Concern(f"it may change {shown}, against the rule {rule.text}", containable=False))
         if not guard or self._paths.allows("read" if reads else "edit", path):
@@ -326,7 +330,8 @@ class CommandCheck:
             return
         for path in self._in_each_folder(targets):
             guard = self._paths.guard(path, use)
-            if self._paths.allows(use, path) or (not guard and (use == "read" or self._allows_all)):
+            is_free = not guard and (use == "read" or self._allows_all)
+            if self._paths.allows(use, path) or is_free:
                 continue
             shown = self._paths.show(path)
             reason = f"{shown} {guard}" if guard else f"it writes to {shown}"

@@ -42,8 +42,11 @@ class Git:
     """
 
     def __init__(self, folder: str, home: str, *, foreign: bool, recorded: list[str], input: str = "") -> None:
-        self._folder, self._home, self._foreign = folder, home, foreign
-        self._recorded, self._input = recorded, input
+        self._folder = folder
+        self._home = home
+        self._foreign = foreign
+        self._recorded = recorded
+        self._input = input
 
     def touches(self, command: Sequence[str], *, deep: bool) -> Iterator[Touch]:
         """`command` begins with the subcommand. Unless `deep`, only what it prints is listed."""

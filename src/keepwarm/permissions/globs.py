@@ -137,7 +137,8 @@ def _starts(spelling: str, anchors: Anchors, widely: bool) -> list[str]:
         # Agents disagree on whether one leading slash means the file system or the project.
         starts += [absolute(f"/{fixed}", anchors), absolute(f".{fixed}", anchors)]
     # A link inside the project must not stretch an allow rule to wherever it points.
-    if widely or fixed.startswith(("//", "~")) or (fixed.startswith("/") and not anchors.slash):
+    is_absolute = fixed.startswith(("//", "~")) or (fixed.startswith("/") and not anchors.slash)
+    if widely or is_absolute:
         starts += [os.path.realpath(start) for start in starts]
     return list(dict.fromkeys(starts))
 

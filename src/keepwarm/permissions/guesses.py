@@ -24,7 +24,9 @@ class Guesses:
     """`output_of` gives the names that a command prints, or none if it may not be run to find out."""
 
     def __init__(self, variables: Mapping[str, list[Word]], home: str, output_of: Callable[[str], list[str]]) -> None:
-        self._variables, self._home, self._output_of = variables, home, output_of
+        self._variables = variables
+        self._home = home
+        self._output_of = output_of
         self._steps_left = _MOST_STEPS  # variables may be defined by one another without end
 
     def of(self, word: Word, folders: Sequence[str], depth: int = 0) -> list[str]:

@@ -19,7 +19,9 @@ class CommandOptions:
         self.operands: list[str] = []
         self.positions: list[int] = []  # of the operands
         self.after_dashes: list[str] = []  # the operands that follow --
-        self._arguments, self._short, self._long = arguments, short, long.split()
+        self._arguments = arguments
+        self._short = short
+        self._long = long.split()
         at = 0
         while at < len(arguments):
             at = self._take(at) + 1

@@ -9,6 +9,7 @@ from keepwarm.permissions import globs
 from keepwarm.permissions.access import Use
 from keepwarm.permissions.patterns import Rule, strictest
 from keepwarm.workspace import grants
+from keepwarm.workspace.grants import within
 from keepwarm.workspace.secrets import is_secret
 
 # Why a path is guarded. Each completes the sentence "PATH ...".
@@ -17,11 +18,6 @@ SETTINGS = "is part of Keepwarm's own settings"
 GRANTS = "can grant permissions or start programs"
 GIT = "is part of git's own files"
 OUTSIDE = "is outside the project"
-
-
-def within(path: str, folder: str) -> bool:
-    """Whether a normalised path is the folder or lies under it."""
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 def resolve(path: str) -> str:

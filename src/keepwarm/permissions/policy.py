@@ -8,8 +8,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from keepwarm.permissions.access import Access, Mode, Use, Verdict
-from keepwarm.permissions.paths import Paths, within
+from keepwarm.permissions.paths import Paths
 from keepwarm.permissions.patterns import Effect, Rule, parse_rule, rules_for, strictest
+from keepwarm.workspace.grants import within
 from keepwarm.workspace.sandbox.scratch import Scratch
 
 __all__ = ["Access", "Effect", "Mode", "Policy", "Rule", "Verdict", "parse_rule"]
@@ -145,7 +146,8 @@ class Policy:
             return _restricted(rule)
         if self._yes or self.paths.allows(use, path):
             return _ALLOW
-        guard, shown = self.paths.guard(path, use), self.paths.show(path)
+        guard = self.paths.guard(path, use)
+        shown = self.paths.show(path)
         if not guard and (use == "read" or self.mode == "accept-edits"):
             return _ALLOW
         reason = f"{shown} {guard}" if guard else f"it changes {shown}"

@@ -23,7 +23,10 @@ class Reach:
     """What one program would touch, when run in one folder. Unless `deep`, what it only moves about is not listed."""
 
     def __init__(self, folder: str, home: str, *, deep: bool, input: str = "") -> None:
-        self._folder, self._home, self._deep, self._input = folder, home, deep, input
+        self._folder = folder
+        self._home = home
+        self._deep = deep
+        self._input = input
 
     def of(self, argv: Sequence[str]) -> Iterator[Touch]:
         name = programs.name_of(argv)
@@ -224,7 +227,8 @@ class Reach:
             or (name in _FORMATTERS and options.has("-w"))
             or [name, *arguments[:1]] == ["ruff", "format"]
         )
-        if in_place or (formats and not options.named("--check", "--diff")) or options.named(*_REWRITING_OPTIONS):
+        reformats = formats and not options.named("--check", "--diff")
+        if in_place or reformats or options.named(*_REWRITING_OPTIONS):
             yield from self._named("edit", [each for each in options.operands if os.path.lexists(self._path(each))])
 
 

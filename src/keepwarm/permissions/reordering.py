@@ -42,7 +42,7 @@ def _covers(pattern: Sequence[str], words: Sequence[str]) -> bool:
         return False
     name, arguments = pattern[0], list(words[1:])
     if name == "git":
-        arguments = list(programs.split_git(arguments)[1])
+        arguments = list(programs.split_git(arguments).command)
     wanted = _sorted(name, pattern[1:], in_rule=True)
     if not wanted.options:
         return False

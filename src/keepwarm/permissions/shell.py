@@ -137,7 +137,8 @@ class Script:
 
     def _redirected(self, node: Node, depth: int) -> None:
         self._check_gaps(node)
-        count, body = len(self.parts), node.child_by_field_name("body")
+        count = len(self.parts)
+        body = node.child_by_field_name("body")
         if body:
             self._statement(body, depth + 1)
         if len(self.parts) == count:

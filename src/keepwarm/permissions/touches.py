@@ -35,7 +35,9 @@ def files_below(top: str, *, follows: bool = False, skips: Callable[[str], bool]
     if not os.path.isdir(top):
         yield from spellings(top)
         return
-    waiting, seen, count = [resolve(top)], set(), 0
+    waiting = [resolve(top)]
+    seen = set()
+    count = 0
     while waiting:
         folder = waiting.pop()
         if folder in seen:

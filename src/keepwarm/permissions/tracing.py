@@ -10,10 +10,11 @@ from keepwarm.permissions import programs, wrappers
 from keepwarm.permissions.access import Use
 from keepwarm.permissions.arguments import file_arguments, is_plain, named_paths
 from keepwarm.permissions.git import Git
-from keepwarm.permissions.paths import Paths, resolve, within
+from keepwarm.permissions.paths import Paths, resolve
 from keepwarm.permissions.reach import Reach
 from keepwarm.permissions.shell import Part
 from keepwarm.permissions.touches import Touch, patched_names, spellings
+from keepwarm.workspace.grants import within
 
 _MOST_WRAPPERS = 10
 _MOST_MATCHES = 2_000
@@ -29,8 +30,10 @@ class Tracer:
     def __init__(
         self, paths: Paths, deep: bool, output_of: Callable[[str], list[str]], check_line: Callable[[str], None]
     ) -> None:
-        self._paths, self._deep = paths, deep
-        self._output_of, self._check_line = output_of, check_line
+        self._paths = paths
+        self._deep = deep
+        self._output_of = output_of
+        self._check_line = check_line
         self._recorded_by_git: list[str] = []
 
     def touches(self, argv: list[str], part: Part, folders: Sequence[str], depth: int = 0) -> Iterator[Touch]:

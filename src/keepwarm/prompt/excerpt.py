@@ -150,7 +150,8 @@ def _held_parts(known: View, file: FileNow, lines: range, shift: int) -> Iterato
 
     for _, group in groupby(lines, piece_of):
         numbers = list(group)
-        run, first = range(numbers[0], numbers[-1] + 1), held_at(numbers[0])
+        run = range(numbers[0], numbers[-1] + 1)
+        first = held_at(numbers[0])
         yield _Pointer(run, first) if first else _Text(run)
 
 

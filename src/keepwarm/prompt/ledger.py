@@ -120,7 +120,8 @@ class Ledger:
     def memory(self, path: str) -> Memory:
         branch = self._history.branch
         if branch is not self._branch:  # a rewind makes a new list
-            self._branch, self._branch_taken = branch, 0
+            self._branch = branch
+            self._branch_taken = 0
             self._memories.clear()
         for change in branch[self._branch_taken :]:
             for seen in change.files if isinstance(change, Source) else ():
@@ -137,13 +138,15 @@ class Ledger:
     def _follow_entries(self) -> None:
         entries = self._history.entries
         if entries is not self._entries:  # a rewrite or a rewind makes a new list
-            self._entries, self._entries_taken = entries, 0
+            self._entries = entries
+            self._entries_taken = 0
             self._views.clear()
             self._untaken.clear()
             self._this_step = []
         for entry in entries[self._entries_taken :]:
             if isinstance(entry, Reply):
-                self._last_step, self._this_step = StepReads.of(self._this_step), []
+                self._last_step = StepReads.of(self._this_step)
+                self._this_step = []
             if isinstance(entry, Result):
                 self._this_step.append(entry)
             if isinstance(entry, Source):
@@ -219,7 +222,8 @@ def _take_edit(view: View, entry: Source, seen: Seen) -> None:
         _forget(view, set(seen.displaced))
         return
     if not seen.splices:
-        view.digest, view.lines = seen.digest, [None] * seen.total
+        view.digest = seen.digest
+        view.lines = [None] * seen.total
         return
     if seen.edited != view.digest:
         growth = sum(len(splice.lines) - splice.removed for splice in seen.splices)
@@ -241,6 +245,7 @@ def _forget(view: View, displaced: set[str]) -> None:
 
 def _added(splice: Splice, index: int, source: int) -> Held:
     """One new line of an edit. The call has it whole unless it keeps part of an old line."""
-    is_first, is_last = index == 0, index == len(splice.lines) - 1
+    is_first = index == 0
+    is_last = index == len(splice.lines) - 1
     is_pieced = not splice.known or (is_first and splice.keeps_first) or (is_last and splice.keeps_last)
     return Held(splice.lines[index], source, splice.start + index, in_edit=True, pointable=not is_pieced)

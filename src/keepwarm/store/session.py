@@ -25,7 +25,8 @@ class StoredSession:
     """The file is made with the user's first message, so a session that was never used leaves nothing behind."""
 
     def __init__(self, path: Path, header: Header, records: Iterable[Record] = (), log: Log | None = None) -> None:
-        self.path, self.header = path, header
+        self.path = path
+        self.header = header
         self.history = History(header.head, header.setup, journal=self._write)
         self.exchanges: list[Exchange] = []
         self.choice: Choice | None = None
@@ -40,7 +41,8 @@ class StoredSession:
                 self._take(record)
                 self._records.append(record)
             for exchange in self.exchanges:
-                if exchange.leaf and not (exchange.side or exchange.agent or self.history.node(exchange.leaf)):
+                is_of_this_history = exchange.leaf and not exchange.side and not exchange.agent
+                if is_of_this_history and not self.history.node(exchange.leaf):
                     raise PrefixError(f"a request follows entry {exchange.leaf}, which is not there")
         except (PrefixError, LookupError, RecursionError, msgspec.DecodeError) as error:
             raise StoreError(f"{path} is inconsistent: {error}. Restore it, or start a new session.") from None

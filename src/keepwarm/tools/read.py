@@ -32,7 +32,9 @@ class Read(BaseTool[_Read]):
         return Access("read", self.name, str(workspace.path(args.path)))
 
     async def run(self, args: _Read, context: Context) -> Output | str:
-        workspace, path, start = context.workspace, context.workspace.path(args.path), max(args.start, 1)
+        workspace = context.workspace
+        path = context.workspace.path(args.path)
+        start = max(args.start, 1)
         if images.looks_like_image(path):
             if not workspace.vision:
                 raise ToolError(f"{args.path} is an image, and this model takes only text. Ask the user about it.")

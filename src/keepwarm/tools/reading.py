@@ -26,7 +26,9 @@ class Reading(Struct, frozen=True):
 
 def told(workspace: Workspace, reading: Reading) -> Output:
     """Call it only once the results of the reply's earlier calls are in the history."""
-    ledger, path, file = workspace.ledger, reading.path, reading.file
+    ledger = workspace.ledger
+    path = reading.path
+    file = reading.file
     memory, known = ledger.memory(path), ledger.view(path)
     now = FileNow(path, file.digest, file.lines, memory.is_stale(file.digest), memory.is_reverted(file.digest))
     # A model whose write was refused is about to replace the whole file, so every change matters to it.

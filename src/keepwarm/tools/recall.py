@@ -53,7 +53,8 @@ class Recall(FreeTool[_Recall]):
     declared = concurrent = True
 
     async def run(self, args: _Recall, context: Context) -> Output:
-        workspace, history = context.workspace, context.workspace.session.history
+        workspace = context.workspace
+        history = context.workspace.session.history
         if context.nested:
             return _for_script(workspace, args)
         if args.find:

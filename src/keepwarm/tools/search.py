@@ -49,7 +49,8 @@ class Search(BaseTool[_Search]):
     async def run(self, args: _Search, context: Context) -> Output:
         from keepwarm.workspace.search import SearchView, search
 
-        workspace, where = context.workspace, context.workspace.path(args.path or ".")
+        workspace = context.workspace
+        where = context.workspace.path(args.path or ".")
         wanted = SearchView(
             show=args.show,
             before=args.context if args.before is None else args.before,

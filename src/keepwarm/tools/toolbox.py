@@ -106,7 +106,8 @@ class FindTools(FreeTool[_Find]):
         found = exact if len(exact) == len(names) else _ranked(deferred, args.query, exact)
         if not found:
             return f"No tool matches. There are {len(deferred)}, such as {', '.join(t.name for t in deferred[:20])}."
-        shown, others = found[:_MOST_FOUND], found[_MOST_FOUND : _MOST_FOUND + 20]
+        shown = found[:_MOST_FOUND]
+        others = found[_MOST_FOUND : _MOST_FOUND + 20]
         text = "\n\n".join(map(_described, shown))
         text += f"\n\nAlso matching: {', '.join(tool.name for tool in others)}" if others else ""
         return Output(text, lasting="tools " + " ".join(tool.name for tool in shown))

@@ -6,9 +6,10 @@ import msgspec
 from msgspec import Struct
 from rich.text import Text
 
+from keepwarm.display import counted
 from keepwarm.prompt.entries import Json
 from keepwarm.ui.diffs import Line, short_path
-from keepwarm.ui.rows import ACCENT, clipped, counted, hanging, plain
+from keepwarm.ui.rows import ACCENT, clipped, hanging, plain
 
 _SUBJECTS = ("command", "path", "url", "query", "ref", "name", "description", "task", "prompt", "code")
 _INDENT = "  "

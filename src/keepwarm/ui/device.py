@@ -60,7 +60,8 @@ class _WholePastes(PosixStdinReader):
         self._held.append(super().read(count))
         recent = self._edge + self._held[-1]
         self._edge = recent[1 - len(_PASTE_ENDS) :]
-        begins, ends = recent.rfind(_PASTE_BEGINS), recent.rfind(_PASTE_ENDS)
+        begins = recent.rfind(_PASTE_BEGINS)
+        ends = recent.rfind(_PASTE_ENDS)
         if begins != ends:
             self._pasting = begins > ends
         if self._pasting:

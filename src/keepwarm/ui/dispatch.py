@@ -155,7 +155,8 @@ class Dispatcher:
 
     def _return_unsent(self) -> None:
         unsent = self._steering + self._waiting
-        self._steering, self._waiting = [], []
+        self._steering = []
+        self._waiting = []
         if unsent:
             self._screen.put_back("\n".join(unsent))
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import msgspec
 from prompt_toolkit.history import History
 
+from keepwarm.display import counted
 from keepwarm.errors import KeepwarmError
 from keepwarm.private import open_for_append, replace_file
-from keepwarm.ui.rows import counted
 
 _MOST_RECALLED = 1_000
 _PASTES_KEPT = 30 * 86_400  # seconds

@@ -5,7 +5,7 @@ from itertools import islice
 
 from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition, has_completions, is_searching
+from prompt_toolkit.filters import Condition, Filter, has_completions, is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.search import stop_search
@@ -85,13 +85,20 @@ def dialog_keys(screen: Screen) -> KeyBindings:
 
 def chat_keys(chat: Chat, dispatcher: Dispatcher, leaving: Twice) -> KeyBindings:
     keys = KeyBindings()
-    screen = chat.screen
+    _bind_sending(keys, chat.screen, dispatcher)
+    _bind_stopping(keys, chat, dispatcher, leaving)
+    _bind_shortcuts(keys, chat, dispatcher)
+    return keys
+
+
+def _drafting(screen: Screen) -> Filter:
+    """Keys go to the next message, not to a dialog's field or a search."""
+    return Condition(lambda: not screen.in_field) & ~is_searching
+
+
+def _bind_sending(keys: KeyBindings, screen: Screen, dispatcher: Dispatcher) -> None:
     draft = screen.draft
-    rewinding = Twice()
-    drafting = Condition(lambda: not screen.in_field) & ~is_searching
-    empty = Condition(lambda: not draft.text)
-    no_dialog = Condition(lambda: screen.dialog is None)
-    is_open = Condition(lambda: chat.is_open)
+    drafting = _drafting(screen)
 
     @keys.add("enter", filter=drafting)
     def send(event: KeyPressEvent) -> None:
@@ -115,6 +122,13 @@ def chat_keys(chat: Chat, dispatcher: Dispatcher, leaving: Twice) -> KeyBindings
     @keys.add("escape", "enter", filter=drafting)
     def new_line(event: KeyPressEvent) -> None:
         draft.insert_text("\n")
+
+
+def _bind_stopping(keys: KeyBindings, chat: Chat, dispatcher: Dispatcher, leaving: Twice) -> None:
+    draft = chat.screen.draft
+    drafting = _drafting(chat.screen)
+    empty = Condition(lambda: not draft.text)
+    rewinding = Twice()
 
     @keys.add(ESC, filter=drafting)
     def escape(event: KeyPressEvent) -> None:
@@ -142,6 +156,15 @@ def chat_keys(chat: Chat, dispatcher: Dispatcher, leaving: Twice) -> KeyBindings
     @keys.add("c-d", filter=drafting & empty)
     def leave(event: KeyPressEvent) -> None:
         chat.quit()
+
+
+def _bind_shortcuts(keys: KeyBindings, chat: Chat, dispatcher: Dispatcher) -> None:
+    screen = chat.screen
+    draft = screen.draft
+    drafting = _drafting(screen)
+    empty = Condition(lambda: not draft.text)
+    no_dialog = Condition(lambda: screen.dialog is None)
+    is_open = Condition(lambda: chat.is_open)
 
     @keys.add("tab", filter=drafting & empty & Condition(lambda: bool(dispatcher.suggestion)))
     def take_suggestion(event: KeyPressEvent) -> None:
@@ -179,14 +202,12 @@ def chat_keys(chat: Chat, dispatcher: Dispatcher, leaving: Twice) -> KeyBindings
 
         dispatcher.beside(edited())
 
-    return keys
-
 
 def paste_keys(screen: Screen, pastes: Pastes) -> KeyBindings:
     """A placeholder is deleted whole, since a part of one would be sent as it stands, without the paste."""
     keys = KeyBindings()
     draft = screen.draft
-    drafting = Condition(lambda: not screen.in_field) & ~is_searching
+    drafting = _drafting(screen)
     after_paste = Condition(lambda: paste_at(draft.text, draft.cursor_position - 1) is not None)
     before_paste = Condition(lambda: paste_at(draft.text, draft.cursor_position) is not None)
 

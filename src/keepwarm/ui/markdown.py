@@ -115,9 +115,11 @@ class Stream:
         if found and not self._fence:
             from keepwarm.ui.highlight import Highlighter
 
-            self._fence, self._code = found[1], Highlighter(found[2])
+            self._fence = found[1]
+            self._code = Highlighter(found[2])
         elif found and found[1].startswith(self._fence) and not found[2]:
-            self._fence, self._code = "", None
+            self._fence = ""
+            self._code = None
         else:
             return False
         return True

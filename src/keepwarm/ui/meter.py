@@ -36,7 +36,9 @@ class Meter:
         return rows
 
     def _added_up(self) -> list[Text]:
-        bill, context, last = self._agent.bill, self._agent.context, self._agent.cache.last
+        bill = self._agent.bill
+        context = self._agent.context
+        last = self._agent.cache.last
         nearly_full = context.in_use > context.limit * 0.8
         parts = [plain(f"{brief(context.in_use)}/{brief(context.window)}", ACCENT if nearly_full else "dim")]
         if last:

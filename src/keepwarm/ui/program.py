@@ -57,7 +57,9 @@ class Program:
         screen.app.key_bindings = merge_key_bindings(keys)
 
     async def run(self) -> None:
-        screen, chat, loop = self._screen, self._chat, asyncio.get_running_loop()
+        screen = self._screen
+        chat = self._chat
+        loop = asyncio.get_running_loop()
         on_signals(loop, chat.quit, hang_up=True)
         loop.set_exception_handler(lambda _, about: screen.report(about.get("exception") or Warning(about)))
         screen.print(plain("Keepwarm", f"bold {ACCENT}") + plain(f" {__version__}  {self._where()}", "dim"))

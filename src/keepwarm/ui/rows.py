@@ -39,10 +39,6 @@ def one_line(text: str, most: int = 400) -> str:
     return " ".join(text[:most].split())
 
 
-def counted(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
 def table(headers: Sequence[Text | str], body: Iterable[Sequence[Text | str]], right: Sequence[int] = ()) -> Table:
     """Headers that are all empty are left out. `right` names the columns of figures."""
     headed = any(headers)

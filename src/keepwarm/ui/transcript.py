@@ -9,12 +9,13 @@ from rich.text import Text
 
 from keepwarm.agent import events
 from keepwarm.agent.bill import dollars
+from keepwarm.display import counted
 from keepwarm.prompt.entries import Json
 from keepwarm.ui import calls, colours
 from keepwarm.ui.calls import Ends
 from keepwarm.ui.diffs import Line, diff, short_path, tally
 from keepwarm.ui.markdown import Stream
-from keepwarm.ui.rows import ACCENT, clipped, counted, hanging, plain
+from keepwarm.ui.rows import ACCENT, clipped, hanging, plain
 from keepwarm.ui.screen import Screen
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

@@ -268,7 +268,8 @@ class _Reader:
         if kind in _TEXT_PARTS:
             self.add("text", f"{path}.text", _string(part.get("text")), part, call_id=call_id)
         elif kind == "thinking":
-            thought, signature = _string(part.get("thinking")), _string(part.get("signature"))
+            thought = _string(part.get("thinking"))
+            signature = _string(part.get("signature"))
             self.add("reasoning", f"{path}.thinking", thought, part, signature=signature)
         elif kind == "redacted_thinking":
             self.add("reasoning", path, "", part, signature=_string(part.get("data")))
@@ -336,5 +337,6 @@ class _Reader:
     def mark(self, owner: Json) -> None:
         """A marker on a part, a message or the whole body lands on the newest block."""
         for key, default in MARKERS.items():
-            if self.blocks and isinstance(marker := owner.get(key), dict):
+            marker = owner.get(key)
+            if self.blocks and isinstance(marker, dict):
                 self.blocks[-1] = replace(self.blocks[-1], marker=key, ttl=_string(marker.get("ttl", default)))

@@ -39,11 +39,13 @@ def objection(body: Json, dialect: Dialect, blocks: Sequence[Block]) -> str | No
 def _settings(body: Json, dialect: Dialect) -> Iterator[str]:
     if not body.get("model") or not isinstance(body["model"], str):
         yield "model: a model's name is required"
-    if not body.get(key := history_key(dialect)):
+    key = history_key(dialect)
+    if not body.get(key):
         yield f"{key}: at least one message is required"
     if dialect != "messages":
         return
-    limit, thinking = body.get("max_tokens"), body.get("thinking")
+    limit = body.get("max_tokens")
+    thinking = body.get("thinking")
     if not isinstance(limit, int) or limit < 0:
         yield "max_tokens: a whole number is required"
     elif limit == 0 and body.get("stream"):
@@ -103,7 +105,8 @@ def _texts(blocks: Sequence[Block], dialect: Dialect) -> Iterator[str]:
             yield f"{block.path}: a lone surrogate is not valid Unicode"
         # Claude refuses a blank text block, also behind a gateway that speaks Chat Completions.
         is_text_block = block.path.endswith(".text") or (block.kind == "text" and block.role == "user")
-        if is_text_block and dialect != "responses" and (not block.text or block.text.isspace()):
+        is_blank = not block.text or block.text.isspace()
+        if is_text_block and is_blank and dialect != "responses":
             yield f"{block.path}: text blocks must contain non-whitespace text"
 
 

@@ -44,7 +44,8 @@ class _Region(Struct):
 def replace(file: TextFile, name: str, old: str, new: str, every: bool, starts: list[int] | None = None) -> Edited:
     """Replace the one occurrence of `old`, or all of them, or those that begin at `starts` in the text."""
     _require_text(new, name)
-    old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    old = old.replace("\r\n", "\n")
+    new = new.replace("\r\n", "\n")
     if not old:
         raise ToolError("Edit not applied: old is empty. Give the text to replace, or use write for a whole file.")
     if old == new:

@@ -15,6 +15,8 @@ _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
 _KEY = re.compile(r"""^(?=["']?[A-Za-z][\w-]*["']? *:(?!//))""", re.MULTILINE)
 _CLOSERS = {"[": "]", "{": "}", '"': '"', "'": "'"}
+_TRUE = ("true", "yes", "on", "1")
+_FALSE = ("false", "no", "off", "0")
 
 Field = str | list[str]
 
@@ -32,9 +34,11 @@ class Document(Struct, frozen=True):
 
     def flag(self, key: str, default: bool) -> bool:
         word = self.line(key).lower()
-        if word not in ("", "true", "yes", "on", "1", "false", "no", "off", "0"):
+        if not word:
+            return default
+        if word not in _TRUE + _FALSE:
             raise ConfigError(f"Its front matter has {text.clip(word, 40)!r}, which is neither true nor false.")
-        return word in ("true", "yes", "on", "1") if word else default
+        return word in _TRUE
 
     def rules(self, key: str) -> tuple[str, ...] | None:
         """Tools, as a list or parted by commas or spaces. None if the field is absent or blank."""

@@ -32,9 +32,13 @@ def is_definition(path: str) -> bool:
     return _DEFINITION.search(path.lower()) is not None
 
 
+def within(path: str, folder: str) -> bool:
+    """Whether a normalised path is the folder or lies under it."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
 def within_any(path: str, folders: Iterable[str]) -> bool:
-    """Whether a normalised path is one of the folders, or lies under one."""
-    return any(path == folder or path.startswith(folder.rstrip("/") + "/") for folder in folders)
+    return any(within(path, folder) for folder in folders)
 
 
 def places(root: str, home: str) -> list[str]:

@@ -168,7 +168,8 @@ def _with_a_neighbour(lines: Sequence[str], placed: list[_Placed]) -> list[_Plac
 
 
 def _replacement(file: TextFile, offsets: list[int], one: _Placed) -> Replacement:
-    old, new = _text(file.lines[one.start : one.stop]), _text(one.new)
+    old = _text(file.lines[one.start : one.stop])
+    new = _text(one.new)
     if one.stop == len(file.lines) and not file.final_newline:
         old, new = old.removesuffix("\n"), new.removesuffix("\n")
     return Replacement(old, new, at=offsets[one.start])

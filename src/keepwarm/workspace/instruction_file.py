@@ -86,7 +86,8 @@ def _parse(key: _Key, changed_ns: int) -> InstructionFile:
     if key.is_rule:
         try:
             document = frontmatter.parse(text)
-            text, paths = document.body, _globs(document.fields.get("paths", ""))
+            text = document.body
+            paths = _globs(document.fields.get("paths", ""))
         except KeepwarmError as error:
             fault = f"holds everywhere, as its paths cannot be read. {error}"
     if key.is_rule or name.startswith("CLAUDE."):  # their authors expect such comments to stay hidden

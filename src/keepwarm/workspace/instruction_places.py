@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from keepwarm.workspace.layout import Layout
+from keepwarm.workspace.layout import Layout, visible_names
 
 _DEEPEST_RULE = 5
 _MOST_RULES = 500  # entries looked at below one folder
@@ -51,7 +51,8 @@ def of_folder(folder: Path, bounds: Path, layout: Layout) -> Iterator[Instructio
 
 
 def _agents_files(folder: Path, owner: Path, bounds: Path | None) -> Iterator[InstructionSource]:
-    override, usual = f"{folder}/AGENTS.override.md", f"{folder}/AGENTS.md"
+    override = f"{folder}/AGENTS.override.md"
+    usual = f"{folder}/AGENTS.md"
     is_overridden = os.path.isfile(override) and os.path.getsize(override) > 0
     if is_overridden:
         yield InstructionSource(Path(override), owner, bounds)
@@ -72,11 +73,4 @@ def _rules(top: Path, owner: Path, bounds: Path | None) -> Iterator[InstructionS
             yield InstructionSource(path, owner, bounds, is_rule=True)
         elif len(path.parts) - len(top.parts) < _DEEPEST_RULE and os.path.isdir(path):
             room = max(_MOST_RULES - len(waiting), 0)
-            waiting += [path / name for name in _names_in(path)[:room]]
-
-
-def _names_in(folder: Path) -> list[str]:
-    try:
-        return sorted(name for name in os.listdir(folder) if not name.startswith("."))
-    except OSError:
-        return []
+            waiting += [path / name for name in visible_names(path)[:room]]

@@ -66,7 +66,9 @@ class Instructions:
     def excludes(self, origin: InstructionSource) -> bool:
         is_claudes = origin.is_rule or origin.path.name.startswith("CLAUDE.")
         managed = self.layout.others.claude_managed
-        if not (self._excluded and is_claudes) or (managed and origin.path.is_relative_to(managed)):
+        if not self._excluded or not is_claudes:
+            return False
+        if managed and origin.path.is_relative_to(managed):
             return False
         from wcmatch import glob
 

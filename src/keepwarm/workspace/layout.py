@@ -1,10 +1,19 @@
 """The folders in which instructions, settings and definitions are looked for."""
 
+import os
 from pathlib import Path
 
 from msgspec import Struct
 
 from keepwarm.workspace.grants import AGENT_FILES, AGENT_FOLDERS, agent_places
+
+
+def visible_names(folder: Path | str) -> list[str]:
+    """Sorted, and without the hidden ones. Empty if it is no folder or cannot be read."""
+    try:
+        return sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    except OSError:
+        return []
 
 
 class ProjectFolder(Struct, frozen=True):

@@ -131,7 +131,8 @@ class Shell:
         """
         if self.gone.is_set():
             return
-        session, deadline = self.session, time.monotonic() + GRACE_SECONDS * patience
+        session = self.session
+        deadline = time.monotonic() + GRACE_SECONDS * patience
         try:
             posix.end_session(session, force=False)
             while posix.session_groups(session) and time.monotonic() < deadline:

@@ -106,7 +106,8 @@ def _broken(root: "Node") -> Iterator["Node"]:
 
 
 def _as_fault(node: "Node") -> Fault:
-    first, last = node.start_point.row + 1, node.end_point.row + 1
+    first = node.start_point.row + 1
+    last = node.end_point.row + 1
     if node.is_missing:
         return Fault(first, f"{node.type!r} is missing", last)
     return Fault(first, f"lines {first}-{last} cannot be parsed" if last > first else "it cannot be parsed", last)

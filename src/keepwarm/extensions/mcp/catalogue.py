@@ -15,10 +15,14 @@ from keepwarm.workspace.text import clip
 if TYPE_CHECKING:
     from keepwarm.extensions.mcp.tool import McpTool
 
-SERVERS, TOOLS, INSTRUCTIONS = f"{TOPIC}servers", f"{TOPIC}tools ", f"{TOPIC}instructions "
+SERVERS = f"{TOPIC}servers"
+TOOLS = f"{TOPIC}tools "
+INSTRUCTIONS = f"{TOPIC}instructions "
 _DOWN = "down"
 # In tokens. Each is read from the cache at every later step, so a large server is named in part and searched.
-_TOOLS_OF_ONE, _TOOLS_OF_ALL, _INSTRUCTIONS_OF_ONE = 800, 3_000, 700
+_TOOLS_OF_ONE = 800
+_TOOLS_OF_ALL = 3_000
+_INSTRUCTIONS_OF_ONE = 700
 
 
 def named(servers: Iterable[str]) -> Note:
@@ -43,13 +47,16 @@ class Catalogue:
 
     def __init__(self, server: str, prefix: str, tools: Iterable["McpTool"], instructions: str, among: int) -> None:
         self.tools = {tool.name: tool for tool in sorted(tools, key=lambda tool: tool.name)}
-        self._server, self._prefix, self._instructions = server, prefix, instructions
+        self._server = server
+        self._prefix = prefix
+        self._instructions = instructions
         self._budget = max(min(_TOOLS_OF_ONE, _TOOLS_OF_ALL // among), 100)
         self._digests = {name: tool.digest for name, tool in self.tools.items()}
 
     @cached_property
     def instructions(self) -> Note:
-        topic, text = INSTRUCTIONS + self._server, self._instructions
+        topic = INSTRUCTIONS + self._server
+        text = self._instructions
         if not text:
             return gone(topic)
         text = clip(text, len(text) * _INSTRUCTIONS_OF_ONE // max(estimate(text), 1))
@@ -63,13 +70,14 @@ class Catalogue:
         added = [name for name in self.tools if name not in before]
         removed = [name for name in before if name not in self.tools]
         changed = [name for name, digest in self._digests.items() if before.get(name, digest) != digest]
-        parts = [
-            f"The tools of MCP server {self._server} have changed.",
-            added and f"New:\n{self._described(added, self._budget)}",
-            changed and f"Look up again before use: {self._named(changed, self._budget // 2)}",
-            removed and f"Gone: {self._named(removed, self._budget // 2)}",
-        ]
-        return Note("\n".join(part for part in parts if isinstance(part, str)), self._whole.topic, self._whole.value)
+        parts = [f"The tools of MCP server {self._server} have changed."]
+        if added:
+            parts.append(f"New:\n{self._described(added, self._budget)}")
+        if changed:
+            parts.append(f"Look up again before use: {self._named(changed, self._budget // 2)}")
+        if removed:
+            parts.append(f"Gone: {self._named(removed, self._budget // 2)}")
+        return Note("\n".join(parts), self._whole.topic, self._whole.value)
 
     @cached_property
     def _whole(self) -> Note:
@@ -81,7 +89,8 @@ class Catalogue:
         return lines if estimate(lines) <= budget else self._named(names, budget)
 
     def _named(self, names: list[str], budget: int) -> str:
-        if estimate(full := ", ".join(names)) <= budget:
+        full = ", ".join(names)
+        if estimate(full) <= budget:
             return full
         short = [name.removeprefix(self._prefix) for name in names]
         # A sample from all over the list says more about a server than its first names do.

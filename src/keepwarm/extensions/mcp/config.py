@@ -69,13 +69,13 @@ class Spec(Struct, frozen=True, omit_defaults=True):
             return re.sub(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}", value, written)
 
         return Spec(
-            self.type,
-            fill(self.command).strip(),
-            [fill(argument) for argument in self.args],
-            {name: fill(given) for name, given in self.env.items()},
-            fill(self.cwd),
-            fill(self.url).strip(),
-            {name: fill(given).strip() for name, given in self.headers.items()},
+            type=self.type,
+            command=fill(self.command).strip(),
+            args=[fill(argument) for argument in self.args],
+            env={name: fill(given) for name, given in self.env.items()},
+            cwd=fill(self.cwd),
+            url=fill(self.url).strip(),
+            headers={name: fill(given).strip() for name, given in self.headers.items()},
         )
 
 

@@ -75,7 +75,8 @@ class Connection:
 
     async def tools(self) -> tuple[list[ListedTool], list[str]]:
         """The tools that can be used, and why the others cannot."""
-        self._listed, self._problems = [], []
+        self._listed = []
+        self._problems = []
         cursors: list[str | None] = [None]
         while self._client.server_capabilities.tools is not None:
             cursor = (await self._client.list_tools(cursor=cursors[-1])).next_cursor

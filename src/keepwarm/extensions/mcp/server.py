@@ -6,8 +6,11 @@ from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
+
 from keepwarm.agent.extension import Host
 from keepwarm.config.credentials import store_in
+from keepwarm.display import counted
 from keepwarm.errors import KeepwarmError, ToolError, innermost, nearest
 from keepwarm.extensions.mcp.catalogue import Catalogue
 from keepwarm.extensions.mcp.child import Child
@@ -23,7 +26,14 @@ if TYPE_CHECKING:
     from keepwarm.extensions.mcp.connection import Connection
     from keepwarm.extensions.mcp.oauth import ServerAccount
 
-_START_LIMIT, _CALL_LIMIT = ("MCP_TIMEOUT", 30.0), ("MCP_TOOL_TIMEOUT", 300.0)  # variable in ms, default in seconds
+
+class _TimeLimit(Struct, frozen=True):
+    variable: str  # of the environment, in milliseconds
+    seconds: float  # where that is not set
+
+
+_START_LIMIT = _TimeLimit("MCP_TIMEOUT", 30.0)
+_CALL_LIMIT = _TimeLimit("MCP_TOOL_TIMEOUT", 300.0)
 _HEAD_START = 0.3  # seconds that the first request has to itself: an import holds the interpreter, even in a thread
 # An import cannot be interrupted, and an exit waits for the one under way. So the SDK comes in parts.
 _SDK = "jsonschema", "pydantic.main", "mcp_types", "mcp_types.methods", "keepwarm.extensions.mcp.connection"
@@ -33,14 +43,20 @@ _CLOSED = "the connection closed"
 
 class McpServer:
     def __init__(self, name: str, spec: Spec, host: Host, among: int, report: Callable[[str], None]) -> None:
-        self.name, self.spec, self.prefix = name, spec, f"mcp__{plain(name)}__"
+        self.name = name
+        self.spec = spec
+        self.prefix = f"mcp__{plain(name)}__"
         self.log = host.session.folder / f"mcp-{plain(name)[:50]}.log"
         self.catalogue: Catalogue | None = None  # outlasts the connection, so that a restart changes nothing
         self.prompts: dict[str, ServerPrompt] = {}  # by the name of the command
         self.failure = ""
-        self._host, self._among, self._report = host, among, report
+        self._host = host
+        self._among = among  # how many servers share the room for their listings
+        self._report = report
         self._connection: Connection | None = None
-        self._wanted, self._settled, self._stale = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._wanted = asyncio.Event()  # someone waits for its tools
+        self._settled = asyncio.Event()  # its tools are known and current, or it has failed
+        self._stale = asyncio.Event()  # it has said that its lists have changed
         self._restarting = asyncio.Lock()
         self._reported: set[str] = set()
         self._secrets: list[str] = []
@@ -52,9 +68,9 @@ class McpServer:
             return f"{'stopped' if self.catalogue else 'failed'}: {self.failure}"
         if not (self._connection and self.catalogue):
             return "starting"
-        offered = [_counted(len(self.catalogue.tools), "tool")]
+        offered = [counted(len(self.catalogue.tools), "tool")]
         if self.prompts:
-            offered.append(_counted(len(self.prompts), "prompt"))
+            offered.append(counted(len(self.prompts), "prompt"))
         return f"ready, {', '.join(offered)}"
 
     async def settled(self) -> None:
@@ -96,7 +112,7 @@ class McpServer:
         prompt = self.prompts[command]
         arguments, rest = prompt.arguments(typed, command)
         try:
-            async with asyncio.timeout(self._seconds(*_CALL_LIMIT)):
+            async with asyncio.timeout(self._seconds(_CALL_LIMIT)):
                 text = as_message(await connection.prompt(prompt.name, arguments))
         except (KeepwarmError, ConnectionError, TimeoutError) as error:
             why = clean(str(error), self._secrets) or "it did not answer"
@@ -106,7 +122,7 @@ class McpServer:
         return f"{text}\n\n{rest}" if rest else text
 
     async def _call(self, tool: str, arguments: Json, context: Context, again: bool = True) -> Json:
-        connection, limit = await self._connected(), self._seconds(*_CALL_LIMIT)
+        connection, limit = await self._connected(), self._seconds(_CALL_LIMIT)
         clock, running = asyncio.get_running_loop().time, self._task
         unsure = "The call may have had all, part or none of its effect."
 
@@ -173,7 +189,7 @@ class McpServer:
             sdk = await asyncio.to_thread(import_module, module)
         account = None if child else await self._account(spec)
         connection: Connection = sdk.Connection(spec, child, account, self._changed)
-        limit = self._seconds(*_START_LIMIT)
+        limit = self._seconds(_START_LIMIT)
         try:
             async with asyncio.timeout(limit) as deadline, connection.open():
                 while True:
@@ -188,7 +204,9 @@ class McpServer:
                     await asyncio.sleep(_BETWEEN_LISTINGS)
                     deadline.reschedule(asyncio.get_running_loop().time() + limit)
         except TimeoutError:
-            raise KeepwarmError(f"it did not answer within {limit:g} s ({_START_LIMIT[0]} sets that, in ms)") from None
+            raise KeepwarmError(
+                f"it did not answer within {limit:g} s ({_START_LIMIT.variable} sets that, in ms)"
+            ) from None
 
     async def _account(self, spec: Spec) -> "ServerAccount":
         oauth = await asyncio.to_thread(import_module, "keepwarm.extensions.mcp.oauth")
@@ -232,18 +250,15 @@ class McpServer:
 
     def _fail(self, why: str) -> None:
         if not self.failure:
-            self.failure, self._connection = clip(clean(why, self._secrets), 400).rstrip("."), None
+            self.failure = clip(clean(why, self._secrets), 400).rstrip(".")
+            self._connection = None
             log = f" Its log is {self.log}" if self.log.exists() and self.log.stat().st_size else ""
             self._report(f"MCP server {self.name} {self.state}.{log}")
         self._settled.set()
 
-    def _seconds(self, variable: str, default: float) -> float:
-        given = self._host.config.command_env.get(variable, "").strip()
-        return int(given) / 1000 if given.isdecimal() and int(given) else default
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+    def _seconds(self, limit: _TimeLimit) -> float:
+        given = self._host.config.command_env.get(limit.variable, "").strip()
+        return int(given) / 1000 if given.isdecimal() and int(given) else limit.seconds
 
 
 def _reason(error: BaseException) -> str:

@@ -98,7 +98,8 @@ def _lists(config: Config) -> Iterator[ServerList]:
     if os.path.isfile(layout.user / "mcp.json"):
         yield _usual(ServerList(layout.user / "mcp.json"))
     for folder in reversed(layout.project):
-        codex, usual = folder.path / ".codex" / "config.toml", folder.path / ".mcp.json"
+        codex = folder.path / ".codex" / "config.toml"
+        usual = folder.path / ".mcp.json"
         if os.path.isfile(codex) and not layout.is_a_home(codex.parent):
             yield _codex(ServerList(codex, folder.path, folder.trusted))
         if os.path.isfile(usual):
@@ -119,7 +120,9 @@ def _in_its_folder(spec: Spec, folder: Path | None, root: Path) -> Spec:
 
 
 def _report(one: ServerList, winners: dict[str, ServerList], off: set[str], config: Config) -> FoundFile:
-    used, withheld, remarks = [], [], []
+    used = []
+    withheld = []
+    remarks = []
     for name, listed in one.servers.items():
         if _is_off(name, one, off, config):
             remarks.append(f"The server {name} is turned off.")

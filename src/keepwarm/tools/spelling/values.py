@@ -48,7 +48,8 @@ class _Mender:
         self._root = root
 
     def members(self, given: Json, schema: Json, depth: int) -> Json:
-        properties, required = schema.get("properties"), schema.get("required")
+        properties = schema.get("properties")
+        required = schema.get("required")
         if not isinstance(properties, dict):
             return given
         members = {}

@@ -6,11 +6,10 @@ import shutil
 import subprocess
 import sys
 
-from keepwarm.display import safe
+from keepwarm.display import counted, safe
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt.entries import Reply
 from keepwarm.ui.chat import Chat
-from keepwarm.ui.rows import counted
 
 _PATIENCE = 3  # seconds
 

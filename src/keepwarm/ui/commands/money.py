@@ -4,11 +4,12 @@ from itertools import groupby
 
 from keepwarm.agent.bill import Bill, count, dollars, percent
 from keepwarm.agent.views import as_typed
+from keepwarm.display import counted
 from keepwarm.prompt.entries import User
 from keepwarm.store.records import Exchange
 from keepwarm.ui.chat import Chat
 from keepwarm.ui.meter import duration
-from keepwarm.ui.rows import clipped, counted, one_line, plain, table
+from keepwarm.ui.rows import clipped, one_line, plain, table
 
 _RECENT = 20  # requests
 

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from keepwarm.agent.views import as_typed
+from keepwarm.display import counted
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt.entries import Call, User
 from keepwarm.store.checkpoints import Restored
@@ -10,7 +11,7 @@ from keepwarm.ui import calls
 from keepwarm.ui.chat import Chat
 from keepwarm.ui.diffs import short_path
 from keepwarm.ui.menu import MenuItem
-from keepwarm.ui.rows import counted, one_line
+from keepwarm.ui.rows import one_line
 
 _MOST_NAMED = 10
 

@@ -11,13 +11,14 @@ from keepwarm.agent.bill import Bill, dollars
 from keepwarm.agent.views import as_typed
 from keepwarm.config.load import Config
 from keepwarm.config.project import session_folders
+from keepwarm.display import counted
 from keepwarm.errors import ConfigError, KeepwarmError
 from keepwarm.prompt.entries import Reply, Result, User
 from keepwarm.store import catalogue
 from keepwarm.store.session import StoredSession
 from keepwarm.ui.chat import Chat
 from keepwarm.ui.menu import MenuItem
-from keepwarm.ui.rows import counted, one_line
+from keepwarm.ui.rows import one_line
 from keepwarm.ui.screen import Screen
 
 _TURNS_SHOWN = 3  # the last ones

@@ -40,7 +40,9 @@ class Confinement:
         self._scratch = scratch
         self.is_over = False
         self.shell: Shell | None = None
-        self._baseline, self._walker, self._tell = baseline, walker, tell
+        self._baseline = baseline
+        self._walker = walker
+        self._tell = tell
         self._repeats: Counter[str] = Counter()
         self._lock = threading.Lock()
         self._standby = subprocess.Popen(

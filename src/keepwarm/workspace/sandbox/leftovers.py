@@ -146,7 +146,8 @@ def _named_in(listing: FolderContents) -> Iterator[str]:
 
 def _active_parts_of_repository(git_folder: str) -> Iterator[str]:
     """A new repository may stay, but not what would make the next `git status` or `git commit` start a program."""
-    config, hooks = os.path.join(git_folder, "config"), os.path.join(git_folder, "hooks")
+    config = os.path.join(git_folder, "config")
+    hooks = os.path.join(git_folder, "hooks")
     text = _start_of(config)
     lines = filter(None, map(str.strip, text.split("\n")))
     is_plain = len(text) < _LARGEST_CONFIG and all(map(_PLAIN_GIT_SETTING.fullmatch, lines))

@@ -58,7 +58,8 @@ class _Restrictions:
         self.secret: set[str] = set()
         self.unreadable: set[str] = set()
         self.unchangeable: set[str] = set()
-        self._bounds, self._walker = bounds, walker
+        self._bounds = bounds
+        self._walker = walker
         self._entered: set[str] = set()
         for folder in bounds.folders:
             self._search(folder, None)

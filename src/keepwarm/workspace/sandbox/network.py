@@ -57,7 +57,9 @@ class SandboxNetwork:
     def close(self) -> None:
         for process in filter(None, [*self._relays.values(), self._holder]):
             process.communicate()
-        self._holder, self._entrance, self._relays = None, [], {}
+        self._holder = None
+        self._entrance = []
+        self._relays = {}
 
 
 def _helper(arguments: list[str], *descriptors: int) -> subprocess.Popen[bytes]:
