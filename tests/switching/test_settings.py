@@ -7,7 +7,7 @@ from switching.setups import found, further, notices, read, results, settings, s
 
 from harness import KEY
 from keepwarm.config.load import load
-from keepwarm.errors import ConfigError
+from keepwarm.errors import ConfigError, KeepwarmError
 from keepwarm.extensions.mcp import sources
 from mcp_server import entry
 
@@ -207,3 +207,14 @@ async def test_trust_is_asked_for_in_full_and_the_start_then_says_little(project
     assert "⏎ ./last-step`" in asked and "tool29" in asked
     [said] = notices(project)
     assert "5 more" in said and len(said) < 400
+
+
+async def test_a_bare_command_or_path_as_a_deny_rule_is_said_to_do_nothing(project):
+    project.set(permissions_deny=["rm", ".env", "write", "jobs", "mcp__web.search", "exec"])
+    agent = project.agent()
+    await agent.turn("go")
+    command, path = notices(project)
+    assert "write shell(rm *)" in command and "write read(.env)" in path
+    with pytest.raises(KeepwarmError, match=r"write shell\(mkdir \*\)"):
+        agent.add_rule("deny", "mkdir")
+    assert "mkdir" not in [rule.text for rule in agent.rules()]

@@ -35,7 +35,7 @@ from keepwarm.agent.views import (
 from keepwarm.config.load import Config, Layer
 from keepwarm.config.settings import Settings
 from keepwarm.errors import KeepwarmError
-from keepwarm.permissions.policy import Effect, Mode
+from keepwarm.permissions.policy import Effect, Mode, parse_rule
 from keepwarm.prompt.entries import Call, Image, User
 from keepwarm.prompt.head import Setup
 from keepwarm.providers.profile import Profile
@@ -186,9 +186,14 @@ class Agent:
         host = AgentHost(parts, construct=Agent)
         for extension in parts.extensions:
             await extension.start(host)
-        left_out = "" if parts.options.source == "subagent" else survey.left_out_line(parts.config, self._files())
-        if left_out:
-            parts.emit(Notice(parts.history.clean(left_out)))
+        if parts.options.source == "subagent":
+            return
+        warnings = [
+            rules.idle_warning(rule, parts.config, parts.toolbox.tools) for rule in parts.workspace.policy.rules
+        ]
+        warnings.append(survey.left_out_line(parts.config, self._files()))
+        for warning in filter(None, warnings):
+            parts.emit(Notice(parts.history.clean(warning)))
 
     async def turn(self, text: str, images: Sequence[Image] = ()) -> TurnEnded:
         """Work on one message of the user's. Cancelling the task interrupts it and leaves the session valid."""
@@ -296,6 +301,8 @@ class Agent:
 
     def add_rule(self, effect: Effect, text: str) -> None:
         """It holds from the next call on, and is saved for this project."""
+        if warning := rules.idle_warning(parse_rule(text, effect), self.config, self._parts.toolbox.tools):
+            raise KeepwarmError(warning)
         rules.add(self.config, self._parts.workspace.policy, effect, text)
 
     def remove_rule(self, rule: RuleInForce) -> None:

@@ -1,5 +1,10 @@
 """Showing and changing the permission rules of a running session."""
 
+import fnmatch
+import os
+import shutil
+from collections.abc import Iterable
+
 from keepwarm.agent.views import RuleInForce
 from keepwarm.config import trust
 from keepwarm.config.load import Config
@@ -33,3 +38,18 @@ def remove(config: Config, policy: Policy, effect: Effect, text: str) -> None:
 
 def _is_saved(rule: Rule, grants: trust.Grants) -> bool:
     return not rule.source and rule.text in grants.rules(rule.effect)
+
+
+def idle_warning(rule: Rule, config: Config, tools: Iterable[str]) -> str:
+    """For a restriction such as `rm` or `.env`, which is read as a tool's name and so guards nothing. Else empty."""
+    if rule.pattern or not rule.restricts or rule.name.startswith("mcp__"):
+        return ""
+    if rule.name in ("shell", "read", "edit", "fetch") or fnmatch.filter(tools, rule.name):
+        return ""
+    if shutil.which(rule.name, path=config.command_env.get("PATH")):
+        meant = f"For the command, write shell({rule.name} *)."
+    elif "." in rule.name or os.path.lexists(config.root / rule.name):
+        meant = f"For the path, write read({rule.name}) or edit({rule.name})."
+    else:
+        return ""  # It may name a tool that only some sessions have.
+    return f"The {rule.effect} rule {rule.text} does nothing, as no tool has that name. {meant}"
