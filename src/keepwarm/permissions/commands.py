@@ -96,7 +96,7 @@ class CommandCheck:
         text = " ".join([*settings, *map(_quote, part.words)])
         rules = [rule for rule in self._allow if rule.matches(text) or rule.pattern == part.source]
         self.matched |= bool(rules)
-        exact = f"shell({text})" if known and not re.search(r"[*\n]|\{.*\.\..*\}", text) else ""
+        exact = f"shell({text})" if known and _can_be_a_rule(text) else ""
         concerns_before = len(self.concerns)
         if argv:
             self._check_command_rules(part, argv, known)
@@ -345,6 +345,12 @@ class CommandCheck:
 def _quote(word: Word) -> str:
     """One spelling for a word, however it was quoted, so that rules can match it."""
     return word.text if word.glob or word.home or not word.known else shlex.quote(word.text)
+
+
+def _can_be_a_rule(command: str) -> bool:
+    """Whether a rule of these very words would match nothing else: no wildcard, and no range such as {1..9}."""
+    braced = command.partition("{")[2].rpartition("}")[0]
+    return "*" not in command and "\n" not in command and ".." not in braced
 
 
 def _tight(command: str) -> str:
