@@ -149,7 +149,7 @@ class ModelClient:
         history = self.session.history
         options = self.endpoint.options(max_output or self.max_output, stream=self._network.stream, long=self.long)
         request = self._gate.request(history, options, long=self.long)
-        earlier = [one for one in self.session.exchanges[-8:] if not (one.side or one.agent or one.interrupted)]
+        earlier = [one for one in self.session.exchanges[-8:] if one.is_step and not one.interrupted]
         planned = self._planned(request, history, self._options.source, side=False)
         completion, exchange = await self._send(request, planned)
         self._gate.answered()

@@ -180,14 +180,14 @@ class Lifetime:
         seconds = round(self._attendance.clock() - client.last.time, 1)
         pause = cost.Pause(seconds, client.in_use, self._written_in_last_turn(), returned=returned)
         if returned:
-            requests = sum(1 for one in client.session.exchanges if not (one.side or one.agent))
+            requests = sum(1 for one in client.session.exchanges if one.is_step)
             pause = replace(pause, foldable=self._window.saved_if_cold(), requests=requests)
         pauses.remember(file, pause)
 
     def _written_in_last_turn(self) -> int:
         """Without what an expiry made it write again, since that depends on the lifetime that is being chosen."""
         last = self._client.last
-        own = [one for one in self._client.session.exchanges if not (one.side or one.agent) and one.usage.prompt]
+        own = [one for one in self._client.session.exchanges if one.is_step and one.usage.prompt]
         written = 0
         for before, exchange in pairwise([None, *own]):
             if exchange is None or last is None or exchange.turn != last.turn:

@@ -42,7 +42,8 @@ def new_session(
     read_only = settings.mode == "readonly"
     shared = system.shared(toolbox.tools.values(), options.static, read_only, endpoint.profile)
     head = session_head(shared, config, settings, extensions, options)
-    header = Header(VERSION, name, options.clock(), clean(str(config.root)), name, head, endpoint.setup)
+    root = clean(str(config.root))
+    header = Header(VERSION, name, options.clock(), root, affinity=name, head=head, setup=endpoint.setup)
     return StoredSession(project_folder(config) / f"{name}.jsonl", header)
 
 

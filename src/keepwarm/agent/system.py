@@ -41,7 +41,8 @@ def shared(tools: Iterable[BaseTool[Any]], static: str | None, read_only: bool, 
     )
     parts = STATIC if static is None else static, guidance, further and f"Further tools, for call_tool:\n{further}"
     facts = {READ_ONLY_TOOLS: "yes"} if read_only else {}
-    return Head(clean("\n\n".join(filter(None, parts))), "", tuple(tool.spec for tool in declared), facts)
+    text = clean("\n\n".join(filter(None, parts)))
+    return Head(text, tools=tuple(tool.spec for tool in declared), facts=facts)
 
 
 def _type(schema: Json) -> str:

@@ -46,7 +46,8 @@ def grant(folders: Folders, root: Path, *, trust: bool = False, allow: tuple[str
 
 def save_rules(folders: Folders, root: Path, effect: Effect, rules: Iterable[str]) -> None:
     """Put these in the place of the project's saved rules with this effect."""
-    _save(folders, root, replace(granted(folders, root), **{effect: tuple(dict.fromkeys(rules))}))
+    changes = {effect: tuple(dict.fromkeys(rules))}
+    _save(folders, root, replace(granted(folders, root), **changes))
 
 
 def _save(folders: Folders, root: Path, grants: Grants) -> None:

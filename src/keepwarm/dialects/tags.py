@@ -101,8 +101,10 @@ class TagStream:
         if closer:
             self._closer = ""
             self._trim = True
-        elif (start := reasoning.rfind(self._closer[0])) >= 0 and self._closer.startswith(reasoning[start:]):
-            reasoning, rest = reasoning[:start], reasoning[start:]
+        else:  # Hold back what may be the first half of the closer.
+            start = reasoning.rfind(self._closer[0])
+            if start >= 0 and self._closer.startswith(reasoning[start:]):
+                reasoning, rest = reasoning[:start], reasoning[start:]
         self._held = rest
         if reasoning:
             self._on_delta("reasoning", reasoning)

@@ -68,7 +68,7 @@ def _steps(session: StoredSession) -> list[Json]:
 
 def _request_of_each_reply(exchanges: Sequence[Exchange]) -> dict[int, Exchange]:
     """By the reply's id: a reply is the node that follows the newest one that its request knew."""
-    answered = [e for e in exchanges if not (e.side or e.agent or e.interrupted or e.inherited)]
+    answered = [one for one in exchanges if one.is_step and not (one.interrupted or one.inherited)]
     return {exchange.known + 1: exchange for exchange in answered}
 
 

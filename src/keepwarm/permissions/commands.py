@@ -88,7 +88,9 @@ class CommandCheck:
 
     def _judge(self, part: Part) -> None:
         expanded = [expand(word, self._folders, self._paths.home) for word in part.words]
-        argv = [text for word, texts in zip(part.words, expanded, strict=True) for text in texts or [word.text]]
+        argv: list[str] = []
+        for word, texts in zip(part.words, expanded, strict=True):
+            argv += texts or [word.text]
         known = None not in expanded and not (part.words and part.words[0].glob)
         settings = [each for each in part.assignments if not programs.is_harmless(each)]
         reads = known and not settings and (not argv or self._only_reads(argv))

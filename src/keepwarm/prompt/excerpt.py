@@ -91,7 +91,10 @@ _Part = _Text | _Pointer | _Remark
 def excerpt(known: View, file: FileNow, wanted: Wanted) -> Excerpt:
     changed = known.digest not in ("", file.digest)
     moves = _survivors(known, file, wanted) if changed else []
-    parts = list(_changed_parts(known, file, moves, wanted.lines) if changed else _unchanged_parts(known, file, wanted))
+    if changed:
+        parts = list(_changed_parts(known, file, moves, wanted.lines))
+    else:
+        parts = list(_unchanged_parts(known, file, wanted))
     parts = _joined(_without_weak_pointers(parts, file, wanted))
     untold = _unasked_size(parts, file) > wanted.elsewhere
     if untold:

@@ -198,7 +198,9 @@ def displayed(entry: Source, seen: Seen, history: History) -> dict[int, str]:
         return {}
     if isinstance(entry, Result) and seen.wrote and not seen.carried:
         content = msgspec.json.decode(history.call_of(entry).arguments).get("content")
-        return dict(enumerate(content.split("\n")[: seen.total], 1)) if isinstance(content, str) else {}
+        if not isinstance(content, str):
+            return {}
+        return dict(enumerate(content.split("\n")[: seen.total], 1))
     rows = entry.text.split("\n")
     lines: dict[int, str] = {}
     for run in seen.shown:

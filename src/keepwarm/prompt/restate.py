@@ -79,9 +79,8 @@ def _is_edit(history: History, node: int) -> bool:
 def _carrier(history: History, source: int, numbers: set[int]) -> Result:
     result = next(entry for entry in history.entries if entry.id == source)
     assert isinstance(result, Result) and result.seen
-    lines = {
-        number: text for number, text in ledger.displayed(result, result.seen, history).items() if number in numbers
-    }
+    displayed = ledger.displayed(result, result.seen, history)
+    lines = {number: text for number, text in displayed.items() if number in numbers}
     present = {held.text for held in ledger.view_in(history.entries, result.seen.path, history).lines if held}
     outdated = {number for number, text in lines.items() if text not in present}
     rows = [stubs.text_for(history, result), _HEADING]

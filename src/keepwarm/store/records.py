@@ -70,5 +70,10 @@ class Exchange(Value, frozen=True, tag="request", kw_only=True):
     hash: str = ""
     estimate: int = 0  # our own count of its prompt, to calibrate the next
 
+    @property
+    def is_step(self) -> bool:
+        """Whether it carries this conversation on: it is neither a side request nor a subagent's."""
+        return not self.side and not self.agent
+
 
 Record = Header | Change | Choice | Exchange

@@ -41,8 +41,7 @@ class StoredSession:
                 self._take(record)
                 self._records.append(record)
             for exchange in self.exchanges:
-                is_of_this_history = exchange.leaf and not exchange.side and not exchange.agent
-                if is_of_this_history and not self.history.node(exchange.leaf):
+                if exchange.is_step and exchange.leaf and not self.history.node(exchange.leaf):
                     raise PrefixError(f"a request follows entry {exchange.leaf}, which is not there")
         except (PrefixError, LookupError, RecursionError, msgspec.DecodeError) as error:
             raise StoreError(f"{path} is inconsistent: {error}. Restore it, or start a new session.") from None
@@ -114,10 +113,11 @@ class StoredSession:
         """A copy that goes its own way, with the same affinity. Of the requests it keeps the last, to extend it."""
         name, folder = new_id(), folder or self.path.parent
         parents = self.folder, *(self.path.parent / ancestor for ancestor in self.header.ancestors)
-        header = replace(self.header, id=name, ancestors=tuple(os.path.relpath(parent, folder) for parent in parents))
-        last = next((e for e in reversed(self.exchanges) if not (e.side or e.agent or e.interrupted)), None)
-        records = [r for r in self._records[1:] if not isinstance(r, Exchange)]
-        inherited = [replace(last, inherited=True)] if last else []
+        ancestors = tuple(os.path.relpath(parent, folder) for parent in parents)
+        header = replace(self.header, id=name, ancestors=ancestors)
+        records = [record for record in self._records[1:] if not isinstance(record, Exchange)]
+        answered = [one for one in self.exchanges if one.is_step and not one.interrupted]
+        inherited = [replace(answered[-1], inherited=True)] if answered else []
         copy = StoredSession(folder / f"{name}.jsonl", header, [*records, *inherited])
         copy.kept = self.kept
         return copy

@@ -45,10 +45,10 @@ class Read(BaseTool[_Read]):
         if documents.is_pdf(path):
             return await _pages(path, args, start, context)
         try:
-            large = os.path.isfile(path) and os.path.getsize(path) > _SLOW
-            file = (
-                await asyncio.to_thread(documents.load, path, args.path) if large else documents.load(path, args.path)
-            )
+            if os.path.isfile(path) and os.path.getsize(path) > _SLOW:
+                file = await asyncio.to_thread(documents.load, path, args.path)
+            else:
+                file = documents.load(path, args.path)
         except text.TooLarge:
             if context.nested:  # a script could not tell a part from the whole
                 raise

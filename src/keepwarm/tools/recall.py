@@ -222,7 +222,8 @@ def _page(source: BinaryIO, reference: _Reference, limit: int, then: bytes = b""
     length = source.seek(0, io.SEEK_END)
     room = max(limit - 100, 100)
     source.seek(offset)
-    data = (source.read(room) + then[max(offset - length, 0) :])[:room]
+    following = then[max(offset - length, 0) :]
+    data = (source.read(room) + following)[:room]
     size = length + len(then)
     if reference.stop is not None:
         size = min(size, reference.stop)

@@ -48,13 +48,14 @@ async def as_read(command: str, cwd: Path, output: Output, context: Context) -> 
     if len(output.text) > min(workspace.limit, WHOLE_CHARS):
         return replace(output, gist=reading.gist)  # it will be cut, so the model will not hold these lines
     file, lines = reading.file, reading.lines
+    is_stale = workspace.ledger.memory(reading.path).is_stale(file.digest)
     seen = Seen(
         reading.path,
         file.digest,
         len(file.lines),
         shown=(Shown(0, lines.start, len(lines)),),
         asked=Span(lines.start, len(lines)),
-        untold=workspace.ledger.memory(reading.path).is_stale(file.digest) and len(lines) < len(file.lines),
+        untold=is_stale and len(lines) < len(file.lines),
     )
     return replace(output, seen=seen, gist=reading.gist)
 

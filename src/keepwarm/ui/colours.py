@@ -15,7 +15,8 @@ _LONGEST = 4_000  # characters of a line that is worth colouring
 def decoded(written: str) -> list[Text]:
     """A row for each line, with its colours and without its other control sequences."""
     decoder = AnsiDecoder()
-    return [_harmless(decoder.decode_line(line.rstrip("\r")[:_LONGEST])) for line in written.rstrip("\n").split("\n")]
+    lines = [line.rstrip("\r")[:_LONGEST] for line in written.rstrip("\n").split("\n")]
+    return [_harmless(decoder.decode_line(line)) for line in lines]
 
 
 def coloured(lines: list[Line], written: str) -> list[Line]:

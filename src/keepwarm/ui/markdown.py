@@ -198,7 +198,8 @@ def inline(source: str) -> Text:
             if link and not text.plain.endswith(link):
                 text.append(plain(f" ({link})", "dim"))
         else:
-            text.append(plain(token.content, " ".join([*styles, "cyan"] if token.tag == "code" else styles)))
+            in_force = [*styles, "cyan"] if token.tag == "code" else styles
+            text.append(plain(token.content, " ".join(in_force)))
     return text
 
 

@@ -190,8 +190,11 @@ class Screen:
         return [clipped(rule, self.width), *self.meter(self.width)]
 
     def _rows(self, rows: Callable[[], list[Text]]) -> Window:
-        control = FormattedTextControl(lambda: ANSI(self._ansi([Text("\n").join(rows())]).removesuffix("\n")))
-        return Window(control, dont_extend_height=True)
+        def drawn() -> ANSI:
+            joined = Text("\n").join(rows())
+            return ANSI(self._ansi([joined]).removesuffix("\n"))
+
+        return Window(FormattedTextControl(drawn), dont_extend_height=True)
 
     def _input(self, control: BufferControl) -> Window:
         return Window(

@@ -187,7 +187,8 @@ def _with_sources(data: bytes, changed: dict[int, TextFile]) -> bytes:
     done = 0
     for index, source in sorted(changed.items()):
         span = json_spans.members(text, cells[index].start)["source"]
-        parts += [text[done : span.start], _spelled_like(text[span], source.data.decode(errors="surrogatepass"))]
+        new = source.data.decode(errors="surrogatepass")
+        parts += [text[done : span.start], _spelled_like(text[span], new)]
         done = span.stop
     return encoding.encode("".join(parts) + text[done:])
 
