@@ -224,3 +224,15 @@ async def test_a_programs_approve_and_a_subagents_user_are_not_asked(project, se
     assert "Decide for yourself" in server.exchanges[1].results[0]
     assert "Decide for yourself" in server.exchanges[4].results[0]
     assert asked == []
+
+
+async def test_the_stub_of_a_cut_read_names_only_the_lines_that_it_gave(project, server):
+    project.write("a", numbered(20_000))
+    server.will(Call("read", {"path": "a"}), Call("read", {"path": "a", "start": 50}))
+    agent = project.agent()
+    await agent.turn("go")
+    first, second = results_in(agent)
+    assert "unchanged: you have them above" in second.text
+    for start, result in ((1, first), (50, second)):
+        left_out = int(result.text.partition("read from start=")[2].partition("]")[0])
+        assert result.gist == f"a lines {start}-{left_out - 1}"

@@ -55,6 +55,7 @@ class Wanted(Struct, frozen=True):
 class Excerpt(Struct, frozen=True):
     text: str
     seen: Seen
+    answered: range  # the lines that were asked for, up to the first that is left out for size
 
     @property
     def needs(self) -> tuple[int, ...]:
@@ -103,7 +104,8 @@ def excerpt(known: View, file: FileNow, wanted: Wanted) -> Excerpt:
     rows = [_CHANGED] if changed or file.stale else []
     if file.reverted:
         rows.append(_REVERTED)
-    shown = _add_rows(rows, parts, file, wanted)
+    fitting = _fitting(parts, file, wanted)
+    shown = _add_rows(rows, parts, fitting, file, wanted)
     pointers = [part for part in parts if isinstance(part, _Pointer)]
     if untold:
         rows.append(_changes_named(moves, wanted.lines))
@@ -122,7 +124,7 @@ def excerpt(known: View, file: FileNow, wanted: Wanted) -> Excerpt:
         asked=Span(wanted.lines.start, len(wanted.lines)),
         untold=untold,
     )
-    return Excerpt("\n".join(rows), seen)
+    return Excerpt("\n".join(rows), seen, _before_the_cut(parts, fitting, wanted))
 
 
 def header(lines: range, total: int) -> str:
@@ -242,9 +244,10 @@ def _most_pointers(wanted: Wanted) -> int:
 # Writing them out
 
 
-def _add_rows(rows: list[str], parts: list[_Part], file: FileNow, wanted: Wanted) -> list[Shown]:
+def _add_rows(
+    rows: list[str], parts: list[_Part], fitting: dict[_Text, int], file: FileNow, wanted: Wanted
+) -> list[Shown]:
     """Append each part's rows, and say in which of them lines of the file stand."""
-    fitting = _fitting(parts, file, wanted)
     shown = []
     for part in parts:
         if isinstance(part, _Remark):
@@ -261,6 +264,15 @@ def _add_rows(rows: list[str], parts: list[_Part], file: FileNow, wanted: Wanted
             if rest:
                 rows.append(f"[lines {_numbers(rest)} are left out for size; read from start={rest.start}]")
     return shown
+
+
+def _before_the_cut(parts: list[_Part], fitting: dict[_Text, int], wanted: Wanted) -> range:
+    for part in parts:
+        if isinstance(part, _Text) and part.asked:
+            rest = part.lines[fitting.get(part, 0) :]
+            if rest:
+                return range(wanted.lines.start, rest.start)
+    return wanted.lines
 
 
 def _fitting(parts: list[_Part], file: FileNow, wanted: Wanted) -> dict[_Text, int]:

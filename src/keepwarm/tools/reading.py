@@ -1,6 +1,7 @@
 """Telling the model a file's lines, less those that it already holds. `read` and plain shell reads share this."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from keepwarm.prompt.entries import Span
 from keepwarm.prompt.excerpt import ELSEWHERE, FileNow, Wanted, excerpt
@@ -38,7 +39,8 @@ def told(workspace: Workspace, reading: Reading) -> Output:
     insists = (path, Span(reading.lines.start, len(reading.lines))) in ledger.last_step.pointed
     lacking = excerpt(View() if insists and known.digest == file.digest else known, now, wanted)
     whole = excerpt(View(), now, wanted).text if lacking.needs else ""
-    return Output(lacking.text, seen=lacking.seen, needs=lacking.needs, whole=whole, gist=reading.gist)
+    gist = replace(reading, lines=lacking.answered).gist
+    return Output(lacking.text, seen=lacking.seen, needs=lacking.needs, whole=whole, gist=gist)
 
 
 def _clipped(line: str) -> str:
