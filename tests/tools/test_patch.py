@@ -203,6 +203,33 @@ async def test_as_a_command_its_paths_start_where_the_shell_is(project, server):
     assert folder == str(path.parent)
 
 
+async def test_a_command_after_it_has_the_calls_workdir_and_timeout(project, server):
+    project.write("one/two/keep", "")
+
+    def patch_and(command, name, cd="", **options):
+        here = framed(f"*** Add File: {name}\n+in {name}")
+        return Call("exec_command", {"cmd": f"{cd}apply_patch <<'EOF'\n{here}EOF\n{command}", **options})
+
+    calls = [
+        patch_and("pwd", "a", workdir="one"),
+        patch_and("pwd", "b", cd="cd two && ", workdir="one"),
+        patch_and("sleep 60", "c", timeout_ms=100),
+        patch_and("touch ran", f"{project.root}/d", workdir=str(project.home)),
+        Call("shell", {"command": "pwd"}),
+    ]
+    server.will(calls)
+    allowed = ["edit", "shell(pwd)", "shell(sleep *)", "shell(touch *)"]
+    await project.agent({"permissions.allow": allowed}, yes=False).turn("go")
+    first, second, slow, outside, folder = server.exchanges[1].results
+    assert first.endswith(f"[then]\n{project.root}/one")
+    assert second.endswith(f"[then]\n{project.root}/one/two")
+    assert "timed out after 0.1 s" in slow
+    assert "Refused" in outside
+    assert not (project.home / "ran").exists()
+    assert folder == str(project.root)
+    assert breaks(server) == []
+
+
 async def test_a_patch_is_no_way_to_leave_the_project_unasked(project, server):
     here = framed(f"*** Add File: {project.root}/a\n+a")
     server.will(Call("shell", {"command": f"cd {project.home} && apply_patch <<E\n{here}E"}))

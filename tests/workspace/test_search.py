@@ -136,6 +136,16 @@ async def test_look_around_works_and_a_bad_pattern_or_path_is_explained(tmp_path
     assert await find("a(?!b)") == "a\n2:ac"
 
 
+@pytest.mark.parametrize("text", ["int a.main(", "**argv", "x[0", "$y) {"])
+async def test_a_bad_pattern_is_taken_as_plain_text_if_that_is_there(tmp_path, find, text):
+    create(tmp_path, {"a": f"int a_main(\n  {text}\n", ".env": "hush("})
+    found = await find(text)
+    assert found.startswith(f"a\n2:  {text}\n[The pattern is not a valid regular expression, so it was taken as plain")
+    for absent in ("main(|other(", "hush("):
+        with pytest.raises(ToolError, match="put a backslash"):
+            await find(absent)
+
+
 async def test_a_runaway_pattern_is_stopped_while_the_loop_goes_on(tmp_path, find, monkeypatch):
     monkeypatch.setattr(module, "MAX_SECONDS", 0.5)
     create(tmp_path, {"a": "a" * 80 + "!"})

@@ -174,7 +174,9 @@ class RunningCall:
         output = Output(returned) if isinstance(returned, str) else returned
         await self._report(call, output)
         command = tool.follow_up(args)
-        return await self._followed_up(output, command) if command.strip() else output
+        if not command.strip():
+            return output
+        return await self._followed_up(output, command, tool.follow_up_options(args, self.workspace))
 
     async def _clear(self, access: Access, preview: Callable[[], Change | None]) -> None:
         """Raise Refusal unless the extensions, the rules and the user all let the call run."""
@@ -194,11 +196,11 @@ class RunningCall:
         for extension in self._around.extensions:
             await extension.after_tool(call, output)
 
-    async def _followed_up(self, change: Output, command: str) -> Output:
+    async def _followed_up(self, change: Output, command: str, options: Json) -> Output:
         """A change's result, and after it the command's. Whatever becomes of the command, the change stands."""
         self.done_so_far = change
         try:
-            ran = await self.invoke("shell", {"command": command})
+            ran = await self.invoke("shell", {"command": command} | options)
         except Refusal as refusal:
             ran = Output(str(refusal), error=True, for_user=refusal.reason)
         except ToolError as error:

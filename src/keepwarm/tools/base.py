@@ -186,6 +186,10 @@ class BaseTool(Generic[A]):
         """A command to run if the call has worked."""
         return ""
 
+    def follow_up_options(self, args: A, workspace: Workspace) -> Json:
+        """The other arguments of the shell call that runs it."""
+        return {}
+
     async def run(self, args: A, context: Context) -> Output | str:
         raise NotImplementedError
 

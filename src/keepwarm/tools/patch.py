@@ -33,6 +33,7 @@ class _Patch(Arguments, frozen=True):
     then: str = ""
     workdir: str = ""  # of a shell command that was a patch
     cd: str = ""  # where that command went first; "." for nowhere
+    timeout: float = 0  # of that command, and so of `then`
 
 
 class _Target(Struct, frozen=True):
@@ -60,16 +61,26 @@ class ApplyPatch(FreeTool[_Patch]):
     name = "apply_patch"
     description = "Add, update, move or delete files with a patch, from *** Begin Patch to *** End Patch."
     arguments = _Patch
-    undeclared = ("workdir", "cd")
+    undeclared = ("workdir", "cd", "timeout")
     writes = True
 
     def follow_up(self, args: _Patch) -> str:
         return args.then
 
+    def follow_up_options(self, args: _Patch, workspace: Workspace) -> Json:
+        options: Json = {}
+        if args.workdir:
+            options["workdir"] = str(_folder(args, workspace))
+        if args.timeout:
+            options["timeout"] = args.timeout
+        return options
+
     async def run(self, args: _Patch, context: Context) -> Output:
         workspace = context.workspace
         with _nothing_changed():
             folder = _folder(args, workspace)
+            if not folder.is_dir():
+                raise ToolError(f"There is no folder {folder}.")
         with _nothing_changed(), _saying_where(folder, workspace):
             targets = _targets(patches.parse(args.input), folder, workspace)
             moves_shell = bool(args.cd) and not args.workdir and folder != workspace.cwd
@@ -123,10 +134,7 @@ def _folder(args: _Patch, workspace: Workspace) -> Path:
     if not (args.cd or args.workdir):
         return workspace.root
     start = workspace.path(args.workdir) if args.workdir else workspace.cwd
-    folder = workspace.path(os.path.normpath(start / args.cd))
-    if not folder.is_dir():
-        raise ToolError(f"There is no folder {folder}.")
-    return folder
+    return workspace.path(os.path.normpath(start / args.cd))
 
 
 def _targets(sections: Sequence[FilePatch], folder: Path, workspace: Workspace) -> list[_Target]:

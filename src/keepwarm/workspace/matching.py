@@ -47,6 +47,10 @@ _PITFALLS = {
 _ESCAPE_OR_CLASS = re.compile(r"\\.|\[(?:\[:\w+:\]|\\.|[^\]\\])++\]")
 
 
+class BadPattern(ToolError):
+    """A pattern is not a regular expression."""
+
+
 class FileTraits(Struct, frozen=True):
     """What must be known of a file to search it."""
 
@@ -156,7 +160,7 @@ def _for_python(pattern: str) -> str:
         with warnings.catch_warnings(action="ignore"):
             re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
-        raise ToolError(
+        raise BadPattern(
             f"The pattern is not a valid regular expression: {error}. "
             "To match one of ()[]{}.*+?|^$ itself, put a backslash before it."
         ) from error

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -14,7 +15,7 @@ from msgspec import Struct
 from keepwarm.errors import ToolError
 from keepwarm.workspace import documents
 from keepwarm.workspace.encoding import SURROGATE
-from keepwarm.workspace.matching import Hit, Matcher, Searchable, searchable
+from keepwarm.workspace.matching import BadPattern, Hit, Matcher, Searchable, searchable
 from keepwarm.workspace.neighbours import Neighbours
 from keepwarm.workspace.search_glob import SearchGlob
 from keepwarm.workspace.text import missing, printable, require_regular
@@ -66,9 +67,21 @@ async def search(
     if pattern and ("\n" in pattern or "\0" in pattern or SURROGATE.search(pattern)):
         raise ToolError("The pattern holds a line break or a character that is not text. A match lies within one line.")
     job = _Search(root, Matcher(pattern or "", env, MAX_SECONDS), hidden, wanted)
+    try:
+        return await _in_time(job, where, glob)
+    except BadPattern:
+        # Models often leave a bracket bare, as in `main(`. If that very text is there, it is what they meant.
+        job = _Search(root, Matcher(re.escape(pattern or ""), env, MAX_SECONDS), hidden, wanted, is_plain_text=True)
+        found = await _in_time(job, where, glob)
+        if not job.has_matches:
+            raise
+        return found
+
+
+async def _in_time(job: "_Search", where: Path, glob: str | None) -> Found:
     timer = asyncio.get_running_loop().call_later(MAX_SECONDS, job.matcher.stop)
     try:
-        return await asyncio.to_thread(job.find if pattern else job.list_files, where, glob)
+        return await asyncio.to_thread(job.find if job.matcher.pattern else job.list_files, where, glob)
     finally:
         timer.cancel()
         job.matcher.stop()
@@ -77,8 +90,17 @@ async def search(
 class _Search:
     """One search: what it shows, and what it leaves out."""
 
-    def __init__(self, root: Path, matcher: Matcher, hidden: Callable[[Path], bool], wanted: SearchView) -> None:
+    def __init__(
+        self,
+        root: Path,
+        matcher: Matcher,
+        hidden: Callable[[Path], bool],
+        wanted: SearchView,
+        *,
+        is_plain_text: bool = False,
+    ) -> None:
         self.matcher = matcher
+        self._is_plain_text = is_plain_text
         self._wanted = wanted
         self._met = 0  # matches or files, shown or not
         self._root = root
@@ -92,6 +114,10 @@ class _Search:
         self._without_context = 0  # files
         self._glob_took_nothing = False
         self._notebooks = _NotebookCopies()
+
+    @property
+    def has_matches(self) -> bool:
+        return self._met > 0
 
     def list_files(self, where: Path, glob: str | None) -> Found:
         base = os.path.join(where, "")
@@ -207,6 +233,8 @@ class _Search:
         )
 
     def _remarks(self, things: str, complete: bool) -> Iterator[_Remark]:
+        if self._is_plain_text:
+            yield _Remark("The pattern is not a valid regular expression, so it was taken as plain text.")
         if self._left_out:
             places = [f"{self._name(path)} ({count:,})" for path, count in self._left_out.most_common(12)]
             while len(", ".join(places)) > _FOOTER_CHARS // 2:

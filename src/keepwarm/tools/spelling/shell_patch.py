@@ -28,11 +28,15 @@ def as_patch(arguments: Json) -> Json | None:
         if _AMONG_OTHERS.search(command.partition("<<")[0]):
             raise ToolError("Not run: apply_patch must begin its command, after one cd at most. Call it on its own.")
         return None
-    options = [key for key, value in arguments.items() if value and key != "command"]
-    if "then" in patch and options:
-        raise ToolError(f"Not run: `{options[0]}` cannot reach a command after apply_patch. Make two calls.")
+    options = {key: value for key, value in arguments.items() if value and key != "command"}
     if "workdir" in options:
-        patch["workdir"] = arguments["workdir"]
+        patch["workdir"] = options.pop("workdir")
+    if "then" not in patch:
+        return patch
+    if "timeout" in options:
+        patch["timeout"] = options.pop("timeout")
+    if options:
+        raise ToolError(f"Not run: `{min(options)}` cannot reach a command after apply_patch. Make two calls.")
     return patch
 
 
