@@ -226,3 +226,27 @@ async def test_a_resumed_session_without_its_key_names_the_command(project, keyl
     await login.log_out(store_in(load(project.root, project.env).folders), "deepseek")
     with pytest.raises(ConfigError, match="`keepwarm login deepseek`"):
         await project.resumed()
+
+
+def test_a_key_pasted_too_early_after_a_401_is_neither_shown_nor_sent_nor_kept(project, server, start):
+    server.script = only_takes(STORED)
+    terminal = start()
+    terminal.send("hello")
+    terminal.sees("Log in to deepseek again")
+    terminal.type("pasted-too-early")
+    terminal.sees("•" * len("pasted-too-early"), "a key is asked for next")
+    terminal.type("\r")
+    terminal.answer()
+    terminal.pick("Your deepseek API key", STORED)
+    terminal.sees("Done.")
+    terminal.idle()
+    kept = [path.read_bytes() for path in project.data.rglob("*") if path.is_file()]
+    assert not any(b"too-early" in data for data in [*kept, *(exchange.raw for exchange in server.exchanges)])
+
+
+async def test_a_claude_plan_is_explained_as_a_provider_and_as_a_refused_key(project, server):
+    with pytest.raises(ConfigError, match="Claude plan"):
+        project.agent({"provider": "claude"})
+    server.script = only_takes(STORED)
+    ended = await project.agent({"api_key": "sk-ant-oat01-not-a-real-token"}).turn("hello")
+    assert "is a Claude plan's token" in str(ended.error)

@@ -11,25 +11,18 @@ from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError, KeepwarmError, nearest
 from keepwarm.providers.endpoint import key_variables
 from keepwarm.providers.failures import ProviderError
-from keepwarm.providers.profile import built_in, profile
+from keepwarm.providers.profile import NO_CLAUDE_PLAN, built_in, profile
 from keepwarm.providers.route import Account
 
 PATIENCE = 600  # seconds for a sign-in in the browser
 USAGE_PAGE = "https://chatgpt.com/settings/usage"
 _LONGEST_NAME = 24  # characters; a longer word is probably a key, and is not quoted back
 _LONGEST_KEY = 16_000  # characters; a cloud's token can have thousands
-_CLAUDE_PLANS = ("claude", "claude.ai", "claude-code", "claude-max", "claude-pro")
 _CLAUDE_PLAN_TOKENS = ("sk-ant-oat", "sk-ant-ort")
-_NO_CLAUDE_PLAN = (
-    "Anthropic does not allow other tools to use a Claude plan (Free, Pro or Max), so Keepwarm has no such sign-in. "
-    "Use an API key with `keepwarm login anthropic`, or Claude on bedrock, vertex or foundry."
-)
 
 
 def account_at(provider: str, settings: Settings, env: Mapping[str, str]) -> Account:
     """Raises ConfigError for a provider that there is no logging in to."""
-    if provider.lower() in _CLAUDE_PLANS and provider not in settings.providers:
-        raise ConfigError(_NO_CLAUDE_PLAN)
     if len(provider) > _LONGEST_NAME and provider not in settings.providers:
         raise ConfigError("That is no provider's name. If it is a key: name the provider, and the key is asked for.")
     return Account(provider, "", profile(provider, "", settings.providers), settings, env)
@@ -59,7 +52,7 @@ async def log_in(account: Account, ask: Approve) -> str:
 def store_key(account: Account, typed: str) -> str:
     key = typed.strip()
     if key.startswith(_CLAUDE_PLAN_TOKENS):
-        raise ConfigError(f"That is a Claude plan's token, and was not stored. {_NO_CLAUDE_PLAN}")
+        raise ConfigError(f"That is a Claude plan's token, and was not stored. {NO_CLAUDE_PLAN}")
     if not key:
         raise ConfigError("The key is empty. Paste it again.")
     if not (key.isascii() and key.isprintable()) or " " in key or len(key) > _LONGEST_KEY:
@@ -134,6 +127,9 @@ class Relogin:
         refused = account.store.get(account.provider)
         if self._reconnect():
             return  # the user has logged in elsewhere meanwhile
+        if account.given_key.startswith(_CLAUDE_PLAN_TOKENS):
+            cause = f"{error.cause} The key is a Claude plan's token."
+            error = ProviderError(cause, "credentials", remedy=NO_CLAUDE_PLAN)
         if self._asking.can_ask("account"):
             async with self._asking.alone() as ask:
                 # While this waited, they may have answered the same question for another subagent.

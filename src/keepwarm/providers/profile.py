@@ -16,6 +16,12 @@ from keepwarm.prompt.gate import merged
 from keepwarm.prompt.head import Dialect, Markers, Replay
 from keepwarm.prompt.retract import StandIns
 
+_CLAUDE_PLANS = ("claude", "claude.ai", "claude-code", "claude-max", "claude-pro")
+NO_CLAUDE_PLAN = (
+    "Anthropic does not allow other tools to use a Claude plan (Free, Pro or Max), so Keepwarm has no such sign-in. "
+    "Use an API key with `keepwarm login anthropic`, or Claude on bedrock, vertex or foundry."
+)
+
 Seconds = Annotated[float, Meta(gt=0)]
 Tokens = Annotated[int, Meta(gt=0)]
 Retries = Annotated[int, Meta(ge=0, le=1000)]
@@ -137,6 +143,8 @@ def built_in() -> dict[str, Json]:
 def profile(provider: str, model: str, overrides: dict[str, Json]) -> Profile:
     """The provider's defaults, then its patterns for the model, then the same from the user."""
     known = built_in() | overrides
+    if provider not in known and provider.lower() in _CLAUDE_PLANS:
+        raise ConfigError(NO_CLAUDE_PLAN)
     if provider not in known:
         raise ConfigError(f"Unknown provider {provider!r}.{nearest(provider, known)} Use one of: {', '.join(known)}.")
     ours = built_in().get(provider, {})

@@ -22,8 +22,13 @@ async def settle(question: Question, screen: Screen, transcript: Transcript) -> 
         typed = await screen.enter(title, question.field.default, hidden=question.field.hidden)
         return DISMISSED if typed is None else Answer(True, feedback=typed)
     items = [MenuItem(option.label, option.detail, option.words) for option in question.options]
-    menu = screen.pick if len(items) > _MENU_ROWS else screen.ask  # typing narrows a long list
-    while (picked := await menu(title, items)) is not None:
+
+    async def menu() -> int | None:
+        if len(items) > _MENU_ROWS:
+            return await screen.pick(title, items)  # typing narrows a long list
+        return await screen.ask(title, items, private=question.kind == "account")
+
+    while (picked := await menu()) is not None:
         option = question.options[picked]
         if not option.prompt:
             return option.answer

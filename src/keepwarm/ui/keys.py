@@ -64,6 +64,8 @@ def dialog_keys(screen: Screen) -> KeyBindings:
         elif screen.dialog and (current := screen.dialog.current(screen.typed)) is not None:
             screen.dialog.answer.set_result(current)
             event.current_buffer.reset()
+        elif screen.dialog and screen.dialog.private:
+            event.current_buffer.reset()
 
     @keys.add("up", filter=is_open & (answerable | Condition(lambda: not screen.typed)))
     @keys.add("down", filter=is_open & answerable)

@@ -23,12 +23,17 @@ class Menu:
     """A question appears while the user may be typing. It leaves the input to them until that is empty and quiet.
 
     A picker was asked for, so it takes keys at once, and what is typed narrows it.
+
+    At a private question the user may paste a secret too early, so what is typed there is hidden and is no message.
     """
 
-    def __init__(self, title: str, choices: Sequence[MenuItem], *, picker: bool, selected: int = 0) -> None:
+    def __init__(
+        self, title: str, choices: Sequence[MenuItem], *, picker: bool, selected: int = 0, private: bool = False
+    ) -> None:
         self.title = title
         self.choices = choices
         self.picker = picker
+        self.private = private
         self.answer: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
         self._selected = selected
         self._armed = picker
@@ -62,6 +67,9 @@ class Menu:
             return None
         return self._selected if self._selected in shown else shown[0]
 
+    def hides(self, typed: str) -> bool:
+        return self.private and self._named(typed) is None
+
     def move(self, typed: str, step: int) -> None:
         shown, current = self._shown(typed), self.current(typed)
         if current is not None:
@@ -87,6 +95,8 @@ class Menu:
             return "↑↓ or type to narrow · Enter to choose · Esc to cancel"
         if self.current(typed) is not None:
             return "↑↓ or a number · Enter to answer · Esc to cancel"
+        if self.private:
+            return "Choose first; a key is asked for next · Enter to clear" if typed else ""
         return "To answer, first send or clear what you have typed" if typed else ""
 
     def _choice_rows(self, index: int, current: int | None, width: int) -> list[Text]:
@@ -126,6 +136,9 @@ class TextField:
 
     def rows(self, typed: str, width: int, most: int) -> list[Text]:
         return _heading(self.title, width)
+
+    def hides(self, typed: str) -> bool:
+        return self.hidden
 
     def hint(self, typed: str) -> str:
         return "Enter to go on · Esc to cancel"

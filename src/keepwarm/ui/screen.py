@@ -82,7 +82,9 @@ class Screen:
 
     @property
     def in_field(self) -> bool:
-        return isinstance(self.dialog, TextField) or bool(self.dialog and self.dialog.picker)
+        if isinstance(self.dialog, Menu):
+            return self.dialog.picker or self.dialog.private
+        return self.dialog is not None
 
     @property
     def typed(self) -> str:
@@ -124,9 +126,10 @@ class Screen:
         """Return text to the input, ahead of what has been typed since."""
         self.draft.document = Document("\n".join(filter(None, (text, self.draft.text))))
 
-    async def ask(self, title: str, choices: Sequence[MenuItem]) -> int | None:
+    async def ask(self, title: str, choices: Sequence[MenuItem], *, private: bool = False) -> int | None:
         """Put a question that keys typed ahead cannot answer. None is Esc."""
-        async with self._showing(menu := Menu(title, choices, picker=False)):
+        private = private and not self.draft.text  # a message that is half written keeps the keys
+        async with self._showing(menu := Menu(title, choices, picker=False, private=private)):
             return await menu.answer
 
     async def pick(self, title: str, choices: Sequence[MenuItem], selected: int = 0) -> int | None:
@@ -210,7 +213,7 @@ class Screen:
         unused = Condition(lambda: not (self.draft.text or self.dialog)) & ~is_searching
         hint = ConditionalProcessor(AfterInput(lambda: self.placeholder(), "class:placeholder"), unused)
         draft = BufferControl(self.draft, [hint], search_buffer_control=search.control, preview_search=True)
-        hidden = Condition(lambda: isinstance(self.dialog, TextField) and self.dialog.hidden)
+        hidden = Condition(lambda: self.dialog is not None and self.dialog.hides(self.typed))
         field = BufferControl(self.field, [ConditionalProcessor(PasswordProcessor("•"), hidden)])
         in_field = Condition(lambda: self.in_field)
         parts: list[AnyContainer] = [
