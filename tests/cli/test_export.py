@@ -86,3 +86,14 @@ def test_what_is_no_session_is_refused(project, name, said):
     project.write("notes.txt", "Not a session.\n")
     done = project.run("export", name)
     assert done.returncode in (1, 2) and done.stdout == "" and said in done.stderr and "Traceback" not in done.stderr
+
+
+async def test_the_latest_session_is_the_default_and_a_failed_check_is_not_the_users_word(project, server):
+    assert "no session yet" in project.run("export").stderr
+    ended = await project.agent({"check.command": "echo '# wrong'; false", "check.tries": 2}).turn("go")
+
+    page = project.run("export").stdout
+
+    assert page.count("## You") == 1 and "## Sent automatically\n\n````text\nThe check" in page
+    steps = exported(project, ended.session)["steps"]
+    assert [step["source"] for step in steps] == ["system", "user", "agent", "system", "agent"]

@@ -72,7 +72,7 @@ class Updates:
         history = self._agent.history
         for change in history.branch:
             match change:
-                case User():
+                case User(automatic=False):
                     yield schema.UserMessageChunk(content=_text(change.text))
                     for image in change.images:
                         block = schema.ImageContentBlock(data=image.data, mime_type=image.media_type)

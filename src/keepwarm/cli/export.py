@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 
 from keepwarm.config.folders import Folders
+from keepwarm.config.project import session_folders
+from keepwarm.errors import ConfigError
 from keepwarm.export.atif import trajectory
 from keepwarm.export.markdown import markdown
 from keepwarm.store import catalogue
@@ -15,19 +17,24 @@ from keepwarm.store.session import StoredSession
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("session", metavar="SESSION", help="an id from `keepwarm sessions`, or the path of a session's log")
+    add("session", nargs="?", metavar="SESSION", help="a session's id or the path of its log (default: the latest)")
     add("--format", choices=["atif", "markdown"], default="markdown", help="JSON for Harbor, or a page (the default)")
 
 
 def run(args: argparse.Namespace) -> int:
-    if os.path.isfile(args.session):
-        path = Path(args.session)
-    else:
-        path = catalogue.named(Folders.of(os.environ).sessions, args.session)
-    session = StoredSession.read(path)
+    session = StoredSession.read(_log(args.session))
     if args.format == "atif":
         text = json.dumps(trajectory(session), indent=2) + "\n"
     else:
         text = markdown(session.id, session.history)
     sys.stdout.buffer.write(text.encode())  # a file's encoding should not depend on the locale
     return 0
+
+
+def _log(name: str | None) -> Path:
+    folders = Folders.of(os.environ)
+    if name is not None:
+        return Path(name) if os.path.isfile(name) else catalogue.named(folders.sessions, name)
+    if found := catalogue.of_project(session_folders(folders, Path.cwd().resolve())):
+        return found[0]
+    raise ConfigError("This project has no session yet. Name one by its id, or by the path of its log.")

@@ -55,9 +55,9 @@ def _steps(session: StoredSession) -> list[Json]:
     steps = [{"source": "system", "message": _system_text(session.header.head)}]
     for change in branch:
         match change:
-            case User():
+            case User(automatic=False):
                 steps.append({"source": "user", "message": _with_images(change.text, change.images)})
-            case Note():
+            case Note() | User():
                 steps.append({"source": "system", "message": change.text})
             case Reply():
                 steps.append(_reply(change, results) | _request(requests.get(change.id)))

@@ -15,7 +15,9 @@ def markdown(session_id: str, history: HistoryView) -> str:
 
 def _sections(history: HistoryView) -> Iterator[str]:
     for change in history.branch:
-        if isinstance(change, User):
+        if isinstance(change, User) and change.automatic:
+            yield f"## Sent automatically\n\n{_fenced(change.text)}"
+        elif isinstance(change, User):
             yield f"## You\n\n{change.text}"
         elif isinstance(change, Reply) and change.text:
             yield f"## Keepwarm\n\n{change.text}"

@@ -13,7 +13,7 @@ from keepwarm.config.load import Config
 from keepwarm.config.project import session_folders
 from keepwarm.display import counted
 from keepwarm.errors import ConfigError, KeepwarmError
-from keepwarm.prompt.entries import Reply, Result, User
+from keepwarm.prompt.entries import Reply, Result
 from keepwarm.store import catalogue
 from keepwarm.store.session import StoredSession
 from keepwarm.ui.chat import Chat
@@ -92,7 +92,7 @@ def _described(paths: list[Path], width: int) -> dict[str, MenuItem]:
 
 
 def _item(session: StoredSession, room: int) -> MenuItem:
-    said = [one_line(as_typed(change)) for change in session.history.branch if isinstance(change, User)]
+    said = [one_line(as_typed(turn)) for turn in session.history.turns]
     title = session.name or next(iter(said), session.title)
     bill = Bill.of(session.exchanges)
     details = [
