@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+from argparse import Namespace
 from contextlib import closing
 from datetime import datetime
 
@@ -13,7 +14,9 @@ from doctor.agents import written
 from doctor.logs import NOON
 
 from harness import COMMAND
+from keepwarm.cli.doctor import period
 from keepwarm.cli.main import main
+from keepwarm.errors import ConfigError
 
 WEEK = 7 * 86_400
 
@@ -126,3 +129,10 @@ async def test_keepwarms_own_sessions_count_too_and_a_terminal_gets_a_bar(projec
 def test_all_takes_no_name(capsys):
     assert main(["doctor", "--all", "log.jsonl"]) == 2
     assert "Leave out --all" in capsys.readouterr().err
+
+
+def test_a_period_with_nothing_in_it_says_so(home, doctor):
+    said = doctor("--until", "2001-01-01")
+    assert "Widen the period" in said and "No misses" not in said
+    with pytest.raises(ConfigError, match="not before --until"):
+        period(Namespace(since=2, until=1))

@@ -64,8 +64,8 @@ def run(args: argparse.Namespace) -> int:
         redact(diagnosis)
     if args.json:
         print(summary.as_json(diagnosis))
-    elif args.all and not diagnosis.sessions and not summary.remarks(diagnosis):
-        print(NOTHING_FOUND)
+    elif args.all and not diagnosis.sessions:
+        print("\n".join([NOTHING_FOUND, *summary.files_with_gaps(diagnosis)]))
     else:
         print(summary.as_text(diagnosis))
     return 1 if args.check and any(miss.avoidable for miss in diagnosis.misses) else 0
@@ -78,6 +78,8 @@ def settings() -> Settings:
 def period(args: argparse.Namespace) -> Period | None:
     if args.since is None and args.until is None:
         return None
+    if args.since is not None and args.until is not None and args.since >= args.until:
+        raise ConfigError("--since is not before --until, so the period is empty. An age counts back from now.")
     return Period(args.since or 0, math.inf if args.until is None else args.until)
 
 

@@ -63,7 +63,7 @@ def as_json(diagnosis: Diagnosis) -> str:
         "skipped": diagnosis.skipped,
         "skipped_lines": [line.number for line in diagnosis.skipped_lines],
         "left_out": diagnosis.left_out,
-        "notes": [*diagnosis.notes, *_oddities(diagnosis), *_files_with_gaps(diagnosis)],
+        "notes": [*diagnosis.notes, *_oddities(diagnosis), *files_with_gaps(diagnosis)],
     }
     return json.dumps(whole, default=msgspec.structs.asdict)
 
@@ -95,7 +95,7 @@ def _oddities(diagnosis: Diagnosis) -> list[str]:
     ]
 
 
-def _files_with_gaps(diagnosis: Diagnosis) -> list[str]:
+def files_with_gaps(diagnosis: Diagnosis) -> list[str]:
     """Among many files, a line's number alone does not say where it is."""
     return _left_out(diagnosis) + _skipped(diagnosis) if diagnosis.many else []
 
