@@ -8,6 +8,7 @@ from harness import added, breaks, numbered
 from keepwarm import KeepwarmError, Session
 from keepwarm.agent.events import BreakDeclared, Checked, CheckResult, Notice
 from keepwarm.bench.server import Call, Say
+from keepwarm.cli.main import parser
 from keepwarm.errors import ConfigError
 
 PASSES_IF_FIXED = "test -e fixed || { echo 2 tests failed; exit 1; }"
@@ -167,3 +168,26 @@ async def test_a_subagent_gets_the_model_that_it_asks_for_at_that_price(project,
     assert gets in theirs.model == server.exchanges[1].body["model"] and theirs.cost > 0
     assert any("provider lacks" in notice.message for notice in project.said(Notice)) == (speaks == "chat")
     assert breaks(server) == []
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"), [*(("--max-cost", value) for value in ("", "0", "nan", "two", "1,50")), ("--check", " ")]
+)
+def test_an_empty_or_wrong_flag_does_not_lift_the_limit_or_the_check(flag, value, capsys):
+    with pytest.raises(SystemExit):
+        parser().parse_args([flag, value])
+    assert f"argument {flag}" in capsys.readouterr().err
+
+
+async def test_the_user_is_told_of_a_rung_out_of_reach_and_of_a_check_that_cannot_start(project, server):
+    agent = project.agent({"check.command": "pytets -q", "check.tries": 1, "ladder": ["low", "high"]})
+    await agent.turn("go")
+    await agent.turn("again")
+    said = " ".join(notice.message for notice in project.said(Notice))
+    assert said.count("will not reach high") == 1 and "in the check was not found" in said
+
+
+async def test_with_the_budget_spent_the_ladder_keeps_the_cache(project, server):
+    agent = project.agent({"check.command": "false", "ladder": ["low", "high"], "budget.session": 0.000001})
+    assert (await agent.turn("go")).stop_reason == "budget"
+    assert agent.rung.number == 1 and project.said(BreakDeclared) == []

@@ -49,5 +49,5 @@ class Budget:
             raise TurnFailed(
                 "budget",
                 f"Stopped: the session has cost {spent}, and its limit is {dollars(self._limit)}. "
-                "Nothing is lost: continue it with a higher --max-cost.",
+                "Nothing is lost: start it again with --continue and a higher --max-cost.",
             )

@@ -1,7 +1,7 @@
 """The check: the user's command that says whether the work is done. A failure goes back to the model."""
 
 from keepwarm.agent import outputs
-from keepwarm.agent.events import Checked, CheckResult, CheckStarted, Emit, ToolProgress
+from keepwarm.agent.events import Checked, CheckResult, CheckStarted, Emit, Notice, ToolProgress
 from keepwarm.agent.turn import Turn, TurnFailed
 from keepwarm.config.settings import CheckSettings
 from keepwarm.tools.base import Output, Workspace
@@ -9,6 +9,7 @@ from keepwarm.workspace import process
 from keepwarm.workspace.thinning import MOST_CHARS
 
 CALL = "check"  # the id under which its live output is reported
+_NOT_RUN = {126: "cannot be executed", 127: "was not found"}  # by the shell's exit status
 
 
 class Check:
@@ -69,6 +70,8 @@ class Check:
         )
         ending = f"[timed out after {timeout:g} s (check.timeout)]" if ended.timed_out else f"[exit {ended.status}]"
         failed = ended.status != 0
+        if ended.status in _NOT_RUN:  # The turn goes on, since the task may be to make that program.
+            self._emit(Notice(f"A program in the check {_NOT_RUN[ended.status]}. Is `{self.command}` right?"))
         last = ended.tail if ended.omitted else ended.head
         last = f"{last.rstrip()}\n{ending}".lstrip("\n")
         if ended.omitted:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from keepwarm.agent.budget import Budget
 from keepwarm.agent.events import Emit, Notice
 from keepwarm.agent.reconfigure import Reconfiguration
 from keepwarm.agent.views import RungState
@@ -45,17 +46,36 @@ def rungs_of(settings: Settings) -> list[Rung]:
     return [Rung.parse(text) for text in settings.ladder]
 
 
+def _out_of_reach(settings: Settings) -> str:
+    """A warning, if the check gives up before the top of the ladder."""
+    tries, rungs = settings.check.tries, len(settings.ladder)
+    if rungs <= tries:
+        return ""
+    return (
+        f"The ladder will not reach {settings.ladder[tries].strip()}, as check.tries is {tries}. "
+        f"Set it to {rungs} to use every rung."
+    )
+
+
 class Ladder:
     def __init__(
-        self, rungs: list[Rung], own_model: str, reconfiguration: Reconfiguration, session: StoredSession, emit: Emit
+        self,
+        rungs: list[Rung],
+        own_model: str,
+        reconfiguration: Reconfiguration,
+        session: StoredSession,
+        budget: Budget,
+        emit: Emit,
     ) -> None:
         """`own_model` is for the rungs that name none."""
         self._rungs = rungs
         self._own_model = own_model
         self._reconfiguration = reconfiguration
         self._session = session
+        self._budget = budget
         self._emit = emit
         self._index = 0
+        self._warning = _out_of_reach(reconfiguration.settings)  # until it has been given
         self._model_set = reconfiguration.settings.model
 
     @property
@@ -64,16 +84,24 @@ class Ladder:
             return None
         return RungState(self._index + 1, len(self._rungs), self._rungs[self._index].text)
 
+    @property
+    def _is_spent(self) -> bool:
+        """No request follows then, so a change of rung would give up the cache for nothing."""
+        return self._budget.left == 0
+
     def start(self) -> None:
         """Each turn begins on the first rung."""
-        if not self._rungs:
+        if not self._rungs or self._is_spent:
             return
         if self._reconfiguration.settings.model != self._model_set:  # the user has chosen another since
             self._own_model = self._reconfiguration.settings.model
         self._stand_on(0)
+        if self._warning:
+            self._emit(Notice(self._warning))
+            self._warning = ""
 
     def climb(self) -> None:
-        if self._index + 1 < len(self._rungs):
+        if self._index + 1 < len(self._rungs) and not self._is_spent:
             above = self._rungs[self._index + 1]
             self._emit(Notice(f"Going up to {above.text}, rung {self._index + 2} of {len(self._rungs)}."))
             self._stand_on(self._index + 1)

@@ -100,7 +100,7 @@ class AgentParts:
         attendance = Attendance(pauses_file, stays_open, options.clock)
         self.lifetime = Lifetime(self.client, self.window, settings.cache, attendance, self.emit)
         self.check = Check(settings.check, self.workspace, self.emit)
-        self.ladder = Ladder(rungs, own_settings.model, self.reconfiguration, self.session, self.emit)
+        self.ladder = Ladder(rungs, own_settings.model, self.reconfiguration, self.session, self.budget, self.emit)
         self.runner = Runner(self._surroundings(), self.window)
         fallback = Fallback(self.reconfiguration, self.client, self.emit)
         relogin = Relogin(self.reconfiguration.account, self.reconfiguration.reconnect, self.asking)

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import math
 import os
 import sys
 from importlib import import_module
@@ -80,8 +81,13 @@ def parser() -> argparse.ArgumentParser:
     add("--system-prompt", metavar="TEXT", help="use this in place of Keepwarm's own system prompt")
     add("--append-system-prompt", default="", metavar="TEXT", help="add this to the system prompt")
     add("--no-session", action="store_true", help="leave nothing of the conversation on disk")
-    add("--max-cost", metavar="USD", help="send no request once the session has cost this much")
-    add("--check", metavar="COMMAND", help="run this whenever the model stops, and send a failure back to it")
+    add("--max-cost", type=_dollars, metavar="USD", help="send no request once the session has cost this much")
+    add(
+        "--check",
+        type=_command,
+        metavar="COMMAND",
+        help="run this when the model stops; a failure goes back to it",
+    )
     add("--ladder", type=_listed, metavar="RUNG,...", help="efforts or MODEL@EFFORTs; a failed check moves one up")
     add("--json", action="store_true", help="with -p: print events as JSON Lines")
     add("--input", choices=["text", "jsonl"], default="text", help="with -p --json: jsonl takes a turn from each line")
@@ -138,6 +144,23 @@ def _agent_arguments(argv: list[str]) -> argparse.Namespace:
 
 def _listed(text: str) -> list[str]:
     return text.split(",")
+
+
+def _dollars(text: str) -> float:
+    """An empty value is refused too: an unset variable in a script must not lift the limit."""
+    try:
+        amount = float(text.removeprefix("$"))
+    except ValueError:
+        amount = 0
+    if not 0 < amount < math.inf:
+        raise argparse.ArgumentTypeError("give US dollars above 0, such as 2 or 0.50")
+    return amount
+
+
+def _command(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("the command is empty, so nothing would be checked")
+    return text
 
 
 def _positive(text: str) -> int:
