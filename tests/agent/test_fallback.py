@@ -49,6 +49,7 @@ async def test_the_models_are_tried_in_order_and_once(project, server):
     assert "Overloaded" in (await project.agent().turn("go")).error
     assert [exchange.body["model"] for exchange in server.exchanges] == ["deepseek-v4-pro", "deepseek-flash", "last:7b"]
     assert "No API key for kimi" in project.said(Notice)[0].message
+    assert project.said(Notice)[0].message.endswith("Export MOONSHOT_API_KEY, or run `keepwarm login kimi`.")
     assert breaks(server) == ["reconfigure"] * 2
 
 

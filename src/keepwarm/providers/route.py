@@ -157,9 +157,9 @@ class KeyRoute:
     def __init__(self, account: Account) -> None:
         profile = account.profile
         if not account.key and profile.key_variables and not profile.self_hosted:
-            raise NoProvider(
-                f"No API key for {account.provider}. Export {profile.key_variables[0]} or KEEPWARM_API_KEY, "
-                f"run `keepwarm login {account.provider}`, or choose another provider with --provider."
+            raise NoProvider(  # These two remedies also hold for a fallback, which never gets the api_key in use.
+                f"No API key for {account.provider}. Export {profile.key_variables[0]}, "
+                f"or run `keepwarm login {account.provider}`."
             )
         dialect = DIALECTS[profile.dialect]
         self.url = account.url(dialect.path)
