@@ -40,6 +40,10 @@ def test_rent_a_cold_start_and_a_break():
     assert cost.premium(AUTOMATIC, 100_000) == approx(0.18)
 
 
+def test_a_long_write_with_no_listed_price_costs_twice_the_input():
+    assert cost.cold_start(Price(input=3, output=15, write=3.75), 100_000, long=True) == approx(0.6)
+
+
 @pytest.mark.parametrize(
     ("price", "long", "affordable"),
     [

@@ -1,6 +1,7 @@
 """What a fold changes, and what it may not. Each test is one rail."""
 
 from msgspec.structs import replace
+import pytest
 from prompt.story import Story, headers, lines_of
 
 from keepwarm.prompt import fold
@@ -107,11 +108,23 @@ def test_bound_reasoning_goes_from_the_first_change_on():
     assert [bool(entry.thoughts) for entry in story.history.entries if isinstance(entry, Reply)] == [True, True, False]
 
 
-def test_the_rent_is_what_past_requests_read_of_what_would_go():
+def rent_story():
+    """A large result, and then five requests that held it."""
     story = Story()
     story.command(90)
     for _ in range(5):
         story.command(1)
-    for spared_steps in (1, 5):
-        plan = fold.plan(story.history, fold.Rails(spared_tokens=0, spared_steps=spared_steps))
-        assert plan.rent == 4 * plan.saved  # the requests for steps 3 to 6; the one for step 2 wrote it
+    return story
+
+
+@pytest.mark.parametrize("spared_steps", [1, 5])
+def test_the_rent_is_what_past_requests_read_of_what_would_go(spared_steps):
+    plan = fold.plan(rent_story().history, fold.Rails(spared_tokens=0, spared_steps=spared_steps, least_context=0))
+    assert plan.rent == 4 * plan.saved  # the first of the five wrote it
+
+
+def test_requests_with_a_small_context_add_no_rent():
+    history = rent_story().history
+    last_request = history.tokens - sum(entry.tokens for entry in history.entries[-2:])
+    plan = fold.plan(history, fold.Rails(spared_tokens=0, spared_steps=1, least_context=last_request))
+    assert plan.rent == plan.saved

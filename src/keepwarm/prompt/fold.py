@@ -80,7 +80,7 @@ def plan(history: History, rails: Rails, scale: float = 1, *, bound: bool = Fals
 
     first = next(i for i in range(settled, edge) if entries[i].id in changed)
     results = sum(isinstance(entry, Result) for entry in changed.values())
-    rent = _rent(entries[first:], changed)
+    rent = _rent(history, changed, rails.least_context / scale)
     if bound:
         changed |= without_reasoning(changed.get(entry.id, entry) for entry in entries[first:])
     after = [changed.get(entry.id, entry) for entry in entries]
@@ -125,14 +125,22 @@ def _foldable(old: Sequence[Entry], spared: Sequence[Entry]) -> Iterator[Result]
             yield entry
 
 
-def _rent(entries: Sequence[Entry], changed: dict[int, Entry]) -> int:
-    """Each token that the fold would remove, times the requests that have read it from the cache."""
-    rent, later_requests = 0, 0
-    for entry in reversed(entries):
-        gain = entry.tokens - changed.get(entry.id, entry).tokens
-        rent += gain * max(later_requests - 1, 0)  # the first of them wrote it
-        if isinstance(entry, Reply):
-            later_requests += 1
+def _rent(history: History, changed: dict[int, Entry], least_context: float) -> int:
+    """Add up what each past request read from the cache of all that the fold would remove.
+
+    A small context is left alone, so the rent of its requests is no argument for a fold.
+    """
+    rent = 0
+    context = history.head.tokens
+    removable = 0  # of the context so far
+    cached = 0  # of those, the tokens that an earlier request had sent
+    for entry in history.entries:
+        if isinstance(entry, Reply):  # it answers a request that held all before it
+            if context >= least_context:
+                rent += cached
+            cached = removable
+        context += entry.tokens
+        removable += entry.tokens - changed.get(entry.id, entry).tokens
     return rent
 
 
