@@ -1,7 +1,7 @@
 """What a fold changes, and what it may not. Each test is one rail."""
 
-from msgspec.structs import replace
 import pytest
+from msgspec.structs import replace
 from prompt.story import Story, headers, lines_of
 
 from keepwarm.prompt import fold
