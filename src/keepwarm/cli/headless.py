@@ -127,7 +127,8 @@ def _report(event: events.Event, kept: bool) -> None:
             if not event.passed and event.attempt == event.tries:
                 print(safe("\n".join(event.output.split("\n")[-20:])), file=sys.stderr)
         case events.Retrying():
-            _say(f"{event.message} Retrying in {event.wait:g} s (retry {event.attempt}).")
+            when = f"in {event.wait:g} s" if event.wait else "now"
+            _say(f"{event.message} Retrying {when} (retry {event.attempt}).")
         case events.ToolEnded(outcome="refused", refused_by="unattended"):
             remedy = "--yes or a rule in permissions.allow would let it run."
             _say(f"{event.name}: Refused. {event.for_user} {remedy}")

@@ -97,7 +97,8 @@ class Transcript:
             case events.Retrying():
                 void = " The reply starts again." if self._stream else ""
                 self.end_stream()
-                self._screen.say(f"{event.message} Retry {event.attempt} in {event.wait:g} s.{void}", ACCENT, "! ")
+                when = f"in {event.wait:g} s" if event.wait else "now"
+                self._screen.say(f"{event.message} Retry {event.attempt} {when}.{void}", ACCENT, "! ")
             case events.Notice() | events.BreakDeclared():
                 self._screen.say(event.message, ACCENT, "! ")
             case events.TurnEnded():
