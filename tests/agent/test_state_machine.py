@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
-from hypothesis import strategies as st
+from hypothesis import Phase, settings
+from hypothesis import Phase, strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from harness import PNG, PROVIDERS, Project, inside, numbered
@@ -141,10 +141,22 @@ class Conversation(RuleBasedStateMachine):
         sent = [e for e in self.server.exchanges if e.source == "turn"]
         for index in range(max(self.checked, 1), len(sent)):
             cause = sent[index].headers.get("x-cache-break")
-            assert (self.may_break and cause != "rebuild") if cause else sent[index].extends(sent[index - 1])
+            extends = sent[index].extends(sent[index - 1])
+            if cause == "reconfigure" and brings_first_image(sent[index - 1], sent[index]):
+                assert extends or self.may_break  # Claude drops its cache for it, though no byte has changed
+            elif cause:
+                assert self.may_break and cause != "rebuild"
+            else:
+                assert extends
         self.checked = len(sent)
+
+
+def brings_first_image(parent, child):
+    return b'"type":"image"' in child.raw and b'"type":"image"' not in parent.raw
 
 
 @pytest.mark.parametrize("speaks", PROVIDERS)
 def test_no_sequence_of_events_breaks_the_prefix(speaks):
-    run_state_machine_as_test(lambda: Conversation(speaks), settings=settings(max_examples=40, stateful_step_count=12))
+    # Shrinking a failure would replay whole conversations for minutes.
+    quick = settings(max_examples=40, stateful_step_count=12, phases=[Phase.generate])
+    run_state_machine_as_test(lambda: Conversation(speaks), settings=quick)
