@@ -95,7 +95,9 @@ async def test_another_policy_costs_what_it_would_really_have_cost(project, firs
     await record(project, "anthropic", 400, 24, **{"context.policy": second})
 
     real = replay(project)["as recorded"]
-    assert rows[second]["breaks"] == real["breaks"] != rows["as recorded"]["breaks"]
+    # A replay only estimates the size of a read, so a fold may fall due a turn apart, and the last one not at all.
+    assert abs(rows[second]["breaks"] - real["breaks"]) <= 1
+    assert abs(rows[second]["breaks"] - rows["as recorded"]["breaks"]) >= 3
     assert rows[second]["cost_usd"] == pytest.approx(real["cost_usd"], rel=0.02)
 
 

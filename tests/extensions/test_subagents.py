@@ -123,7 +123,9 @@ async def test_a_subagent_defined_mid_session_is_announced_and_briefed(project, 
     assert theirs(server)[0].blocks[-1].text.endswith("Be brief.\n\nYour task:\nCount the files")
     assert [exchange.body["model"] for exchange in theirs(server)] == ["deepseek-v4-pro", "deepseek-flash"]
     assert "Did you mean 'scout'?" in server.exchanges[-1].results[-1]
-    assert ["bad.md is left out" in notice.message for notice in project.said(Notice)] == [True]
+    left_out, other_model = project.said(Notice)
+    assert "bad.md is left out" in left_out.message
+    assert "scout asks for sonnet, which this provider lacks" in other_model.message
     assert breaks(server) == []
 
 

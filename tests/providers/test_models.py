@@ -9,7 +9,7 @@ from keepwarm.agent.events import BreakDeclared, Notice, Requested
 from keepwarm.bench.server import Call, Fail, Say
 from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError
-from keepwarm.prompt.cost import Pause, Price, long_pays
+from keepwarm.prompt.cost import Lifetimes, Pause, Price, Warming, cheapest
 from keepwarm.providers.endpoint import resolve
 from keepwarm.providers.profile import built_in, profile
 
@@ -175,4 +175,5 @@ async def test_a_reported_cost_wins_over_the_list(project, server):
 def test_a_missing_long_write_price_does_not_make_the_long_lifetime_free(price):
     pauses = [Pause(600, held=1_000, added=1_000), *[Pause(10, held=50_000, added=20_000)] * 5]
     assert price.writing(long=True) == 6
-    assert not long_pays(pauses, price, short=300, long=3600)
+    both = [Warming(long=True, renewals=0), Warming(long=False, renewals=0)]
+    assert not cheapest(both, pauses, price, Lifetimes(short=300, long=3600)).long

@@ -33,6 +33,13 @@ class Parsed(NamedTuple):
     torn: int  # bytes of an unfinished record after them
 
 
+def unwritable(path: Path, error: OSError) -> StoreError:
+    return StoreError(
+        f"Cannot write the session to {path}: {error.strerror}. "
+        "Free some space, or set KEEPWARM_HOME to a writable folder. What was saved can be resumed."
+    )
+
+
 class Log:
     """Holds the lock for as long as it is open."""
 
@@ -41,7 +48,7 @@ class Log:
         try:
             self._file = open_for_append(path)
         except OSError as error:
-            raise self._unwritable(error) from None
+            raise unwritable(self.path, error) from None
         if not try_lock(self._file):
             self.close()
             raise StoreError(f"Session {path.stem} is in use by another process. Let that end, or start a new session.")
@@ -64,7 +71,7 @@ class Log:
         try:
             os.fsync(self._file)
         except OSError as error:
-            raise self._unwritable(error) from None
+            raise unwritable(self.path, error) from None
 
     def close(self) -> None:
         os.close(self._file)
@@ -77,13 +84,7 @@ class Log:
                 data = data[written:]
         except OSError as error:
             os.ftruncate(self._file, size)  # half a line would swallow the next one
-            raise self._unwritable(error) from None
-
-    def _unwritable(self, error: OSError) -> StoreError:
-        return StoreError(
-            f"Cannot write the session to {self.path}: {error.strerror}. "
-            "Free some space, or set KEEPWARM_HOME to a writable folder. What was saved can be resumed."
-        )
+            raise unwritable(self.path, error) from None
 
 
 def contents(path: Path) -> bytes:

@@ -12,7 +12,7 @@ from keepwarm.private import replace_file
 from keepwarm.prompt.entries import Reply, User
 from keepwarm.prompt.history import History, PrefixError, Rewrite
 from keepwarm.store import catalogue
-from keepwarm.store.log import Log, StoreError, contents, parse
+from keepwarm.store.log import Log, StoreError, contents, parse, unwritable
 from keepwarm.store.records import Choice, Exchange, Header, Record
 from keepwarm.store.unkept import PassingFolder
 
@@ -100,7 +100,10 @@ class StoredSession:
 
     def spill(self, text: str) -> str:
         path = self.new_spill()
-        replace_file(path, text.encode(errors="replace"))
+        try:
+            replace_file(path, text.encode(errors="replace"))
+        except OSError as error:
+            raise unwritable(path, error) from None
         return path.name
 
     def spilled(self, name: str) -> Path:
