@@ -10,7 +10,6 @@ import msgspec
 from keepwarm.errors import ToolError, nearest
 from keepwarm.prompt.entries import Call, Json
 from keepwarm.tools.base import Arguments, BaseTool, Context, FreeTool, Output
-from keepwarm.tools.keywords import best_matches
 from keepwarm.tools.spelling import conversions, table
 from keepwarm.tools.spelling.shell_patch import as_patch
 from keepwarm.tools.spelling.values import mended
@@ -133,6 +132,8 @@ def _described(tool: BaseTool[Any]) -> str:
 
 
 def _ranked(tools: list[BaseTool[Any]], query: str, exact: list[BaseTool[Any]]) -> list[BaseTool[Any]]:
+    from keepwarm.tools.keywords import best_matches  # its patterns are slow to compile
+
     others = {tool.name: tool for tool in tools if tool not in exact}
     names = best_matches({name: tool.description for name, tool in others.items()}, query)
     return exact + [others[name] for name in names]
