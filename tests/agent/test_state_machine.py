@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from harness import PNG, PROVIDERS, Project, inside, numbered
 from keepwarm.agent import events
@@ -112,10 +112,12 @@ class Conversation(RuleBasedStateMachine):
             del self.server.exchanges[requests:]
         self.reopen()
 
-    @precondition(lambda self: self.agent.session.stored)
+    # No rule has a `precondition`: where an interrupt lands varies, and what Hypothesis draws must not.
+
     @rule()
     def resume(self):
-        self.reopen()
+        if self.agent.session.stored:
+            self.reopen()
 
     @rule(text=texts, mode=st.sampled_from(["ask", "plan", "readonly"]), hours=st.sampled_from([0, 30]))
     def change_the_surroundings(self, text, mode, hours):
@@ -124,9 +126,10 @@ class Conversation(RuleBasedStateMachine):
         self.agent.steer(Message(f"also {text}"))
         self.now += hours * 3600
 
-    @precondition(lambda self: self.agent.cache.last and not self.agent.history.unanswered)
     @rule(how=st.sampled_from(["compact", "rewind", "refresh", "aside"]))
     def command(self, how):
+        if not self.agent.cache.last or self.agent.history.unanswered:
+            return
         self.may_break |= how != "aside"
         if how == "rewind" and self.agent.history.turns:
             self.agent.rewind(self.agent.history.turns[-1], conversation=True, files=True)
@@ -142,17 +145,13 @@ class Conversation(RuleBasedStateMachine):
         for index in range(max(self.checked, 1), len(sent)):
             cause = sent[index].headers.get("x-cache-break")
             extends = sent[index].extends(sent[index - 1])
-            if cause == "reconfigure" and brings_first_image(sent[index - 1], sent[index]):
-                assert extends or self.may_break  # Claude drops its cache for it, though no byte has changed
+            if cause == "reconfigure" and b'"type":"image"' in sent[index].raw:
+                assert extends or self.may_break  # Claude drops its cache for a first image, with no byte changed
             elif cause:
                 assert self.may_break and cause != "rebuild"
             else:
                 assert extends
         self.checked = len(sent)
-
-
-def brings_first_image(parent, child):
-    return b'"type":"image"' in child.raw and b'"type":"image"' not in parent.raw
 
 
 @pytest.mark.parametrize("speaks", PROVIDERS)

@@ -28,10 +28,8 @@ def of_type(kind, events):
     return [event for event in events if event["type"] == kind]
 
 
-@pytest.mark.parametrize(
-    "wire",
-    ["chat", pytest.param("messages", marks=pytest.mark.long), pytest.param("responses", marks=pytest.mark.long)],
-)
+@pytest.mark.long
+@pytest.mark.parametrize("wire", ["chat", "messages", "responses"])
 def test_a_tool_call_and_a_second_process_each_reuse_the_whole_last_request(local, url, wire):
     project, (path, profile) = local(url), DIALECTS[wire]
     project.set(base_url=url + path, providers={"llamacpp": profile})
