@@ -4,7 +4,7 @@ from keepwarm.agent import outputs
 from keepwarm.agent.events import Checked, CheckResult, CheckStarted, Emit, Notice, ToolProgress
 from keepwarm.agent.turn import Turn, TurnFailed
 from keepwarm.config.settings import CheckSettings
-from keepwarm.tools.base import Output, Workspace
+from keepwarm.tools.base import Output, Workspace, command_output
 from keepwarm.workspace import process
 from keepwarm.workspace.thinning import MOST_CHARS
 
@@ -69,11 +69,8 @@ class Check:
             secrets=history.secrets,
         )
         ending = f"[timed out after {timeout:g} s (check.timeout)]" if ended.timed_out else f"[exit {ended.status}]"
-        failed = ended.status != 0
         if ended.status in _NOT_RUN:  # The turn goes on, since the task may be to make that program.
             self._emit(Notice(f"A program in the check {_NOT_RUN[ended.status]}. Is `{self.command}` right?"))
         last = ended.tail if ended.omitted else ended.head
         last = f"{last.rstrip()}\n{ending}".lstrip("\n")
-        if ended.omitted:
-            return Output(ended.head, error=failed, spill=spill.name, omitted=ended.omitted, tail=last)
-        return Output(last, error=failed, of_command=True)
+        return command_output(ended, last, spill)

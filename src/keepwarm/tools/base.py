@@ -17,7 +17,7 @@ from keepwarm.prompt.ledger import Ledger
 from keepwarm.store.checkpoints import Checkpoints
 from keepwarm.store.session import StoredSession
 from keepwarm.tools.question import Answer, Change, Inquiry
-from keepwarm.workspace.process import Jobs
+from keepwarm.workspace.process import Finished, Jobs
 from keepwarm.workspace.sandbox import Sandbox
 
 LONGEST_RESULT = 64_000
@@ -51,6 +51,14 @@ class Output(Struct, frozen=True):
     def shows_a_file(self) -> bool:
         """Then the tool has kept it within the limit, and the ledger counts on its rows."""
         return self.seen is not None and self.seen.is_read
+
+
+def command_output(ended: Finished, last: str, spill: Path) -> Output:
+    """`last` stands for its tail, or for all of its output if none was omitted, and says how it ended."""
+    failed = ended.status != 0
+    if ended.omitted:
+        return Output(ended.head, error=failed, spill=spill.name, omitted=ended.omitted, tail=last)
+    return Output(last, error=failed, of_command=True)
 
 
 class Workspace(Struct):

@@ -6,10 +6,12 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access
 from keepwarm.tools import shell_reads, verdict
-from keepwarm.tools.base import Arguments, BaseTool, Context, Output, Workspace
+from keepwarm.tools.base import Arguments, BaseTool, Context, Output, Workspace, command_output
 from keepwarm.workspace import process
 from keepwarm.workspace.thinning import MOST_CHARS
 
@@ -121,13 +123,10 @@ async def _run(args: _ShellArguments, context: Context, confinement: "Confinemen
     last = (ended.tail if ended.omitted else ended.head).removesuffix("\n")
     gist = verdict.gist(ended.status, workspace.session.history.clean(last[-_VERDICT_CHARS:]))
     last = "\n".join(filter(None, [last, *facts]))
-    failed, advice = ended.status != 0, "\n".join(hints)
-    if ended.omitted:
-        return Output(
-            ended.head, error=failed, spill=spill.name, omitted=ended.omitted, tail=last, advice=advice, gist=gist
-        )
-    output = Output(last, error=failed, of_command=True, advice=advice, gist=gist)
-    return output if failed else await shell_reads.as_read(args.command, folder, output, context)
+    output = replace(command_output(ended, last, spill), advice="\n".join(hints), gist=gist)
+    if output.error or output.omitted:
+        return output
+    return await shell_reads.as_read(args.command, folder, output, context)
 
 
 def _bounds(workspace: Workspace, cwd: Path) -> "Bounds":
