@@ -11,6 +11,8 @@ def safe(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-def counted(number: int, noun: str) -> str:
-    """As in `1 line` and `1,200 lines`."""
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """As in `1 line` and `1,200 lines`. Give `plural` where it is not the noun with an s."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {plural or noun + 's'}"

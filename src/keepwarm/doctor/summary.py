@@ -7,13 +7,13 @@ from pathlib import Path
 import msgspec
 
 from keepwarm.agent.bill import count, dollars, percent
-from keepwarm.display import safe
+from keepwarm.display import counted, safe
 from keepwarm.doctor.advice.advice import Advice
 from keepwarm.doctor.culprits import EXPLANATIONS
 from keepwarm.doctor.diagnosis import Diagnosis, MissGroup
 from keepwarm.doctor.findings import Miss
 from keepwarm.doctor.spending import PARTS, Subtotal
-from keepwarm.doctor.wording import counted, coverage, finding, money, saving, when, where, which
+from keepwarm.doctor.wording import coverage, finding, money, saving, when, where, which
 from keepwarm.wire.blocks import Json
 
 _MOST_LISTED = 10

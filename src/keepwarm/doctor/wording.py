@@ -8,11 +8,6 @@ from keepwarm.doctor.culprits import EXPLANATIONS
 from keepwarm.doctor.findings import Miss
 
 
-def counted(number: int, one: str, many: str = "") -> str:
-    noun = one if number == 1 else (many or f"{one}s")
-    return f"{number:,} {noun}"
-
-
 def money(amount: float | None) -> str:
     return "unknown" if amount is None else dollars(amount)
 

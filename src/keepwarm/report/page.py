@@ -4,10 +4,11 @@ import time
 from pathlib import Path
 
 from keepwarm.agent.bill import count, dollars, percent
+from keepwarm.display import counted
 from keepwarm.doctor.advice.advice import Advice
 from keepwarm.doctor.diagnosis import MissGroup
 from keepwarm.doctor.spending import PARTS, Subtotal
-from keepwarm.doctor.wording import counted, coverage, money, saving, when
+from keepwarm.doctor.wording import coverage, money, saving, when
 from keepwarm.report import plots
 from keepwarm.report.content import HEADINGS, PageContent
 from keepwarm.report.markup import Markup, TableRow, legend, quiet, table, text

@@ -3,10 +3,11 @@
 from heapq import nlargest
 
 from keepwarm.agent.bill import count
+from keepwarm.display import counted
 from keepwarm.doctor import wording
 from keepwarm.doctor.diagnosis import MissGroup
 from keepwarm.doctor.findings import Miss, Row
-from keepwarm.doctor.wording import counted, coverage, money, when, where, which
+from keepwarm.doctor.wording import coverage, money, when, where, which
 from keepwarm.report import plots
 from keepwarm.report.content import Finding, PageContent
 from keepwarm.report.markup import TableRow, legend, link, quiet, table, text

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from keepwarm.display import counted
 from keepwarm.doctor.advice.advice import Advice, AdviceKind
 from keepwarm.doctor.advice.agents import settings_of
 from keepwarm.doctor.culprits import EXPLANATIONS
 from keepwarm.doctor.findings import Miss, Row
-from keepwarm.doctor.wording import counted
 from keepwarm.prompt import cost
 from keepwarm.prompt.cost import Price
 from keepwarm.prompt.usage import Usage
