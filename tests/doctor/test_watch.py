@@ -108,6 +108,25 @@ def test_a_stream_is_not_held_back_and_a_hang_up_at_either_end_reaches_the_other
     assert len(watch.lines) == 3
 
 
+def test_a_hang_up_in_a_burst_of_events_is_noticed_at_once_and_prints_nothing(project, server):
+    stopped = threading.Semaphore(0)
+
+    def endless(events):
+        try:
+            while True:
+                yield ": still here\n\n"
+        finally:
+            stopped.release()
+
+    with Watch(project, server.url) as watch:
+        for _ in range(30):  # not every hang-up falls within a burst
+            server.will(Say("Hi", restream=endless))
+            with watch.client.stream("POST", PATHS["chat"], json=HELLO) as response:
+                next(response.iter_raw())
+            assert stopped.acquire(timeout=30)
+    assert "socket" not in watch.told
+
+
 def test_no_credential_is_written_even_one_that_the_agent_has_read_and_the_log_is_private(project, server):
     secrets = "header-secret-0123456789", "query-secret-0123456789", "body-secret"
     leaking = HELLO | {"messages": [{"role": "user", "content": f"{secrets[0]} {secrets[1]}"}], "api_key": secrets[2]}

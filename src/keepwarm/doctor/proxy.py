@@ -144,6 +144,8 @@ class Proxy:
             async for chunk in response.aiter_raw():
                 passed.reply.append(chunk)
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                # Neither line waits within a burst, and only the event loop can notice that the client has gone.
+                await asyncio.sleep(0)
             await send({"type": "http.response.body"})
         except httpx2.HTTPError:
             return  # left unfinished, the client's reply breaks off as the upstream's did
