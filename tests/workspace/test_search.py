@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from documents import cell, notebook, pdf, plotted
 from keepwarm.errors import ToolError
 from keepwarm.workspace import search as module
-from keepwarm.workspace.search import MAX_CHARS, search
+from keepwarm.workspace.search import MAX_CHARS, SearchView, search
 from keepwarm.workspace.tree import walk
 
 
@@ -41,6 +41,23 @@ async def test_matches_come_in_order_with_each_path_once(tmp_path, find):
     assert await find("hit") == ".ci\n1:hit\nz.py\n1:hit\nsrc/b.py\n2:hit 1\n3:hit: 2"
     assert await find("hit", "z.py") == "z.py\n1:hit"
     assert await find(None) == ".ci\nz.py\nsrc/b.py"
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+async def test_a_match_across_lines_shows_each_of_its_lines_once(tmp_path, monkeypatch, ending):
+    create(tmp_path, {"a.c": ending.join(["x", "int f(a,", "  b) { g(c); }", "y", "", "h(", ")"])})
+
+    async def found(pattern, multiline=True):
+        view = SearchView(multiline=multiline)
+        return (await search(tmp_path, tmp_path, pattern, None, os.environ, lambda path: False, view)).text
+
+    assert await found(r"\w\(.*?\)") == "a.c\n2:int f(a,\n3:  b) { g(c); }\n6:h(\n7:)"
+    assert await found(r"^y\n\n") == "a.c\n4:y\n5:"
+    assert await found("x\nint f(", multiline=False) == await found("x\nint f(")
+    assert (await found("x\nint f(")).startswith("a.c\n1:x\n2:int f(a,\n[")
+    assert "matches nothing" not in await found(r"x\ny")
+    monkeypatch.setattr(module, "MAX_BYTES", 10)
+    assert "Files not searched: 1 too large" in await found("x")
 
 
 async def test_gitignore_holds_outside_a_repository_and_in_nested_folders(tmp_path, find):

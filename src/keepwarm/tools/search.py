@@ -17,6 +17,7 @@ class _Search(Arguments, frozen=True):
     before: int | None = None
     after: int | None = None
     show: Literal["lines", "files", "counts", "folder"] = "lines"
+    multiline: bool = False
     skip: int = 0
     limit: int = 0
 
@@ -25,7 +26,7 @@ class Search(BaseTool[_Search]):
     name = "search"
     description = "Find a regex, with context lines each side; without a pattern, list files. Honours .gitignore."
     arguments = _Search
-    undeclared = ("before", "after", "show", "skip", "limit")
+    undeclared = ("before", "after", "show", "multiline", "skip", "limit")
     declared = concurrent = reversible = True
 
     def completed(self, given: Json, workspace: Workspace) -> Json:
@@ -55,6 +56,7 @@ class Search(BaseTool[_Search]):
             show=args.show,
             before=args.context if args.before is None else args.before,
             after=args.context if args.after is None else args.after,
+            multiline=args.multiline,
             skip=max(args.skip, 0),
             limit=max(args.limit, 0),
             whole=LONGEST_FOR_SCRIPT if context.nested else 0,

@@ -1,6 +1,7 @@
-"""A stand-in for ripgrep: `python grep.py SECONDS PATTERN ENCODING ERRORS MARK ENDING FILE...`.
+"""A stand-in for ripgrep: `python grep.py SECONDS SCOPE PATTERN ENCODING ERRORS MARK ENDING FILE...`.
 
 It prints `FILE\\0LINE:COLUMN:TEXT` for each match. MARK is the number of bytes to skip, and ENDING what ends a line.
+SCOPE is `line`, or `file` if a match may span lines, all of which are then printed.
 It is a process of its own because a runaway regular expression can only be stopped by killing it.
 It starts without site-packages, so it imports only the standard library.
 """
@@ -39,6 +40,23 @@ def _matches(stream: io.TextIOBase, pattern: re.Pattern[str], ending: str) -> It
             carried = text[-2 * _OVERLAP :]
 
 
+def _spanning(stream: io.TextIOBase, pattern: re.Pattern[str], ending: str) -> Iterator[tuple[int, str, int]]:
+    """As `_matches`, for each line that a match touches. To the pattern, every line ends in a plain line feed."""
+    text = stream.read().replace("\r\n", "\n").replace(ending, "\n")
+    number = 0  # of the last line that was given
+    begin = 0  # of the line after it
+    for match in pattern.finditer(text):
+        last = max(match.end() - 1, match.start())
+        while begin <= last and begin < len(text):
+            end = text.find("\n", begin)
+            if end < 0:
+                end = len(text)
+            number += 1
+            if end >= match.start():
+                yield number, text[begin:end], max(match.start() - begin, 0)
+            begin = end + 1
+
+
 def _is_at_the_edge(match: re.Match[str]) -> bool:
     """Such a match is looked for again, in the overlap with the next piece."""
     edge = len(match.string)
@@ -52,13 +70,17 @@ def _print(path: str, number: int, text: str, start: int) -> None:
     sys.stdout.buffer.flush()  # What was found must survive a kill.
 
 
-def _main(seconds: str, pattern: str, encoding: str, errors: str, mark: str, ending: str, *paths: str) -> None:
+def _main(
+    seconds: str, scope: str, pattern: str, encoding: str, errors: str, mark: str, ending: str, *paths: str
+) -> None:
     faulthandler.dump_traceback_later(float(seconds), exit=True)  # Ends even if its parent was killed.
+    matches = _spanning if scope == "file" else _matches
+    compiled = re.compile(pattern, re.MULTILINE | re.DOTALL if scope == "file" else 0)
     for path in paths:
         with suppress(FileNotFoundError, PermissionError), open(path, "rb") as file:
             file.read(int(mark))
             stream = io.TextIOWrapper(file, encoding, errors, newline=ending)
-            for number, text, start in _matches(stream, re.compile(pattern), ending):
+            for number, text, start in matches(stream, compiled, ending):
                 _print(path, number, text, start)
 
 

@@ -40,7 +40,7 @@ _POSIX_CLASSES = {
 }
 # Escapes that mean something else to grep, or to a search of a whole file.
 _PITFALLS = {
-    r"\n": r"A match lies within one line, so \n matches nothing.",
+    r"\n": r"A match lies within one line, so \n matches nothing. With multiline=true it may span lines.",
     r"\|": r"\| matches a bar. Alternatives are parted by | alone.",
     r"\<": r"The edge of a word is \b, as \< may be taken for the character.",
 }
@@ -91,10 +91,12 @@ def searchable(path: str) -> Searchable | None:
 class Matcher:
     """Searches batches of files, in the order given, until another thread stops it."""
 
-    def __init__(self, pattern: str, env: Mapping[str, str], seconds: float) -> None:
+    def __init__(self, pattern: str, env: Mapping[str, str], seconds: float, *, multiline: bool = False) -> None:
         self.pattern = pattern
+        self._multiline = multiline
         self._seconds = seconds
-        self._ripgrep = shutil.which("rg", path=env.get("PATH", ""))
+        # Across lines, ripgrep's columns are not those of each line, and to it a line's end is not always \n.
+        self._ripgrep = None if multiline else shutil.which("rg", path=env.get("PATH", ""))
         self._process: subprocess.Popen[bytes] | None = None
         self.stopped = False
 
@@ -105,7 +107,9 @@ class Matcher:
 
     def pitfalls(self) -> list[str]:
         """What in the pattern may be the reason that it found nothing."""
-        used = _ESCAPE_OR_CLASS.findall(self.pattern)
+        used = set(_ESCAPE_OR_CLASS.findall(self.pattern))
+        if self._multiline:
+            used.discard(r"\n")
         return [remark for escape, remark in _PITFALLS.items() if escape in used]
 
     def matches(self, files: list[Searchable]) -> Iterator[Hit]:
@@ -128,7 +132,8 @@ class Matcher:
         stand_in = [sys.executable, "-ISWignore", "-Xutf8", str(Path(__file__).with_name("grep.py"))]
         reading = [layout.encoding.name, layout.encoding.errors, str(len(layout.encoding.mark)), layout.ending]
         seconds = str(self._seconds + 1)
-        complaint = yield from self._run([*stand_in, seconds, pattern, *reading, *paths])
+        scope = "file" if self._multiline else "line"
+        complaint = yield from self._run([*stand_in, seconds, scope, pattern, *reading, *paths])
         if complaint:
             raise ToolError(f"The search failed: {complaint.splitlines()[-1]}. Narrow it with path or glob.")
 

@@ -7,10 +7,12 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from keepwarm.errors import ToolError
 from keepwarm.workspace import documents
@@ -18,7 +20,7 @@ from keepwarm.workspace.encoding import SURROGATE
 from keepwarm.workspace.matching import BadPattern, Hit, Matcher, Searchable, searchable
 from keepwarm.workspace.neighbours import Neighbours
 from keepwarm.workspace.search_glob import SearchGlob
-from keepwarm.workspace.text import missing, printable, require_regular
+from keepwarm.workspace.text import MAX_BYTES, missing, printable, require_regular
 from keepwarm.workspace.tree import walk
 
 MAX_CHARS = 12_000
@@ -41,6 +43,7 @@ class SearchView(Struct, frozen=True, kw_only=True):
     show: Literal["lines", "files", "counts", "folder"] = "lines"  # "folder" lists one level, and searches nothing
     before: int = 0  # lines around each match
     after: int = 0
+    multiline: bool = False  # a match may span lines, and each of them counts as a matching line
     skip: int = 0  # so many matches or files
     limit: int = 0  # none past so many; 0 for as many as fit
     whole: int = 0  # if set, all of the result within this many characters, or else an error
@@ -64,14 +67,18 @@ async def search(
     wanted: SearchView = _AS_USUAL,
 ) -> Found:
     """The lines under `where` that match `pattern`, or without one the files. `hidden` is called on a thread."""
-    if pattern and ("\n" in pattern or "\0" in pattern or SURROGATE.search(pattern)):
-        raise ToolError("The pattern holds a line break or a character that is not text. A match lies within one line.")
-    job = _Search(root, Matcher(pattern or "", env, MAX_SECONDS), hidden, wanted)
+    pattern = pattern or ""
+    if "\0" in pattern or SURROGATE.search(pattern):
+        raise ToolError("The pattern holds a character that is not text. Leave it out, or write it as an escape.")
+    if "\n" in pattern:
+        wanted = replace(wanted, multiline=True)
+    matcher = partial(Matcher, env=env, seconds=MAX_SECONDS, multiline=wanted.multiline)
+    job = _Search(root, matcher(pattern), hidden, wanted)
     try:
         return await _in_time(job, where, glob)
     except BadPattern:
         # Models often leave a bracket bare, as in `main(`. If that very text is there, it is what they meant.
-        job = _Search(root, Matcher(re.escape(pattern or ""), env, MAX_SECONDS), hidden, wanted, is_plain_text=True)
+        job = _Search(root, matcher(re.escape(pattern)), hidden, wanted, is_plain_text=True)
         found = await _in_time(job, where, glob)
         if not job.has_matches:
             raise
@@ -187,13 +194,16 @@ class _Search:
                 continue
             try:
                 file = searchable(self._notebooks.to_search(path))
+                is_too_large = self._wanted.multiline and os.path.getsize(path) > MAX_BYTES
             except OSError:
                 self._skipped["unreadable"] += 1
                 continue
-            if file:
-                yield file
-            else:
+            if not file:
                 self._skipped["binary"] += 1
+            elif is_too_large:
+                self._skipped["too large for a match across lines"] += 1
+            else:
+                yield file
 
     def _name(self, path: str) -> str:
         return printable(path.removeprefix(self._prefix) or ".")

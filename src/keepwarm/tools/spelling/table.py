@@ -46,10 +46,7 @@ ARGUMENTS = {
             "offset": "skip",
         },
         ignored=("-n",),
-        unsupported={
-            "multiline": Unsupported("a match lies within one line (context shows the lines around it)"),
-            "-o": Unsupported("search shows whole lines"),
-        },
+        unsupported={"-o": Unsupported("search shows whole lines")},
         convert=conversions.search_options,
     ),
     "fetch": Spelling(
