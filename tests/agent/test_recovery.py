@@ -100,6 +100,27 @@ async def test_room_that_was_made_in_vain_is_given_back(project, server):
     assert "context.window" not in told(project)
 
 
+async def test_room_is_given_back_if_words_about_the_length_were_misread(project, server):
+    agent = project.agent()
+    await long_conversation(agent)
+    before = server.exchanges[-1]
+    server.script = lambda exchange: Fail(400, "The tool description exceeds the maximum prompt length")
+    assert (await agent.turn("more")).status == "failed"
+    server.script = lambda exchange: "Back."
+    await agent.turn("again")
+    assert server.exchanges[-1].extends(before)
+    assert server.exchanges[-1].body["max_tokens"] == before.body["max_tokens"]
+
+
+@pytest.mark.parametrize("status", [401, 402])
+async def test_a_compaction_that_the_account_cannot_make_prunes_nothing(project, server, status):
+    await long_conversation(project.agent())
+    server.script = lambda exchange: Fail(status, "No")
+    agent = await project.resumed({"context.window": 12_000})
+    assert (await agent.turn("more")).status == "failed"
+    assert server.exchanges[-1].source == "compaction" and project.said(BreakDeclared) == []
+
+
 async def test_one_unexplained_refusal_costs_no_context(project, server):
     agent = project.agent()
     await long_conversation(agent)
@@ -180,6 +201,15 @@ async def test_a_gemini_reply_without_its_signature_gets_a_stand_in(project, ser
     assert breaks(server) == []
 
 
+@pytest.mark.parametrize("provider", ["gateway", "openrouter"])
+async def test_behind_a_gateway_gemini_gets_the_stand_in_once_it_asks(project, server, provider):
+    project.use(provider, "google/gemini-4-argon")
+    server.script = wants_signatures(server.script)
+    server.will(Call("search", {}))
+    assert (await project.agent().turn("go")).status == "done"
+    assert breaks(server) == ["retract"]
+
+
 async def test_a_stored_session_that_lacks_a_signature_is_mended(project, server):
     project.use("gemini", "gemini-4-argon")
     server.will(Call("search", {}))
@@ -246,6 +276,14 @@ async def test_no_call_of_a_refused_reply_runs(project, server, dialect, text):
     assert breaks(server) == []
 
 
+@pytest.mark.parametrize("stop", ["content_filtered", "sensitive", "guardrail_intervened"])
+async def test_a_refusal_in_another_servers_words_runs_no_call(project, server, stop):
+    project.speak("messages")
+    server.will(Say(calls=[Call("shell", {"command": "touch ran"})], stop=stop))
+    assert (await project.agent().turn("go")).stop_reason == "refusal"
+    assert not (project.root / "ran").exists()
+
+
 THOUGHT_OUT = Say(reasoning="Hm, hm.", stop="length")
 
 
@@ -290,3 +328,21 @@ async def test_a_call_left_in_the_text_names_the_missing_parser_and_a_quoted_one
     assert "--tool-call-parser" in (await agent.turn("go")).error
     assert call in (await agent.turn("show me a call")).text
     assert not (project.root / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ('<tool_call>{"name": "write", "arguments": {}}</tool_call>\nI have written the file.', "failed"),
+        ('Looking.\n<function_calls>\n<invoke name="read"></invoke>\n</function_calls>', "failed"),
+        ('<minimax:tool_call>\n<invoke name="read"></invoke>\n</minimax:tool_call>', "failed"),
+        ('{"name": "read", "arguments": {"path": "a.py"}}', "failed"),
+        ('{"name": "get_weather", "arguments": {"city": "Oslo"}}', "done"),
+        ('It writes <tool_call>{"name": "read"}</tool_call> and waits.', "done"),
+        ('<tool_call>{"name": "read"}</tool_call> is what it writes.', "done"),
+    ],
+)
+async def test_other_calls_left_in_the_text_are_no_answer_either(project, server, text, status):
+    project.use("ollama", "any")
+    server.will(text)
+    assert (await project.agent().turn("go")).status == status

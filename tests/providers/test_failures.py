@@ -46,6 +46,20 @@ def classed(status, message, headers=None, /, **fields):
         (400, "The number of tokens to keep is greater than the context length", {}, "overflow"),
         (413, "Request exceeds the maximum size", {"type": "request_too_large"}, "oversized"),
         (413, "Request Entity Too Large", {}, "oversized"),
+        (429, "Too many requests. See your usage limits, or add to your balance.", {}, "busy"),
+        (429, "Your tier allows 50 requests per minute and 1,000 per day", {}, "busy"),
+        (429, "Rate limit exceeded: free-models-per-day", {}, "spent"),
+        (429, "No", {"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}}, "spent"),
+        (413, "Request too large (TPM): Limit 6000, Requested 9000. Try again in 30s", {}, "overflow"),
+        (400, "API key not valid. Please pass a valid API key.", {"status": "INVALID_ARGUMENT"}, "credentials"),
+        (400, "Nein", {"details": [{"reason": "API_KEY_INVALID"}]}, "credentials"),
+        (403, "The security token included in the request is expired", {}, "credentials"),
+        (400, "max_tokens: 32000 > 8192, which is the maximum allowed number of output tokens", {}, "final"),
+        (400, "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]", {}, "final"),
+        (400, "input length and `max_tokens` exceed context limit: 188240 + 21333 > 200000", {}, "overflow"),
+        (400, "The provided model identifier is invalid.", {}, "final"),
+        (400, '"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set', {}, "final"),
+        (500, "tools param requires --jinja flag", {}, "final"),
     ],
 )
 def test_the_kind_of_a_failure(status, message, fields, kind):
@@ -94,6 +108,7 @@ def test_a_stated_window_is_read(status, message, fields, window):
         ("Try again in 1m2.5s", 62.5),
         ("Please retry after 20 seconds.", 20),
         ("Please wait 2 minutes", 120),
+        ("Try again in about 8 seconds", 8),
         ("Try again in 3 some other way", None),
     ],
 )
@@ -116,6 +131,14 @@ async def test_an_overload_is_outlasted_for_minutes_but_not_for_ever(project, se
     assert (ended.status, "Gave up after attempt 16" in ended.error) == ("failed", True)
     assert 200 < sum(waits) < 320
     assert len(project.said(Retrying)) == 15
+
+
+async def test_an_overload_that_always_names_a_short_wait_is_outlasted_too(project, server, monkeypatch):
+    real, waited = transport._as_told, []
+    monkeypatch.setattr(transport, "_as_told", lambda wait, failed: waited.append(real(wait, failed)) or 0)
+    server.script = lambda exchange: Fail(529, "Overloaded", headers={"retry-after": "1"})
+    await project.agent().turn("go")
+    assert waited[:6] == [1, 1, 1, 1, 1, 2] and 200 < sum(waited) < 320
 
 
 async def test_a_number_of_retries_that_the_user_sets_holds_for_an_overload_too(project, server, waits):
@@ -155,6 +178,12 @@ async def test_a_reply_that_finishes_in_failure_is_asked_for_again_and_then_fail
     server.script = lambda exchange: Say("Half of", stop=reason)
     ended = await project.agent().turn("go")
     assert (ended.status, reason in ended.error, len(server.exchanges)) == ("failed", True, 6)
+
+
+async def test_a_messages_server_may_finish_in_failure_too(project, server, waits):
+    project.speak("messages")
+    server.will(Say("Half of", stop="network_error"), "All of it.")
+    assert (await project.agent().turn("go")).text == "All of it."
 
 
 async def test_an_overload_does_not_use_up_the_retries_of_other_failures(project, server, waits):

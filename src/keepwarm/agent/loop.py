@@ -18,14 +18,12 @@ from keepwarm.agent.recovery import Recovery
 from keepwarm.agent.replies import Answered, AskAgain, Paused, Replies, RunCalls
 from keepwarm.agent.turn import Turn, TurnFailed
 from keepwarm.agent.waiting import JobWait
-from keepwarm.agent.window import ContextWindow
 from keepwarm.prompt.entries import Call
 from keepwarm.tools.base import Output
 
 
 class Loop(Struct, frozen=True, kw_only=True):
     reconfiguration: Reconfiguration
-    window: ContextWindow
     recovery: Recovery
     replies: Replies
     runner: Runner
@@ -43,7 +41,6 @@ class Loop(Struct, frozen=True, kw_only=True):
         """Answer the message that ends the history."""
         for step in count(1):
             self.reconfiguration.settle()
-            await self.window.tend()
             completion = await self.recovery.request(turn.max_output)
             outcome = await self.replies.take(completion, turn)
             failure = None

@@ -107,7 +107,6 @@ class AgentParts:
         is_unattended = parent is not None or options.front_end == "headless"
         self.loop = Loop(
             reconfiguration=self.reconfiguration,
-            window=self.window,
             recovery=Recovery(self.client, self.window, fallback, relogin, self.notes, self.emit),
             replies=Replies(self.client, self.window, self.emit, may_raise_limit=settings.max_output is None),
             runner=self.runner,

@@ -34,12 +34,18 @@ class _Refusal(Struct):
     shrinks: int = 0
 
 
+class _BeforeRoom(Struct, frozen=True):
+    leaf: int
+    learned_window: int | None
+
+
 class _Attempts(Struct):
     """What has been tried for one reply."""
 
     undo_to: int | None = None  # the history's leaf before the first guess
     refusals: dict[Suspect, _Refusal] = field(default_factory=dict)
     overflows: int = 0
+    before_room: _BeforeRoom | None = None
     image_sheds: int = 0
     text_sheds: int = 0
 
@@ -57,15 +63,25 @@ class Recovery:
         self._emit = emit
 
     async def request(self, max_output: int | None = None) -> Completion:
-        """The next reply. Raises KeepwarmError once there is nothing left to try."""
+        """The next reply, after making any room that is due. Raises KeepwarmError once nothing is left to try."""
         while True:
             try:
+                await self._tend_window()
                 return await self._from_this_model(max_output)
             except ProviderError as error:
                 if not (error.unavailable and self._fallback.move_on(error)):
                     raise
             max_output = None  # it was raised for the model before
-            await self._window.tend()
+
+    async def _tend_window(self) -> None:
+        """A compaction is a request too, so it may be the first to find the credentials refused."""
+        while True:
+            try:
+                return await self._window.tend()
+            except ProviderError as error:
+                if error.kind != "credentials":
+                    raise
+                await self._relogin.mend(error)
 
     async def _from_this_model(self, max_output: int | None) -> Completion:
         attempts = _Attempts()
@@ -92,11 +108,8 @@ class Recovery:
         """True if the request is worth sending again."""
         match error.kind:
             case "overflow":
-                tried = attempts.overflows
-                attempts.overflows += 1
-                if tried < _MOST_SHRINKS and await self._window.make_room(error.window, tried):
-                    return True
-                raise KeepwarmError(f"{error} Nothing more can go: the model needs a larger window.") from None
+                await self._make_room(error, attempts)
+                return True
             case "credentials":
                 await self._relogin.mend(error)
                 return True
@@ -105,6 +118,21 @@ class Recovery:
             case "refused":
                 return await self._guess(error, attempts)
         return False
+
+    async def _make_room(self, error: ProviderError, attempts: _Attempts) -> None:
+        """The room stays whatever else then fails. It is given back only if no amount of it was enough."""
+        tried = attempts.overflows
+        attempts.overflows += 1
+        if tried == 0:
+            attempts.before_room = _BeforeRoom(self._history.leaf, self._client.learned_window)
+        if tried < _MOST_SHRINKS and await self._window.make_room(error.window, tried):
+            return
+        before = attempts.before_room
+        if before and error.window is None:
+            self._client.learned_window = before.learned_window
+        if before and attempts.undo_to is None and before.leaf != self._history.leaf:
+            attempts.undo_to = before.leaf
+        raise KeepwarmError(f"{error} Nothing more can go: the model needs a larger window.") from None
 
     async def _shed_bytes(self, error: ProviderError, attempts: _Attempts) -> bool:
         """Images go before text. A limit on bytes says nothing of the window."""

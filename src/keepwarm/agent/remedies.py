@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from keepwarm.prompt import retract
 from keepwarm.prompt.history import History, Rewrite
-from keepwarm.prompt.retract import Changes
+from keepwarm.prompt.retract import Changes, StandIns
 from keepwarm.providers.failures import Suspect
 from keepwarm.providers.profile import Profile
 
@@ -58,6 +58,8 @@ def _removals(suspect: Suspect, history: History, accepted: int, profile: Profil
         yield _Removal(retract.with_stand_ins(entries, profile.stand_ins), "Marked the replies that lack a signature")
         unsigned = retract.for_another_model(entries, profile.stand_ins)
         yield _Removal(unsigned, "Removed the model's earlier reasoning from the conversation")
+        upstream = retract.with_stand_ins(entries, StandIns({}, profile.upstream_call))
+        yield _Removal(upstream, "Marked the replies that lack a signature")
     if suspect == "search":
         yield _Removal(retract.without_searches(entries), "Removed earlier web searches from the conversation")
     if suspect == "content":

@@ -6,6 +6,7 @@ from keepwarm.agent.client import ModelClient
 from keepwarm.agent.events import Emit, Notice, Replied, Retrying
 from keepwarm.agent.turn import Turn, TurnFailed
 from keepwarm.agent.window import ContextWindow
+from keepwarm.dialects import tags
 from keepwarm.dialects.base import Completion
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt import retract
@@ -84,11 +85,17 @@ class Replies:
             after = f' after "{said}"' if said else ""
             message = f"The provider stopped the reply as a refusal{after}, so nothing of it was run or kept."
             raise TurnFailed("refusal", f"{message} Put the request another way.")
-        if completion.stop == "unparsed" and self._history.head.tools:
+        if self._is_unparsed_call(completion):
             turn.text = ""
             hint = self._client.endpoint.profile.parser_hint or _PARSER_HINT
             cause = "The model wrote a tool call as text: the server's tool call parser is missing or did not read it"
             raise KeepwarmError(f"{cause}. Nothing was run. {hint}")
+
+    def _is_unparsed_call(self, completion: Completion) -> bool:
+        declared = [tool.name for tool in self._history.head.tools]
+        if not declared or any(isinstance(part, Call) for part in completion.parts):
+            return False
+        return completion.stop == "unparsed" or tags.bare_call(completion.text) in declared
 
     async def _nothing_said(self, completion: Completion, turn: Turn) -> AskAgain:
         """The reply had at most reasoning, which cannot be sent back alone."""

@@ -1,23 +1,14 @@
 """Chat Completions: reading a reply, in the many ways that compatible servers send one."""
 
-import re
 from typing import Any
 
-from keepwarm.dialects import base, tags
+from keepwarm.dialects import base, finish, tags
 from keepwarm.dialects.base import Completion, OnDelta, Stop, StreamError
 from keepwarm.dialects.usage import read_cost, read_searches, read_usage
 from keepwarm.prompt.entries import Call, Json, Part, Text, Thought
 
 _REASONING = ("reasoning_content", "reasoning")  # replayed under the name that it came by
 _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
-_STOPS: dict[str, Stop] = {
-    "length": "length",
-    "max_tokens": "length",
-    "model_length": "window",
-    "model_context_window_exceeded": "window",
-}
-_REFUSED = re.compile("content_filter|refusal|sensitive|safety|recitation|prohibited|blocklist|guardrail|spii")
-_FAILED = re.compile("error|fail|abort|cancel|timeout|malformed|insufficient|unexpected")
 
 
 class _CallDraft:
@@ -58,9 +49,9 @@ class ChatDecoder:
         self._usage |= event.get("usage") or choice.get("usage") or groq.get("usage") or {}
         self._tier = event.get("service_tier") or self._tier
         had_content = self._delta(choice.get("delta") or choice.get("message") or {})
-        if finish := choice.get("finish_reason"):
-            self._finish(finish)
-        return had_content or bool(finish)
+        if reason := choice.get("finish_reason"):
+            self._finish(reason)
+        return had_content or bool(reason)
 
     def whole(self, body: Json) -> None:
         self.event(body)
@@ -77,7 +68,7 @@ class ChatDecoder:
         parts += [Call(draft.id, draft.name, draft.arguments, draft.native or None) for draft in self._calls]
 
         stop = "refusal" if self._refused else self._stop
-        if stop == "done" and not self._calls and tags.ends_in_a_call(split.answer):
+        if stop == "done" and not self._calls and tags.holds_a_call(split.answer):
             stop = "unparsed"
         return Completion(
             tuple(parts),
@@ -100,12 +91,9 @@ class ChatDecoder:
         return thoughts
 
     def _finish(self, reason: str) -> None:
-        lowered = reason.lower()
-        if _FAILED.search(lowered):
-            raise StreamError({"error": {"message": f"the reply ended with {reason}"}})
+        self._stop = finish.stop_for(reason)
         self.ended = True
-        self._stop = _STOPS.get(lowered, "done")
-        if _REFUSED.search(lowered):
+        if self._stop == "refusal":
             self._refused = True
 
     def _delta(self, delta: Json) -> bool:

@@ -25,15 +25,17 @@ def read_error(payload: Any) -> ErrorReport:
     if inner and isinstance(inner, dict | list):
         return read_error(inner)
 
-    message = str(payload.get("message") or inner or payload.get("detail") or json.dumps(payload))
+    said = payload.get("message") or payload.get("Message") or inner or payload.get("detail")
+    message = str(said or json.dumps(payload))
     metadata = payload.get("metadata")
     if isinstance(metadata, dict) and metadata.get("raw"):
         message += f" ({metadata['raw']})"  # what a gateway's upstream said
 
-    labels = [payload[name] for name in ("code", "type", "status", "status_code") if payload.get(name)]
-    statuses = [int(label) for label in map(str, labels) if label.isdecimal() and len(label) == 3]
     details = payload.get("details")
-    listed = [item for item in details if isinstance(item, dict)] if isinstance(details, list) else []
+    listed = [item for item in (details if isinstance(details, list) else [details]) if isinstance(item, dict)]
+    labels = [payload[name] for name in ("code", "type", "status", "status_code") if payload.get(name)]
+    labels += [item[name] for item in listed for name in ("error_code", "reason") if item.get(name)]
+    statuses = [int(label) for label in map(str, labels) if label.isdecimal() and len(label) == 3]
     details_text = json.dumps(details) if details else ""
     window = payload.get("n_ctx")
     return ErrorReport(

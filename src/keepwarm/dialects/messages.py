@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from msgspec import Raw
 
-from keepwarm.dialects import base
+from keepwarm.dialects import base, finish
 from keepwarm.dialects.base import Completion, OnDelta, Stop, StreamError
 from keepwarm.dialects.usage import read_cost, read_searches, read_usage
 from keepwarm.prompt.entries import Call, Image, Json, Note, Part, Reply, Result, Text, Thought, User
@@ -15,12 +15,6 @@ from keepwarm.prompt.gate import Marked, Opening
 from keepwarm.prompt.head import Head, Setup, ToolSpec
 from keepwarm.prompt.markers import Marks
 
-_STOPS: dict[str, Stop] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "window",
-    "refusal": "refusal",
-    "pause_turn": "paused",
-}
 _FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -134,7 +128,8 @@ class MessagesDecoder:
                 self._show(event["delta"])
             case "message_delta":
                 self._count(event)
-                self._stop = _STOPS.get(event["delta"].get("stop_reason"), self._stop)
+                if reason := event["delta"].get("stop_reason"):
+                    self._stop = finish.stop_for(reason)
             case "message_stop":
                 self.ended = True
             case _ if event.get("error"):
@@ -149,7 +144,7 @@ class MessagesDecoder:
         for index, block in enumerate(body["content"]):
             self._open(index, block)
         self._count(body)
-        self._stop = _STOPS.get(body.get("stop_reason", ""), "done")
+        self._stop = finish.stop_for(body.get("stop_reason") or "")
         self.ended = True
 
     def completion(self) -> Completion:

@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 
-from keepwarm.dialects import base
+from keepwarm.dialects import base, finish
 from keepwarm.dialects.base import Completion, OnDelta, Stop, StreamError
 from keepwarm.dialects.usage import read_cost, read_usage
 from keepwarm.prompt.entries import Call, Image, Json, Note, Part, Reply, Result, Text, Thought, User
 from keepwarm.prompt.gate import Marked, Opening
 from keepwarm.prompt.head import Head, Setup, ToolSpec
 from keepwarm.prompt.markers import Marks
-
-_STOPS: dict[str, Stop] = {"max_output_tokens": "length", "content_filter": "refusal"}
 
 
 class ResponsesDialect(base.Common):
@@ -124,13 +122,14 @@ class ResponsesDecoder:
     def _stop(self, items: list[Json]) -> Stop:
         if any(part.get("type") == "refusal" for item in items for part in _message_parts(item)):
             return "refusal"
-        return _STOPS.get(_why_incomplete(self._response), "done")
+        return finish.stop_for(_why_incomplete(self._response))
 
     def _end(self, response: Json, failed: bool) -> None:
         if failed or response.get("error"):
             raise StreamError({"error": response.get("error") or {"message": "the response failed"}})
         reason = _why_incomplete(response)
-        if response.get("status") in ("incomplete", "cancelled", "failed") and reason not in _STOPS:
+        is_explained = finish.stop_for(reason) != "done"
+        if response.get("status") in ("incomplete", "cancelled", "failed") and not is_explained:
             raise StreamError({"error": {"message": f"the response is {response['status']} {reason}".strip()}})
         self._response = response
         self.ended = True

@@ -1,5 +1,6 @@
 """What a server without the model's parser leaves in a reply's text: reasoning between tags, and calls."""
 
+import json
 import re
 
 from msgspec import Struct
@@ -12,8 +13,11 @@ _LONE_CLOSER = re.compile(r"""(?<![ "'`(/])</think>""")
 _CALL_OPENER = re.compile(
     r"<tool_call>\s*(?:\{|<function=|[\w-]+\s*<arg_key>)|<function=[\w-]+>|\[TOOL_CALLS\]\s*(?:\[|[\w-]+(?:\[ARGS\]|\{))"
     r"|<\|(?:python_tag|tool_calls_section_begin)\|>|<｜(?:tool▁calls▁begin｜|DSML｜\w+)>"
+    r"|<(?:function_calls|\w+:tool_call)>\s*<(?:invoke|function)|<\|tool_call\|?>"
 )
-_CALL_ENDINGS = ("</tool_call>", "</function>", "}", "]", "|>", "｜>", "calls>")
+_CALL_ENDINGS = ("tool_call>", "</function>", "</invoke>", "}", "]", "|>", "｜>", "calls>")
+_PROSE_AFTER_CALL = re.compile(r"(?:tool_call|function)>,? +[a-z]")  # the call is the subject of a sentence
+_CALL_FIELDS = ({"name", "arguments"}, {"name", "parameters"})
 _FENCE = re.compile(r"^ {0,3}(?:```|~~~)", re.MULTILINE)
 
 
@@ -40,12 +44,25 @@ def split_reasoning(text: str, *, opener_may_lack: bool) -> Split:
     return Split(text.removesuffix(answer), reasoning.strip(), answer)
 
 
-def ends_in_a_call(text: str) -> bool:
-    """Whether the model stopped after writing a call, as opposed to quoting one in an answer."""
+def holds_a_call(text: str) -> bool:
+    """Whether the model opened or closed its reply with a call, as opposed to quoting one within an answer."""
+    start = text.lstrip("\n")
+    if _CALL_OPENER.match(start) and not _PROSE_AFTER_CALL.search(start):
+        return True  # what follows is then the model's own idea of the result
     if not text.rstrip().endswith(_CALL_ENDINGS):
         return False
     openers = list(_CALL_OPENER.finditer(text))
     return bool(openers) and not _is_quoted(text, openers[-1].start())
+
+
+def bare_call(text: str) -> str:
+    """The tool's name, if the whole text is a call as JSON. It could be an answer, so only a known name tells."""
+    try:
+        call = json.loads(text)
+    except (ValueError, RecursionError):
+        return ""
+    is_a_call = isinstance(call, dict) and set(call) in _CALL_FIELDS
+    return str(call["name"]) if is_a_call else ""
 
 
 def _opener(text: str) -> str:

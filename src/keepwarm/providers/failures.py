@@ -35,15 +35,16 @@ _LONGEST_QUOTE = 600  # characters of the server's message
 _LONGEST_READ = 20_000  # characters of it that are searched
 _STATED_WINDOW = re.compile(
     r"> ?(\d+) maximum|maximum (?:context|prompt) length is (\d+)|context length \((\d+) tokens"
-    r"|with (\d+) maximum context|limit:? (\d+), requested|maximum model length of (\d+)",
+    r"|with (\d+) maximum context|limit:? (\d+), requested|maximum model length of (\d+)"
+    r"|context limit: \d+ \+ \d+ > (\d+)|maximum number of tokens allowed \((\d+)\)",
     re.IGNORECASE,
 )
 _SPAN = r"(\d+(?:\.\d+)?) ?(milliseconds?|ms|seconds?|secs?|s|minutes?|mins?|m|hours?|h)(?![a-z])"
 _STATED_WAIT = re.compile(
-    rf"(?:(?:try again|retry|resets?) (?:in|after)|wait(?: for)?) ((?:{_SPAN} ?)+)", re.IGNORECASE
+    rf"(?:(?:try again|retry|resets?)(?: in| after|-after:?)|wait(?: for)?) (?:about |~)?((?:{_SPAN} ?)+)",
+    re.IGNORECASE,
 )
 _REMEDIES = {
-    401: "Check the API key.",
     402: "Add funds at the provider.",
     403: "Check that the key may use this model.",
     404: "Check the model's name and base_url.",
@@ -133,7 +134,8 @@ def _rule_for(status: int, report: ErrorReport, wait: float | None) -> _FailureR
             continue
         # A server that says when to come back outranks words that sound final. A day's quota is the exception:
         # Gemini names a wait of seconds for that too.
-        if rule.words and wait is not None and status in (413, 429) and not report.daily:
+        sounds_final = rule.kind == "spent" and bool(rule.words)
+        if sounds_final and wait is not None and not report.daily:
             return _FailureRule("busy")
         return rule
     return _FailureRule("passing" if status >= 500 else "final")
@@ -144,7 +146,9 @@ def _remedy(kind: Kind, status: int) -> str:
         return _REMEDIES[402] if status == 402 else "Check the account's balance and limits."
     if 300 <= status < 400:
         return "Check base_url."
-    return _REMEDIES.get(status, "") if kind in ("final", "credentials") else ""
+    if kind == "credentials":
+        return "Check the API key."
+    return _REMEDIES.get(status, "") if kind == "final" else ""
 
 
 def _report(body: str) -> ErrorReport:

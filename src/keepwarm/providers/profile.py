@@ -103,6 +103,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     bound_reasoning: bool = False  # a signature holds only while all before it is unchanged
     foreign_reasoning: Json = field(default_factory=dict)  # stands in for the reasoning of another model
     foreign_call: Json = field(default_factory=dict)
+    upstream_call: Json = field(default_factory=dict)  # the same at a gateway, tried only after a refusal
     effort_body: Json = field(default_factory=lambda: {"reasoning_effort": "$effort"})
     efforts: dict[str, Json] = field(default_factory=dict)  # a body for each level, in place of `effort_body`
     effort_item: Json = field(default_factory=dict)  # appended to change the effort without a break

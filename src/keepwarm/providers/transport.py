@@ -28,6 +28,7 @@ _CONNECT_TIMEOUT = 20
 _RETRIES = 5
 _RETRIES_UNREACHED = 2  # a server that never answered is more likely a wrong address than a busy one
 _LONGEST_BACKOFF = 30  # seconds
+_WAITS_BELIEVED = 5  # failures after which the wait that a server names has proved too short
 _CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-amz-security-token")
 _SHORTEST_CREDENTIAL = 16  # anything shorter is a placeholder, and may be a common word
 
@@ -78,7 +79,7 @@ class Http:
                 if counted > self._retries(post, error):
                     error.args = (f"{error} Gave up after attempt {failed}.",)
                     raise
-                wait = backoff(failed) if error.wait is None else error.wait
+                wait = backoff(failed) if error.wait is None else _as_told(error.wait, failed)
                 post.on_retry(failed, wait, str(error))
                 await asyncio.sleep(wait)
 
@@ -155,6 +156,12 @@ class Http:
 def backoff(failed: int) -> float:
     """Seconds to wait after that many failures, where the server named none."""
     return min(2.0**failed / 4, _LONGEST_BACKOFF) * random.uniform(0.75, 1)
+
+
+def _as_told(wait: float, failed: int) -> float:
+    """Never less than the server asks. One that always asks for a second would use up the retries in moments."""
+    doubled = wait * 2.0 ** max(failed - _WAITS_BELIEVED, 0)
+    return max(wait, min(doubled, _LONGEST_BACKOFF))
 
 
 async def _read_stream(response: httpx2.Response, decoder: Decoder, deadline: asyncio.Timeout, patience: float) -> None:
