@@ -10,6 +10,7 @@ import pytest
 from keepwarm.errors import ToolError
 from keepwarm.workspace import capture, shell
 from keepwarm.workspace.process import Jobs, run
+from keepwarm.workspace.shell import ShellCommand
 
 ENV = {"PATH": os.defpath}
 STUBBORN = "sh -c 'trap \"\" TERM; echo $$; exec sleep 600' & wait"
@@ -25,8 +26,8 @@ def sh(request, tmp_path, monkeypatch):
     if request.param == "sh":
         monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
 
-    def call(command, **options):
-        return run(command, **{"cwd": tmp_path, "env": ENV, "timeout": 60, "spill": tmp_path / "out/1"} | options)
+    def call(command, cwd=tmp_path, wrap=(), spill=tmp_path / "out/1", timeout=60, **options):
+        return run(ShellCommand(command, cwd, ENV, wrap), capture.Capture(spill, ()), timeout=timeout, **options)
 
     return call
 
@@ -160,10 +161,12 @@ async def test_no_child_outlives_the_agent(tmp_path, ending):
     script = f"""
 import asyncio, os, pathlib
 from keepwarm.workspace.process import Jobs, run
-options = dict(cwd=pathlib.Path.cwd(), env=os.environ, spill=pathlib.Path("out"))
-asyncio.run(Jobs().start("echo $$ >job; sleep 600", **options))
+from keepwarm.workspace.capture import Capture
+from keepwarm.workspace.shell import ShellCommand
+here, spill = pathlib.Path.cwd(), pathlib.Path("out")
+asyncio.run(Jobs().start(ShellCommand("echo $$ >job; sleep 600", here, os.environ), spill))
 command = "until [ -s job ]; do sleep 0.01; done; cat job; nohup sleep 600 >/dev/null 2>&1 & echo $!"
-print(asyncio.run(run(command, timeout=60, **options)).head, flush=True)
+print(asyncio.run(run(ShellCommand(command, here, os.environ), Capture(spill, ()), timeout=60)).head, flush=True)
 {ending}
 """
     agent = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=ENV, capture_output=True, text=True)
@@ -175,7 +178,7 @@ print(asyncio.run(run(command, timeout=60, **options)).head, flush=True)
 async def test_a_job_gives_only_what_is_new_and_its_end_is_told_once(tmp_path):
     jobs = Jobs()
     command = "printf 'one \\303'; until [ -e go ]; do sleep 0.01; done; printf '\\251'; seq 190000; exit 4"
-    number = await jobs.start(command, cwd=tmp_path, env=ENV, spill=tmp_path / "out")
+    number = await jobs.start(ShellCommand(command, tmp_path, ENV), tmp_path / "out")
     await until(lambda: jobs.output(number).endswith("running\none "))
     assert jobs.output(number).endswith("running. No new output.")
     (tmp_path / "go").touch()
@@ -189,7 +192,7 @@ async def test_a_job_gives_only_what_is_new_and_its_end_is_told_once(tmp_path):
 async def test_jobs_can_be_listed_stopped_and_closed(tmp_path):
     jobs = Jobs()
     for name in "ab":
-        await jobs.start(STUBBORN, cwd=tmp_path, env=ENV, spill=tmp_path / name)
+        await jobs.start(ShellCommand(STUBBORN, tmp_path, ENV), tmp_path / name)
     first, second = [await until((tmp_path / name).read_text) for name in "ab"]
     await jobs.stop(1)
     await until(lambda: gone(first))

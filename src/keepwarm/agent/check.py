@@ -6,6 +6,8 @@ from keepwarm.agent.turn import Turn, TurnFailed
 from keepwarm.config.settings import CheckSettings
 from keepwarm.tools.base import Output, Workspace, command_output
 from keepwarm.workspace import process
+from keepwarm.workspace.capture import Capture
+from keepwarm.workspace.shell import ShellCommand
 from keepwarm.workspace.thinning import MOST_CHARS
 
 CALL = "check"  # the id under which its live output is reported
@@ -59,14 +61,10 @@ class Check:
         spill = workspace.session.new_spill()
         timeout = self._settings.timeout
         ended = await process.run(
-            self.command,
-            cwd=workspace.root,
-            env=workspace.env,
+            ShellCommand(self.command, workspace.root, workspace.env),
+            Capture(spill, history.secrets, whole=MOST_CHARS),
             timeout=timeout,
-            spill=spill,
             on_output=lambda text: self._emit(ToolProgress(CALL, history.clean(text))),
-            whole=MOST_CHARS,
-            secrets=history.secrets,
         )
         ending = f"[timed out after {timeout:g} s (check.timeout)]" if ended.timed_out else f"[exit {ended.status}]"
         if ended.status in _NOT_RUN:  # The turn goes on, since the task may be to make that program.

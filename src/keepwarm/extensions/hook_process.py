@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from keepwarm.errors import ToolError
 from keepwarm.extensions.hook_settings import Hook
-from keepwarm.workspace.shell import Shell
+from keepwarm.workspace.shell import Shell, ShellCommand
 
 LONGEST_TEXT = 10_000  # characters that reach the model or the user
 _MOST_BYTES = 8 << 20  # on either stream
@@ -71,7 +71,7 @@ async def run(hook: Hook, given: bytes, cwd: Path, env: Mapping[str, str], start
             stdin.write_bytes(given)
             stderr.touch()
             streams = f"<{quote(str(stdin))} 2>{quote(str(stderr))}"
-            shell = Shell(f"(eval {quote(hook.command)}) {streams}", cwd, env, (), sink)
+            shell = Shell(ShellCommand(f"(eval {quote(hook.command)}) {streams}", cwd, env), sink)
             started.append(shell)
             await _wait(shell, hook.timeout, output, stderr)
             with stderr.open("rb") as file:

@@ -13,6 +13,8 @@ from keepwarm.permissions.policy import Access
 from keepwarm.tools import shell_reads, verdict
 from keepwarm.tools.base import Arguments, BaseTool, Context, Output, Workspace, command_output
 from keepwarm.workspace import process
+from keepwarm.workspace.capture import Capture
+from keepwarm.workspace.shell import ShellCommand
 from keepwarm.workspace.thinning import MOST_CHARS
 
 if TYPE_CHECKING:
@@ -75,17 +77,15 @@ def _folder(args: _ShellArguments, workspace: Workspace) -> Path:
     return workspace.path(args.workdir) if args.workdir else workspace.cwd
 
 
+def _command(args: _ShellArguments, workspace: Workspace, confinement: "Confinement | None") -> ShellCommand:
+    wrap = confinement.wrap if confinement else ()
+    return ShellCommand(args.command, _folder(args, workspace), workspace.env, wrap, confinement)
+
+
 async def _start_job(args: _ShellArguments, context: Context, confinement: "Confinement | None") -> Output:
     workspace = context.workspace
-    job = await workspace.jobs.start(
-        args.command,
-        cwd=_folder(args, workspace),
-        env=workspace.env,
-        spill=workspace.session.new_spill(),
-        wrap=confinement.wrap if confinement else (),
-        secrets=workspace.session.history.secrets,
-        supervisor=confinement,
-    )
+    command = _command(args, workspace, confinement)
+    job = await workspace.jobs.start(command, workspace.session.new_spill(), workspace.session.history.secrets)
     advice = [
         f'For its output: call_tool(jobs, {{"id":{job}}}); add "wait":SECONDS to wait for its end. '
         f"Otherwise its end is noted only if you take a later step. It is stopped {workspace.jobs.until}."
@@ -98,21 +98,11 @@ async def _start_job(args: _ShellArguments, context: Context, confinement: "Conf
 
 async def _run(args: _ShellArguments, context: Context, confinement: "Confinement | None") -> Output:
     workspace = context.workspace
-    folder = _folder(args, workspace)
+    command = _command(args, workspace, confinement)
     spill = workspace.session.new_spill()
     timeout = min(args.timeout, LONGEST_TIMEOUT) if args.timeout > 0 else LONGEST_TIMEOUT
-    ended = await process.run(
-        args.command,
-        cwd=folder,
-        env=workspace.env,
-        timeout=timeout,
-        spill=spill,
-        wrap=confinement.wrap if confinement else (),
-        on_output=context.progress,
-        whole=MOST_CHARS,
-        secrets=workspace.session.history.secrets,
-        supervisor=confinement,
-    )
+    capture = Capture(spill, workspace.session.history.secrets, whole=MOST_CHARS)
+    ended = await process.run(command, capture, timeout=timeout, on_output=context.progress)
     if not args.workdir:
         # The next call is refused if this folder is gone. It may be in the same reply, and must not run elsewhere.
         workspace.cwd = ended.lost_cwd or ended.cwd
@@ -126,7 +116,7 @@ async def _run(args: _ShellArguments, context: Context, confinement: "Confinemen
     output = replace(command_output(ended, last, spill), advice="\n".join(hints), gist=gist)
     if output.error or output.omitted:
         return output
-    return await shell_reads.as_read(args.command, folder, output, context)
+    return await shell_reads.as_read(args.command, command.cwd, output, context)
 
 
 def _bounds(workspace: Workspace, cwd: Path) -> "Bounds":

@@ -3,7 +3,7 @@
 import asyncio
 import codecs
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,9 +11,8 @@ from msgspec import Struct
 
 from keepwarm.errors import ToolError
 from keepwarm.workspace.capture import Capture
-from keepwarm.workspace.shell import Shell, Supervisor
+from keepwarm.workspace.shell import Shell, ShellCommand
 from keepwarm.workspace.text import clip
-from keepwarm.workspace.thinning import WHOLE_CHARS
 
 MAX_JOBS = 32
 _JOB_CHARS = 1_000_000  # of new output held for each job; of more, only the ends
@@ -35,28 +34,16 @@ class Finished(Struct, frozen=True):
 
 
 async def run(
-    command: str,
-    *,
-    cwd: Path,
-    env: Mapping[str, str],
-    timeout: float,
-    spill: Path,
-    wrap: Sequence[str] = (),
-    on_output: Callable[[str], None] | None = None,
-    secrets: Sequence[str] = (),
-    whole: int = WHOLE_CHARS,
-    supervisor: Supervisor | None = None,
-    columns: int | None = None,
+    command: ShellCommand, capture: Capture, *, timeout: float, on_output: Callable[[str], None] | None = None
 ) -> Finished:
     """Run a command until its shell ends. A timeout or a cancellation ends its children too."""
-    capture = Capture(spill, secrets, whole=whole)
     relay = _Relay(on_output)
 
     def sink(data: bytes) -> None:
         capture.add(data)
         relay.add(data)
 
-    shell = Shell(command, cwd, env, wrap, sink, supervisor, columns)
+    shell = Shell(command, sink)
     try:
         try:
             ended = await shell.wait(timeout)
@@ -69,7 +56,7 @@ async def run(
         head, omitted, tail = capture.take(last=True)
         relay.close()
     if not ended:
-        return Finished(status=None, timed_out=True, cwd=cwd, head=head, tail=tail, omitted=omitted)
+        return Finished(status=None, timed_out=True, cwd=command.cwd, head=head, tail=tail, omitted=omitted)
     return Finished(
         status=shell.status,
         timed_out=False,
@@ -143,23 +130,13 @@ class Jobs:
         self.until = until  # when they are stopped, in words for the model
         self._jobs: dict[int, _Job] = {}
 
-    async def start(
-        self,
-        command: str,
-        *,
-        cwd: Path,
-        env: Mapping[str, str],
-        spill: Path,
-        wrap: Sequence[str] = (),
-        secrets: Sequence[str] = (),
-        supervisor: Supervisor | None = None,
-    ) -> int:
+    async def start(self, command: ShellCommand, spill: Path, secrets: Sequence[str] = ()) -> int:
         """Start a command and return its number. All of its output goes to `spill`."""
         if sum(job.is_running for job in self._jobs.values()) >= MAX_JOBS:
             raise ToolError(f"{MAX_JOBS} background jobs are running, which is the limit. Stop one first.")
         capture = Capture(spill, secrets, always=True, whole=_JOB_CHARS)
         number = len(self._jobs) + 1
-        self._jobs[number] = _Job(command, Shell(command, cwd, env, wrap, capture.add, supervisor), capture)
+        self._jobs[number] = _Job(command.text, Shell(command, capture.add), capture)
         return number
 
     def adopt(self, command: str, shell: Shell) -> int:

@@ -13,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+from msgspec import Struct
+
 from keepwarm import posix
 from keepwarm.errors import ToolError
 from keepwarm.workspace.encoding import SURROGATE
@@ -64,43 +66,42 @@ class Supervisor(Protocol):
         """Where a path is that the command has reported."""
 
 
+class ShellCommand(Struct, frozen=True):
+    """A command line, and where and how it is to run."""
+
+    text: str
+    cwd: Path
+    env: Mapping[str, str]
+    wrap: Sequence[str] = ()  # the program and arguments that go before the shell, such as the sandbox's
+    supervisor: Supervisor | None = None
+    columns: int | None = None  # if given, it writes to a terminal this wide, and so uses colours as for a person
+
+
 class Shell:
-    """A running command. `sink` gets its output, on another thread, for as long as any of its children writes.
+    """A running command. `sink` gets its output, on another thread, for as long as any of its children writes."""
 
-    With `columns`, it writes to a terminal of that width, and so colours its output as it would for a person.
-    """
-
-    def __init__(
-        self,
-        command: str,
-        cwd: Path,
-        env: Mapping[str, str],
-        wrap: Sequence[str],
-        sink: Callable[[bytes], None],
-        supervisor: Supervisor | None = None,
-        columns: int | None = None,
-    ) -> None:
-        if "\0" in command or SURROGATE.search(command):
+    def __init__(self, command: ShellCommand, sink: Callable[[bytes], None]) -> None:
+        if "\0" in command.text or SURROGATE.search(command.text):
             raise ToolError("The command holds a NUL or half of a surrogate pair. Spell it as an escape for printf.")
-        self.cwd = cwd
+        self.cwd = command.cwd
         self.status: int | None = None
         self.lost_cwd: Path | None = None  # the folder that it ended in, if that is not there
         self.gone = threading.Event()  # set once none of its processes is left
         self._sink = sink
-        self._supervisor = supervisor
+        self._supervisor = command.supervisor
         self._exited: Future[None] = Future()
         self._exited.set_running_or_notify_cancel()  # So that a waiter who gives up cannot cancel it.
-        self._on_terminal = columns is not None
-        self._output, writer = os.pipe() if columns is None else posix.open_terminal(columns)
+        self._on_terminal = command.columns is not None
+        self._output, writer = os.pipe() if command.columns is None else posix.open_terminal(command.columns)
         unattended = _UNATTENDED if self._on_terminal else _UNATTENDED | _NO_TERMINAL
         try:
             self._process = subprocess.Popen(
-                [*wrap, *_arguments(env, len(command))],
+                [*command.wrap, *_arguments(command.env, len(command.text))],
                 stdin=subprocess.PIPE,
                 stdout=writer,
                 stderr=subprocess.PIPE,
-                cwd=cwd,
-                env={**env, **unattended, "PWD": str(cwd)},
+                cwd=command.cwd,
+                env={**command.env, **unattended, "PWD": str(command.cwd)},
                 start_new_session=True,
             )
         except OSError as error:
@@ -111,9 +112,9 @@ class Shell:
         # Before the shell gets its command: nothing ever runs unwatched.
         self.session = self._process.pid
         watchdog.watch(self.session)
-        if supervisor:
-            supervisor.watch(self)
-        threading.Thread(target=self._tend, args=(command.encode(),), daemon=True).start()
+        if command.supervisor:
+            command.supervisor.watch(self)
+        threading.Thread(target=self._tend, args=(command.text.encode(),), daemon=True).start()
 
     async def wait(self, timeout: float) -> bool:
         """Whether the shell ended in time. Children that it left in the background are not waited for."""

@@ -28,6 +28,8 @@ from keepwarm.providers.failures import ProviderError
 from keepwarm.providers.transport import Http, Post, Transport
 from keepwarm.store.records import Exchange
 from keepwarm.workspace import process
+from keepwarm.workspace.capture import Capture
+from keepwarm.workspace.shell import ShellCommand
 
 POLICIES = ("thrifty", "keep")
 LADDER = "ladder"  # `thrifty`, with an effort that goes up at each failed check
@@ -202,7 +204,8 @@ async def passes(change: Assignment, root: Path) -> bool:
     """The tests are never on the disk, and the code under test gets none of the user's environment."""
     command = _test_command(change, change.tests, _PASSED)
     env = {"PATH": os.defpath}
-    ended = await process.run(command, cwd=root, env=env, timeout=_TEST_SECONDS, spill=root.parent / "tests.log")
+    capture = Capture(root.parent / "tests.log", secrets=())
+    ended = await process.run(ShellCommand(command, root, env), capture, timeout=_TEST_SECONDS)
     return ended.status == 0 and (ended.head + ended.tail).rstrip().endswith(_PASSED)
 
 
