@@ -7,7 +7,7 @@ import pytest
 from harness import added, breaks, numbered
 from keepwarm import KeepwarmError, Session
 from keepwarm.agent.events import BreakDeclared, Checked, CheckResult, Notice
-from keepwarm.bench.server import Call, Say
+from keepwarm.bench.server import Call, Fail, Say
 from keepwarm.cli.main import parser
 from keepwarm.errors import ConfigError
 
@@ -106,6 +106,8 @@ async def test_elsewhere_going_up_folds_for_free(project, server):
         ({"ladder": ["low", "", "high"], "check.command": "true"}, "not a rung"),
         ({"budget.session": 1, "model": "unheard-of"}, "needs a price"),
         ({"budget.session": 1, "ladder": ["low", "unheard-of@"], "check.command": "true"}, "needs a price"),
+        ({"budget.session": 1, "fallback": ["ollama:free"]}, "needs a price"),
+        ({"ladder": ["low", "deepseek-flahs@high"], "check.command": "true"}, "Did you mean 'deepseek-flash'"),
         ({"budget.session": "nan"}, "budget.session"),
     ],
 )
@@ -140,6 +142,41 @@ async def test_a_request_of_unknown_cost_does_not_lift_the_limit(project, server
     assert ended.stop_reason == "budget" and "unknown" in ended.error and len(server.exchanges) == 1
 
 
+async def test_a_request_without_a_count_of_cache_reads_counts_as_uncached(project, server):
+    project.use("gemini", "gemini-4-argon")
+    counts = {"prompt_tokens": 100_000, "completion_tokens": 0}  # $0.40
+    server.script = lambda exchange: Say(calls=[Call("search", {"pattern": str(len(exchange.raw))})], usage=counts)
+    ended = await project.agent({"budget.session": 1}).turn("go")
+    assert (ended.stop_reason, ended.cost_usd, len(server.exchanges)) == ("budget", None, 3)
+
+
+async def test_under_a_budget_a_model_without_a_price_is_refused_before_the_cache_is_lost(project, server):
+    agent = project.agent({"budget.session": 1})
+    await agent.turn("one")
+    with pytest.raises(ConfigError, match="needs a price"):
+        agent.choose({"model": "unheard-of"})
+    await agent.turn("two")
+    assert breaks(server) == []
+
+
+async def test_after_a_fallback_the_ladder_keeps_to_the_new_providers_model(project, server):
+    project.set(providers={"kimi": {"base_url": f"{server.url}/v1"}}, fallback=["kimi:kimi-k3"])
+    project.env["MOONSHOT_API_KEY"] = "another-dummy-9876543210"
+    server.will(Fail(402, "No funds"))
+    agent = project.agent({"check.command": "false", "ladder": ["flash@low", "medium", "pro@high"]})
+    await agent.turn("go")
+    assert rungs(server) == [("deepseek-flash", "low"), *[("kimi-k3", effort) for effort in (None, "medium", "high")]]
+    assert (agent.session.choice.provider, agent.session.choice.model) == ("kimi", "kimi-k3")
+
+
+async def test_a_ladder_does_not_forget_the_window_that_the_server_stated(project, server):
+    server.will(Fail(400, "This model's maximum context length is 16000 tokens"))
+    agent = project.agent({"check.command": "true", "ladder": ["low", "high"]})
+    await agent.turn("one")
+    await agent.turn("two")
+    assert agent.context.window == 16_000
+
+
 async def test_in_the_library(project, server):
     project.write("fixed", "")
     given = {"check": PASSES_IF_FIXED, "ladder": ["low", "high"], "max_cost": 5}
@@ -156,6 +193,8 @@ async def test_in_the_library(project, server):
         ("messages", "inherit", "opus", "sonnet"),
         ("chat", "haiku", "deepseek-flash", "flash"),
         ("chat", "haiku", "", "pro"),
+        ("chat", "", "haiku", "pro"),
+        ("messages", "opus[1m]", "", "opus"),
     ],
 )
 async def test_a_subagent_gets_the_model_that_it_asks_for_at_that_price(project, server, speaks, asks, setting, gets):

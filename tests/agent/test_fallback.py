@@ -53,6 +53,13 @@ async def test_the_models_are_tried_in_order_and_once(project, server):
     assert breaks(server) == ["reconfigure"] * 2
 
 
+async def test_a_session_that_began_with_the_last_of_the_list_still_has_the_others(project, server):
+    project.set(network_retries=0, fallback=["deepseek:flash", "deepseek:pro"])
+    server.script = lambda exchange: overloaded()
+    await project.agent().turn("go")
+    assert [exchange.body["model"] for exchange in server.exchanges] == ["deepseek-v4-pro", "deepseek-flash"]
+
+
 async def test_a_key_or_a_header_never_follows_to_another_provider(project, server, other):
     project.set(provider=None, headers={"X-Secret": "for deepseek"}, fallback=["anthropic:claude-sonnet-4-5"])
     server.script = lambda exchange: overloaded()
@@ -70,7 +77,7 @@ async def test_other_failures_are_no_reason_to_fall_back(project, server, other,
 
 
 @pytest.mark.parametrize(
-    ("entry", "words"), [("claude-sonnet-4-5", "is not PROVIDER:MODEL"), ("antropic:x", "Did you mean 'anthropic'")]
+    ("entry", "words"), [("claude-sonnet-4-5", "is not PROVIDER:MODEL"), ("antropic:x", "Did you mean 'anthropic'"), ("anthropic:sonet", "Did you mean 'sonnet'")]
 )
 async def test_a_wrong_entry_stops_the_start(project, entry, words):
     project.set(fallback=[entry])

@@ -6,6 +6,7 @@ from harness import breaks
 from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError
 from keepwarm.providers.endpoint import resolve
+from keepwarm.providers.names import check_known, check_spelling, is_anothers
 from keepwarm.providers.prices import price_of
 from keepwarm.providers.profile import built_in, profile
 
@@ -39,3 +40,47 @@ def test_another_providers_nickname_is_refused_unless_the_server_may_know_it():
         resolve(Settings(provider="deepseek", model="opus", api_key="dummy"), {})
     proxied = Settings(provider="openai", model="opus", api_key="dummy", base_url="http://127.0.0.1:1/v1")
     assert resolve(proxied, {}).setup.model == "opus"
+
+
+@pytest.mark.parametrize(
+    ("given", "model"), [("sonnet[1m]", "claude-sonnet-5-6"), ("claude-opus-5-5[1m]", "claude-opus-5-5")]
+)
+def test_claude_codes_suffix_for_a_large_window_is_no_part_of_the_name(given, model):
+    endpoint = resolve(Settings(provider="anthropic", model=given, api_key="dummy"), {})
+    assert (endpoint.setup.model, endpoint.profile.window) == (model, 1_000_000)
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "meant"),
+    [
+        ("anthropic", "hiaku", "haiku"),
+        ("anthropic", "claude-sonet-4-6", "claude-sonnet-"),
+        ("anthropic", "claude-opus-5.6", "claude-opus-5-6"),
+        ("openai", "gpt-6.3-astr", "gpt-6.3-astra"),
+    ],
+)
+def test_a_misspelt_model_is_refused_unless_the_config_declares_it(provider, name, meant):
+    with pytest.raises(ConfigError, match=f"Did you mean '{meant}"):
+        check_spelling(provider, name, {})
+    check_spelling(provider, name, {provider: {"models": {name: {}}}})
+
+
+@pytest.mark.parametrize(
+    ("provider", "name"),
+    [("anthropic", "claude-opus-7-1"), ("anthropic", "opus[1m]"), ("glm", "glm-5.4v"), ("ollama", "sonet")],
+)
+def test_what_may_be_a_new_model_is_let_through(provider, name):
+    check_spelling(provider, name, {})
+
+
+def test_a_rung_must_be_a_listed_model_only_at_the_vendors_own_address():
+    check_known("anthropic", "claude-haiku-4-5", "https://api.anthropic.com/v1/messages", {})
+    check_known("anthropic", "big", "http://127.0.0.1:1/v1/messages", {})
+    with pytest.raises(ConfigError, match="no model 'big'"):
+        check_known("anthropic", "big", "https://api.anthropic.com/v1/messages", {})
+
+
+def test_another_vendors_full_name_is_known_as_that_unless_a_proxy_may_serve_it():
+    assert is_anothers("deepseek", "claude-haiku-4-5", "https://api.deepseek.com/v1/chat/completions", {})
+    assert not is_anothers("deepseek", "claude-haiku-4-5", "http://127.0.0.1:1/v1/chat/completions", {})
+    assert not is_anothers("anthropic", "claude-haiku-4-5", "https://api.anthropic.com/v1/messages", {})

@@ -34,7 +34,7 @@ from keepwarm.agent.views import (
 )
 from keepwarm.config.load import Config, Layer
 from keepwarm.config.settings import Settings
-from keepwarm.errors import KeepwarmError
+from keepwarm.errors import ConfigError, KeepwarmError
 from keepwarm.permissions.policy import Effect, Mode, parse_rule
 from keepwarm.prompt.entries import Call, Image, User
 from keepwarm.prompt.head import Setup
@@ -117,6 +117,11 @@ class Agent:
     @property
     def bill(self) -> Bill:
         return Bill.of(self._parts.session.exchanges)
+
+    @property
+    def budget(self) -> float | None:
+        """The session's limit in dollars, if any."""
+        return self._parts.budget.limit
 
     @property
     def budget_left(self) -> float | None:
@@ -315,6 +320,16 @@ class Agent:
     def set_check(self, command: str) -> None:
         """An empty command means no check."""
         self._parts.check.command = command.strip()
+
+    def set_budget(self, limit: float | None) -> None:
+        """Dollars for the whole session, or None for no limit. Raises ConfigError if the model has no price."""
+        budget = self._parts.budget
+        before, budget.limit = budget.limit, limit
+        try:
+            self._parts.client.require_price(self._parts.client.endpoint)
+        except ConfigError:
+            budget.limit = before
+            raise
 
     def mode_adds_tools(self, mode: Mode) -> bool:
         """Whether this mode needs tools that the session began without, and so costs a cold start."""

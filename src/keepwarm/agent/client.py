@@ -17,6 +17,7 @@ from keepwarm.prompt import cost, markers, retract
 from keepwarm.prompt.cost import Price
 from keepwarm.prompt.entries import Note, Reply, Result
 from keepwarm.prompt.gate import Break, Gate, Request
+from keepwarm.prompt.head import same_model
 from keepwarm.prompt.history import History, Rewrite
 from keepwarm.prompt.usage import Usage
 from keepwarm.providers import prices
@@ -65,6 +66,18 @@ class ModelClient:
         """False if the last request of an earlier process would now be encoded differently."""
         last = self.last
         return last is None or self._gate.resume(self.session.history, last.leaf, last.known, last.hash)
+
+    def require_price(self, endpoint: Endpoint) -> None:
+        """Raises ConfigError if requests to it could not be counted against the budget."""
+        self._budget.require_price(endpoint.setup.provider, endpoint.setup.model, endpoint.profile)
+
+    def use(self, endpoint: Endpoint) -> None:
+        """Send to this from now on. Raises as `require_price` does."""
+        self.require_price(endpoint)
+        if not same_model(self.endpoint.setup, endpoint.setup):
+            self.learned_window = None
+        self.long = self.long and endpoint.profile.offers_long_lifetime
+        self.endpoint = endpoint
 
     async def close(self) -> None:
         if self._options.transport is None:
@@ -145,7 +158,7 @@ class ModelClient:
 
     async def step(self, max_output: int | None = None) -> Completion:
         """Ask for the next reply."""
-        self._budget.allow_request(self.endpoint)
+        self._budget.allow_request()
         history = self.session.history
         options = self.endpoint.options(max_output or self.max_output, stream=self._network.stream, long=self.long)
         request = self._gate.request(history, options, long=self.long)
@@ -164,7 +177,7 @@ class ModelClient:
 
     async def fork(self, source: Source, message: str) -> Completion:
         """Ask something on the side. It reads the cache of the last request, and leaves no trace in the history."""
-        self._budget.allow_request(self.endpoint)
+        self._budget.allow_request()
         sent, forked = self._forked()
         forked.note(message)
         if source == "keepalive":

@@ -96,9 +96,8 @@ class Host(Protocol):
     @property
     def front_end(self) -> FrontEnd: ...
 
-    @property
-    def nicknames(self) -> Mapping[str, str]:
-        """The provider's short names for its models, in lower case."""
+    def lacks_model(self, name: str) -> bool:
+        """Whether that is another provider's model, such as `haiku` where no Claude is served."""
 
     @property
     def cwd(self) -> Path:

@@ -2,12 +2,14 @@
 
 from msgspec import Struct
 
+from keepwarm.agent.budget import Budget
 from keepwarm.agent.client import ModelClient
 from keepwarm.agent.events import Emit, Notice, Retrying
 from keepwarm.agent.reconfigure import Reconfiguration
 from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError
 from keepwarm.providers.failures import ProviderError
+from keepwarm.providers.names import check_spelling
 from keepwarm.providers.profile import profile
 
 
@@ -20,19 +22,30 @@ class _Model(Struct, frozen=True):
 
 
 class Fallback:
-    def __init__(self, reconfiguration: Reconfiguration, client: ModelClient, emit: Emit) -> None:
-        self._models = _listed(reconfiguration.settings)
+    def __init__(self, reconfiguration: Reconfiguration, client: ModelClient, budget: Budget, emit: Emit) -> None:
+        self._models = _listed(reconfiguration.settings, budget)
         self._reconfiguration = reconfiguration
         self._client = client
         self._emit = emit
+        self._failed: set[_Model] = set()
+
+    def begin_request(self) -> None:
+        """Each model gets one chance at each request."""
+        self._failed.clear()
 
     def move_on(self, error: ProviderError) -> bool:
         """Change to the next model that can be used. False if there is none. The session stays with it."""
-        for model in self._remaining():
+        setup = self._client.endpoint.setup
+        present = _Model(setup.provider, setup.model)
+        self._failed.add(present)
+        for model in self._after(present):
+            if model in self._failed:
+                continue
             try:
                 settings = self._reconfiguration.settings_for(model.provider, model.name)
             except ConfigError as problem:
                 self._emit(Notice(f"The fallback {model} cannot be used. {problem}"))
+                self._failed.add(model)
                 continue
             reason = self._client.session.history.clean(str(error))
             self._emit(Retrying(1, 0, f"{reason} Going on with the fallback {model}."))
@@ -40,22 +53,22 @@ class Fallback:
             return True
         return False
 
-    def _remaining(self) -> list[_Model]:
-        setup = self._client.endpoint.setup
-        present = _Model(setup.provider, setup.model)
-        if present in self._models:
-            return self._models[self._models.index(present) + 1 :]
-        return self._models
+    def _after(self, present: _Model) -> list[_Model]:
+        """Those before it come last: the session may have begun with it, and they may have recovered."""
+        place = self._models.index(present) if present in self._models else 0
+        return self._models[place:] + self._models[:place]
 
 
-def _listed(settings: Settings) -> list[_Model]:
+def _listed(settings: Settings, budget: Budget) -> list[_Model]:
     models: list[_Model] = []
     for entry in settings.fallback:
         provider, _, name = entry.strip().partition(":")  # the model's own name may have a colon too
         if not (provider and name):
             raise ConfigError(f"The fallback {entry!r} is not PROVIDER:MODEL, as in anthropic:claude-sonnet-5-6.")
         try:
-            name = profile(provider, name, settings.providers).full_name(name)
+            check_spelling(provider, name, settings.providers)
+            name = profile(provider, "", settings.providers).full_name(name)
+            budget.require_price(provider, name, profile(provider, name, settings.providers))
         except ConfigError as error:
             raise ConfigError(f"The fallback {entry!r} cannot be used. {error}") from None
         if _Model(provider, name) not in models:

@@ -15,6 +15,7 @@ from keepwarm.config.load import Config
 from keepwarm.config.settings import CheckSettings, Settings
 from keepwarm.permissions.policy import Mode, Rule, parse_rule
 from keepwarm.prompt.entries import Json
+from keepwarm.providers.names import is_anothers
 from keepwarm.store.records import Exchange, FrontEnd
 from keepwarm.store.session import StoredSession
 from keepwarm.tools.base import BaseTool, Output
@@ -46,9 +47,9 @@ class AgentHost:
     def mode(self) -> Mode:
         return self._parts.workspace.policy.mode
 
-    @property
-    def nicknames(self) -> Mapping[str, str]:
-        return self._parts.client.endpoint.profile.nicknames
+    def lacks_model(self, name: str) -> bool:
+        endpoint = self._parts.client.endpoint
+        return is_anothers(endpoint.setup.provider, name, endpoint.url, self.settings.providers)
 
     @property
     def front_end(self) -> FrontEnd:

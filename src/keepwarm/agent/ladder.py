@@ -10,6 +10,7 @@ from keepwarm.agent.views import RungState
 from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError, nearest
 from keepwarm.providers.endpoint import Endpoint
+from keepwarm.providers.names import check_known
 from keepwarm.store.session import StoredSession
 
 # A profile that lists no levels passes any word on, and a typing error would show only after a failed check.
@@ -33,7 +34,13 @@ class Rung(Struct, frozen=True):
     def applied(self, settings: Settings) -> Settings:
         return replace(settings, model=self.model or settings.model, effort=self.effort)
 
-    def require_known(self, endpoint: Endpoint) -> None:
+    def require_known(self, endpoint: Endpoint, settings: Settings) -> None:
+        """A mistake would otherwise show only after the rungs below had been paid for."""
+        if self.model:
+            try:
+                check_known(endpoint.setup.provider, endpoint.setup.model, endpoint.url, settings.providers)
+            except ConfigError as error:
+                raise ConfigError(f"The rung {self.text!r} is unknown: {error}") from None
         known = list(endpoint.profile.efforts or _USUAL_EFFORTS)
         if self.effort and self.effort not in known:
             hint = nearest(self.effort, known) or f" For a model, write {self.effort}@."
@@ -76,7 +83,8 @@ class Ladder:
         self._emit = emit
         self._index = 0
         self._warning = _out_of_reach(reconfiguration.settings)  # until it has been given
-        self._model_set = reconfiguration.settings.model
+        self._provider = reconfiguration.settings.provider  # whose models the rungs name
+        self._set = self._in_use()  # by the last change of rung
 
     @property
     def state(self) -> RungState | None:
@@ -93,8 +101,6 @@ class Ladder:
         """Each turn begins on the first rung."""
         if not self._rungs or self._is_spent:
             return
-        if self._reconfiguration.settings.model != self._model_set:  # the user has chosen another since
-            self._own_model = self._reconfiguration.settings.model
         self._stand_on(0)
         if self._warning:
             self._emit(Notice(self._warning))
@@ -102,18 +108,34 @@ class Ladder:
 
     def climb(self) -> None:
         if self._index + 1 < len(self._rungs) and not self._is_spent:
-            above = self._rungs[self._index + 1]
+            above = self._usable(self._index + 1)
             self._emit(Notice(f"Going up to {above.text}, rung {self._index + 2} of {len(self._rungs)}."))
             self._stand_on(self._index + 1)
 
     def finish(self) -> None:
         """Have a later run resume with the session's own model, and not with a rung's."""
         choice = self._session.choice
-        if choice and self._rungs and self._rungs[self._index].model:
+        if choice and self._rungs and self._usable(self._index).model and self._in_use() == self._set:
             self._session.record(replace(choice, model=self._own_model))
 
     def _stand_on(self, index: int) -> None:
+        if self._in_use() != self._set:  # the user or a fallback has chosen another model since
+            self._own_model = self._reconfiguration.settings.model
         self._index = index
-        settings = self._rungs[index].applied(replace(self._reconfiguration.settings, model=self._own_model))
-        self._model_set = settings.model
-        self._reconfiguration.adopt(settings)
+        rung = self._usable(index)
+        try:
+            self._reconfiguration.adopt(rung.applied(replace(self._reconfiguration.settings, model=self._own_model)))
+        except ConfigError as error:
+            self._emit(Notice(f"The rung {rung.text} cannot be used now, so nothing changes. {error}"))
+        self._set = self._in_use()
+
+    def _usable(self, index: int) -> Rung:
+        """At another provider, only a rung's effort is left of it."""
+        rung = self._rungs[index]
+        if self._reconfiguration.settings.provider == self._provider:
+            return rung
+        return Rung(rung.effort or "the default effort", "", rung.effort)
+
+    def _in_use(self) -> str:
+        account = self._reconfiguration.account()
+        return f"{account.provider}:{account.model}"

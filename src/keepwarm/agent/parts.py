@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from keepwarm.agent import facts, ladder, start, system
 from keepwarm.agent.approval import Approval
@@ -35,6 +36,7 @@ from keepwarm.config.settings import Settings
 from keepwarm.permissions.policy import Mode
 from keepwarm.prompt.entries import Note
 from keepwarm.prompt.head import Head
+from keepwarm.providers.endpoint import default_provider
 from keepwarm.store.session import StoredSession
 from keepwarm.tools.outcome import Refusal
 from keepwarm.tools.toolbox import Toolbox
@@ -69,7 +71,9 @@ class AgentParts:
         self._parent = parent
         self._warned: set[str] = set()
 
-        own_settings, rungs = settings, ladder.rungs_of(settings)
+        rungs = ladder.rungs_of(settings)
+        # Found once, so that a later login cannot move a rung or a subagent to another provider.
+        own_settings = settings = replace(settings, provider=settings.provider or default_provider(config.env))
         if rungs:
             settings = rungs[0].applied(settings)
         self.session = plan.session or start.new_session(config, settings, plan.toolbox, plan.extensions, options)
@@ -82,18 +86,19 @@ class AgentParts:
         self.asking = parent.asking if parent else Questions(options.approve, options.answers)
 
         endpoint = start.endpoint_for(config, settings, self.session.header.affinity)
-        self.budget = parent.budget if parent else Budget(settings.budget.session, self.session)
-        self.budget.require_price(endpoint)
+        in_terminal = options.front_end == "terminal"
+        self.budget = parent.budget if parent else Budget(settings.budget.session, self.session, in_terminal=in_terminal)
+        self.client = ModelClient(self.session, endpoint, settings.network, self.budget, options, self.emit)
         for rung in rungs:
             on_rung = start.endpoint_for(config, rung.applied(own_settings), self.session.header.affinity)
-            rung.require_known(on_rung)
-            self.budget.require_price(on_rung)
-        self.client = ModelClient(self.session, endpoint, settings.network, self.budget, options, self.emit)
+            self.client.require_price(on_rung)
+            rung.require_known(on_rung, settings)
+        self.client.require_price(endpoint)
         self.window = ContextWindow(self.client, settings.context, self.emit, plan.extensions)
         self.notes = Notes(self.history, self._facts, self._news)
         self.messages = Messages(self.client, self.window, self.emit)
         self.reconfiguration = Reconfiguration(
-            config, settings, self.client, self.workspace.policy, self._full_head, self.emit
+            config, settings, self.client, self.workspace, self._full_head, self.emit
         )
         pauses_file = None if parent else config.folders.data / "pauses.jsonl"
         stays_open = parent is None and options.front_end in ("terminal", "editor")
@@ -102,7 +107,7 @@ class AgentParts:
         self.check = Check(settings.check, self.workspace, self.emit)
         self.ladder = Ladder(rungs, own_settings.model, self.reconfiguration, self.session, self.budget, self.emit)
         self.runner = Runner(self._surroundings(), self.window)
-        fallback = Fallback(self.reconfiguration, self.client, self.emit)
+        fallback = Fallback(self.reconfiguration, self.client, self.budget, self.emit)
         relogin = Relogin(self.reconfiguration.account, self.reconfiguration.reconnect, self.asking)
         is_unattended = parent is not None or options.front_end == "headless"
         self.loop = Loop(

@@ -13,7 +13,7 @@ from keepwarm.agent.events import BreakDeclared, Emit, ModeChanged, Notice
 from keepwarm.agent.views import Quote
 from keepwarm.config.load import OF_ONE_PROVIDER, Config, Layer
 from keepwarm.config.settings import Settings
-from keepwarm.permissions.policy import Mode, Policy
+from keepwarm.permissions.policy import Mode
 from keepwarm.prompt import cost, fold, retract
 from keepwarm.prompt.entries import Entry, Note
 from keepwarm.prompt.head import Head, Setup, continued, same_model
@@ -22,6 +22,7 @@ from keepwarm.providers import prices
 from keepwarm.providers.endpoint import Endpoint, filled
 from keepwarm.providers.route import Account, NoProvider
 from keepwarm.store.records import Choice
+from keepwarm.tools.base import Workspace
 
 _WORTH_DECLARING = 200  # tokens that a first image loses; fewer are within what any step writes anyway
 
@@ -34,7 +35,7 @@ class Reconfiguration:
         config: Config,
         settings: Settings,
         client: ModelClient,
-        policy: Policy,
+        workspace: Workspace,
         full_head: Callable[[], Head],
         emit: Emit,
     ) -> None:
@@ -43,7 +44,8 @@ class Reconfiguration:
         self._config = config
         self._client = client
         self._history = client.session.history
-        self._policy = policy
+        self._workspace = workspace
+        self._policy = workspace.policy
         self._full_head = full_head
         self._emit = emit
         self._encoder_changed = False
@@ -99,6 +101,7 @@ class Reconfiguration:
         """The price of `choose`, or with nothing chosen of any cold start. None if the cache would survive."""
         client = self._client
         endpoint = self._endpoint(self._settings_with(chosen)) if chosen else client.endpoint
+        client.require_price(endpoint)
         if client.last is None or (chosen and self._keeps_cache(endpoint)):
             return None
         price = prices.price_of(endpoint.profile, endpoint.setup.model)
@@ -122,14 +125,14 @@ class Reconfiguration:
             now, unset = self.settings, Settings()
             carried = [name for name in OF_ONE_PROVIDER if getattr(settings, name) == getattr(now, name)]
             settings = replace(settings, **{name: getattr(unset, name) for name in carried if name != "model"})
-        self._endpoint(settings)
+        self._client.require_price(self._endpoint(settings))
         return settings
 
     def adopt(self, settings: Settings) -> None:
-        self._client.endpoint = self._endpoint(settings)
-        self._client.learned_window = None
+        self._client.use(self._endpoint(settings))
         self.settings = settings
         self._history.secrets = start.secrets(self._config, settings)
+        self._workspace.env = start.without_keys(self._workspace.env, settings, self._history)
         self.settle()
 
     def account(self) -> Account:
@@ -141,7 +144,7 @@ class Reconfiguration:
         """Take up the credentials that are stored now. True if requests will carry another key."""
         old = self._client.endpoint
         with suppress(NoProvider):  # the user has logged out, and the session keeps what it had
-            self._client.endpoint = self._endpoint(replace(self.settings, provider=old.setup.provider))
+            self._client.endpoint = self._endpoint(self.settings)
         return self._client.endpoint.headers != old.headers
 
     def replace_head(self, head: Head) -> None:

@@ -64,6 +64,7 @@ class Recovery:
 
     async def request(self, max_output: int | None = None) -> Completion:
         """The next reply, after making any room that is due. Raises KeepwarmError once nothing is left to try."""
+        self._fallback.begin_request()
         while True:
             try:
                 await self._tend_window()

@@ -89,7 +89,7 @@ def workspace(
         cwd=_shell_folder(config, history),
         home=config.folders.home,
         private=config.folders.own,
-        env=_without_keys(config.command_env, settings, history),
+        env=without_keys(config.command_env, settings, history),
         session=session,
         policy=policy,
         checkpoints=parent.checkpoints if parent else Checkpoints(session.folder / "checkpoints"),
@@ -115,7 +115,7 @@ def _shell_folder(config: Config, history: History) -> Path:
     return config.root if has_moved else Path(history.told("cwd") or config.root)
 
 
-def _without_keys(env: Mapping[str, str], settings: Settings, history: History) -> dict[str, str]:
+def without_keys(env: Mapping[str, str], settings: Settings, history: History) -> dict[str, str]:
     """Less the variables that are meant for a key, and any other that holds one."""
     named = _secret_variables(env, settings)
     kept = {}

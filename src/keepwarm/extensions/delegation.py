@@ -9,7 +9,6 @@ from keepwarm.agent.extension import Host, SubagentSetup
 from keepwarm.errors import ConfigError, ToolError
 from keepwarm.extensions.role import Role, RoleLimits
 from keepwarm.prompt.admit import disarm
-from keepwarm.providers.profile import nicknamed_by
 from keepwarm.tools.base import Context, Output
 from keepwarm.workspace.text import clip
 
@@ -111,17 +110,20 @@ class Delegation:
 
 
 def _model_for(role: Role, host: Host) -> str:
-    asked = role.model.lower()
-    if asked == "inherit":
-        return host.settings.model
-    otherwise = host.settings.subagents.model or host.settings.model
-    if asked not in host.nicknames and nicknamed_by(asked):  # such as haiku, at a provider without Claude
-        using = otherwise or "the session's model"
-        host.emit(
-            events.Notice(f"{role.name} asks for {role.model}, which this provider lacks, so it runs on {using}.")
-        )
-        return otherwise
-    return role.model or otherwise
+    """The first that this provider has: the role's own, `subagents.model`, or the session's."""
+    lacking = []
+    model = host.settings.model
+    for asked in filter(None, (role.model, host.settings.subagents.model)):
+        if asked.lower() == "inherit":
+            break
+        if not host.lacks_model(asked):
+            model = asked
+            break
+        lacking.append(asked)
+    if lacking:
+        using = model or "the session's model"
+        host.emit(events.Notice(f"{role.name} is meant for {lacking[0]}, which this provider lacks, so it runs on {using}."))
+    return model
 
 
 def _briefing(role: Role, task: str) -> str:

@@ -17,8 +17,9 @@ from keepwarm.prompt.cost import DEFAULT_RATIOS, Price
 from keepwarm.prompt.entries import Json
 from keepwarm.prompt.gate import merged
 from keepwarm.prompt.head import Setup, Style
+from keepwarm.providers.names import check_nickname
 from keepwarm.providers.prices import price_of
-from keepwarm.providers.profile import Profile, built_in, check_nickname, profile
+from keepwarm.providers.profile import Profile, built_in, profile
 from keepwarm.providers.route import Account, Route, first_set, route_for
 from keepwarm.providers.route import NoProvider as NoProvider
 from keepwarm.version import __version__

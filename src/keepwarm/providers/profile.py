@@ -21,6 +21,7 @@ NO_CLAUDE_PLAN = (
     "Anthropic does not allow other tools to use a Claude plan (Free, Pro or Max), so Keepwarm has no such sign-in. "
     "Use an API key with `keepwarm login anthropic`, or Claude on bedrock, vertex or foundry."
 )
+LARGE_WINDOW = "[1m]"  # after a name, in Claude Code's files. Here a model always has its profile's window.
 
 Seconds = Annotated[float, Meta(gt=0)]
 Tokens = Annotated[int, Meta(gt=0)]
@@ -126,7 +127,8 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
 
     def full_name(self, name: str) -> str:
         """The model that a nickname means at this provider. Any other name is given back as it is."""
-        return self.nicknames.get(name.lower(), name)
+        plain = name.removesuffix(LARGE_WINDOW)
+        return self.nicknames.get(plain.lower(), plain if self.dialect == "messages" else name)
 
     def makers_name(self, model: str) -> str:
         """What the model's maker calls it. A cloud adds a prefix or a date, or lets the user name it."""
@@ -164,23 +166,6 @@ def profile(provider: str, model: str, overrides: dict[str, Json]) -> Profile:
         return msgspec.convert(fields, Profile)
     except msgspec.ValidationError as error:
         raise ConfigError(f"Wrong setting under [providers.{provider}]: {error}. See docs/providers.md.") from None
-
-
-def nicknamed_by(name: str) -> list[str]:
-    """The built-in providers at which this is a nickname."""
-    return [provider for provider, table in built_in().items() if name.lower() in table.get("nicknames", {})]
-
-
-def check_nickname(provider: str, found: Profile, name: str) -> None:
-    """Raise ConfigError for another provider's nickname. A server of the user's own may have any names."""
-    others = nicknamed_by(name)
-    if not others or name.lower() in found.nicknames or found.self_hosted or provider not in built_in():
-        return
-    own = f", or one of: {', '.join(found.nicknames)}" if found.nicknames else ""
-    raise ConfigError(
-        f"{name!r} is a model's nickname at {others[0]}, but the provider is {provider}. "
-        f"Change the provider too, or give a model's full name{own}."
-    )
 
 
 def _inherited(provider: Json, model: str) -> list[Json]:

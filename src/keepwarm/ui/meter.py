@@ -20,7 +20,7 @@ class Meter:
     def rows(self, width: int) -> list[Text]:
         agent = self._agent
         # Adding up takes longer as a session grows, so it is not done for every frame.
-        now = len(agent.session.exchanges), agent.history.next_id, agent.setup
+        now = len(agent.session.exchanges), agent.history.next_id, agent.setup, agent.budget
         if now != self._as_of:
             self._as_of = now
             self._figures = self._added_up()

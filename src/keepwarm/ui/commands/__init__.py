@@ -79,6 +79,7 @@ COMMANDS = {
         "show and change the rules", permissions.permissions, "[change]", anytime=True, gives_way=True
     ),
     "check": SlashCommand("a command that must pass whenever the model stops", check.check, "[command | off]"),
+    "budget": SlashCommand("limit the session's cost", money.budget, "[USD | off]", anytime=True, gives_way=True),
     "compact": SlashCommand("replace the older part by a summary", context.compact, "[focus]"),
     "fold": SlashCommand("put old tool output away, where recall finds it", context.fold),
     "refresh": SlashCommand("draw the project's map anew", context.refresh),

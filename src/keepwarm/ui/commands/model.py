@@ -9,8 +9,9 @@ from keepwarm.config.load import Layer
 from keepwarm.errors import KeepwarmError, nearest
 from keepwarm.permissions.policy import Mode
 from keepwarm.prompt.entries import Json
+from keepwarm.providers.names import check_nickname, check_spelling
 from keepwarm.providers.prices import price_of
-from keepwarm.providers.profile import built_in, check_nickname, profile
+from keepwarm.providers.profile import built_in, profile
 from keepwarm.ui.chat import Chat
 from keepwarm.ui.commands import cold
 from keepwarm.ui.menu import MenuItem
@@ -34,6 +35,8 @@ async def model(chat: Chat, given: str) -> None:
     if chosen and await _choose(chat, chosen, "Another model has a cache of its own"):
         setup = chat.agent.setup
         chat.screen.say(f"The model is {setup.provider} {setup.model}.", "dim")
+        if chat.agent.rung:
+            chat.screen.say("The ladder uses it on the rungs that name no model of this provider.", "dim")
 
 
 def _named_model(agent: Agent, words: list[str]) -> Layer:
@@ -42,8 +45,10 @@ def _named_model(agent: Agent, words: list[str]) -> Layer:
             return {"provider": provider}
         case [name]:
             check_nickname(agent.setup.provider, agent.profile, name)
+            check_spelling(agent.setup.provider, name, agent.settings.providers)
             return {"model": name}
         case [provider, name]:
+            check_spelling(provider, name, agent.settings.providers)
             return {"provider": provider, "model": name}
         case _:
             raise KeepwarmError("Give a model, a provider, or both, as in /model anthropic opus.")
@@ -88,6 +93,8 @@ def _item(one: _Model, overrides: dict[str, Json]) -> MenuItem:
 
 
 async def effort(chat: Chat, level: str) -> None:
+    if chat.agent.rung:
+        raise KeepwarmError("The ladder sets the effort at each turn. To choose it yourself, start without one.")
     if not level:
         levels = ["default", *(chat.agent.profile.efforts or ("low", "medium", "high"))]
         now = chat.agent.settings.effort

@@ -1,10 +1,12 @@
-"""/cost and /cache."""
+"""/cost, /budget and /cache."""
 
+import re
 from itertools import groupby
 
 from keepwarm.agent.bill import Bill, count, dollars, percent
 from keepwarm.agent.views import as_typed
 from keepwarm.display import counted
+from keepwarm.errors import KeepwarmError
 from keepwarm.prompt.entries import User
 from keepwarm.store.records import Exchange
 from keepwarm.ui.chat import Chat
@@ -39,6 +41,22 @@ async def cost(chat: Chat, _: str) -> None:
         screen.say("Requests on your plan are not charged. Their dollars are what the API would have cost.", "dim")
     if bill.interrupted:
         screen.say(f"Left out: {counted(bill.interrupted, 'interrupted request')}, with no counts.", "dim")
+
+
+async def budget(chat: Chat, given: str) -> None:
+    agent = chat.agent
+    amount = re.fullmatch(r"\$?(\d{1,9}(?:\.\d*)?|\.\d+)", given)
+    if given == "off":
+        agent.set_budget(None)
+    elif amount and float(amount[1]) > 0:
+        agent.set_budget(float(amount[1]))
+    elif given:
+        raise KeepwarmError("Give the session's limit in US dollars, as in /budget 2.50, or /budget off.")
+    if agent.budget is None:
+        chat.screen.say("This session has no limit on its cost. /budget USD sets one.", "dim")
+        return
+    left = "what it has cost is unknown" if agent.budget_left is None else f"{dollars(agent.budget_left)} is left"
+    chat.screen.say(f"This session's limit is {dollars(agent.budget)}, and {left}.", "dim")
 
 
 async def cache(chat: Chat, which: str) -> None:

@@ -1,0 +1,106 @@
+"""Telling a wrong name of a model from a new one, before any request is spent on it.
+
+Any name may be a model that is newer than our profiles, or a proxy's own. So these refuse only what is very likely a
+mistake, and never a name that the user's config declares.
+"""
+
+import re
+
+from keepwarm.errors import ConfigError, nearest
+from keepwarm.prompt.entries import Json
+from keepwarm.providers.prices import price_of
+from keepwarm.providers.profile import LARGE_WINDOW, Profile, built_in, profile
+
+_SHORTEST_FAMILY = 4  # letters; `glm` and `gpt` are one letter from real variants of themselves
+
+
+def check_nickname(provider: str, found: Profile, name: str) -> None:
+    """Raise ConfigError for another provider's nickname. A server of the user's own may have any names."""
+    others = _nicknamed_by(found.full_name(name))
+    if not others or not _has_fixed_names(provider):
+        return
+    own = f", or one of: {', '.join(found.nicknames)}" if found.nicknames else ""
+    raise ConfigError(
+        f"{name!r} is a model's nickname at {others[0]}, but the provider is {provider}. "
+        f"Change the provider too, or give a model's full name{own}."
+    )
+
+
+def check_spelling(provider: str, name: str, overrides: dict[str, Json]) -> None:
+    """Raise ConfigError for a name that is a letter, or some punctuation, away from a known one."""
+    known = _known(provider, overrides)
+    name = name.removesuffix(LARGE_WINDOW)
+    if not _has_fixed_names(provider) or name.lower() in known:
+        return
+    meant = [other for other in known if _differs_in_punctuation(name.lower(), other)]
+    if _family(name) not in map(_family, known):
+        meant = [other for other in known if _differs_in_a_letter(name, other)]
+        if meant and price_of(profile(provider, name, overrides), name):
+            return
+    if meant:
+        raise _unknown(provider, name, meant)
+
+
+def check_known(provider: str, name: str, url: str, overrides: dict[str, Json]) -> None:
+    """As `check_spelling`. At a vendor's own address, a model must also be on its list of prices."""
+    check_spelling(provider, name, overrides)
+    found = profile(provider, name, overrides)
+    known = _known(provider, overrides)
+    if found.catalogue and _is_vendors_own(provider, url) and name.lower() not in known and not price_of(found, name):
+        raise _unknown(provider, name, known)
+
+
+def is_anothers(provider: str, name: str, url: str, overrides: dict[str, Json]) -> bool:
+    """Whether this names a model of another provider, as `haiku` does where no Claude is served."""
+    full_name = profile(provider, "", overrides).full_name(name)
+    if _nicknamed_by(full_name):
+        return True
+    family = _family(full_name)
+    if not _is_vendors_own(provider, url) or family in map(_family, _known(provider, overrides)):
+        return False
+    return any(family in map(_family, _known(other, {})) for other in built_in())
+
+
+def _unknown(provider: str, name: str, meant: list[str]) -> ConfigError:
+    return ConfigError(
+        f"{provider} has no model {name!r} that Keepwarm knows of.{nearest(name.lower(), meant)} "
+        f'If it is right, add the line [providers.{provider}.models."{name}"] to config.toml.'
+    )
+
+
+def _known(provider: str, overrides: dict[str, Json]) -> list[str]:
+    """The nicknames and the models that its profile names, in lower case."""
+    found = profile(provider, "", overrides)
+    names = [found.model, *found.nicknames, *found.nicknames.values(), *found.deployments]
+    for table in (built_in().get(provider, {}), overrides.get(provider, {})):
+        names += [pattern.removesuffix("*") for pattern in table.get("models", ())]
+    return [name.lower() for name in names if name and not re.search(r"[*?\[]", name)]
+
+
+def _nicknamed_by(name: str) -> list[str]:
+    plain = name.lower().removesuffix(LARGE_WINDOW)
+    return [provider for provider, table in built_in().items() if plain in table.get("nicknames", {})]
+
+
+def _has_fixed_names(provider: str) -> bool:
+    return provider in built_in() and not built_in()[provider].get("self_hosted")
+
+
+def _is_vendors_own(provider: str, url: str) -> bool:
+    own = built_in().get(provider, {}).get("base_url")
+    return bool(own) and _has_fixed_names(provider) and url.startswith(own)
+
+
+def _family(name: str) -> str:
+    """Its letters alone, which all versions of a model share."""
+    return re.sub(r"[^a-z]", "", name.lower())
+
+
+def _differs_in_punctuation(name: str, other: str) -> bool:
+    return re.sub(r"[^a-z0-9]", "", name) == re.sub(r"[^a-z0-9]", "", other)
+
+
+def _differs_in_a_letter(name: str, other: str) -> bool:
+    from rapidfuzz.distance import OSA
+
+    return len(_family(other)) >= _SHORTEST_FAMILY and OSA.distance(_family(name), _family(other)) == 1
