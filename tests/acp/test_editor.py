@@ -22,7 +22,9 @@ class Editor:
 
     @asynccontextmanager
     async def running(self, project):
-        async with acp.spawn_agent_process(self, *COMMAND, "acp", env=project.env, cwd=project.home) as started:
+        # By default the SDK kills an agent that takes a few seconds to end, as it may on a busy machine.
+        how = {"env": project.env, "cwd": project.home, "transport_kwargs": {"shutdown_timeout": 120}}
+        async with acp.spawn_agent_process(self, *COMMAND, "acp", **how) as started:
             self.agent, process = started
             self.hello = await self.agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
             yield self.agent
@@ -187,3 +189,10 @@ async def test_an_editor_offers_the_options_of_the_models_question(project, serv
         assert await editor.say(session, "Paint it") == "end_turn"
     assert [call.title for call in editor.asked] == ["ask Which?"]
     assert server.exchanges[1].results == ["Which?\nThe user answers: red"]
+
+
+def test_an_editor_that_closes_the_input_and_then_signals_sees_a_clean_exit(project):
+    late_signal = "import atexit, os; atexit.register(os.kill, os.getpid(), 15)"
+    code = f"{late_signal}; from keepwarm.cli.main import run; run()"
+    done = subprocess.run([sys.executable, "-c", code, "acp"], env=project.env, input=b"", capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")

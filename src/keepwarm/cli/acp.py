@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import os
+import signal
 import stat
 from importlib.util import find_spec
 
@@ -31,6 +32,8 @@ def run(args: argparse.Namespace) -> int:
     flags = {key: getattr(args, key) for key in _SETTINGS if getattr(args, key)}
     options = Options("editor", answers=CALLS_AND_PLANS | {"inquiry"})
     asyncio.run(EditorServer(os.environ, flags, options, args.trust).serve())
+    # An editor that has closed the input soon sends this too, and would take a death by it for a crash.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     return 0
 
 

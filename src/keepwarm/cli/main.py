@@ -128,7 +128,9 @@ def main(argv: list[str]) -> int:
 
 def run() -> None:
     gc.set_threshold(200_000)  # start-up makes many objects and no garbage
-    sys.exit(main(sys.argv[1:]))
+    status = main(sys.argv[1:])
+    gc.freeze()  # or most of the exit is spent in looking for garbage
+    sys.exit(status)
 
 
 def _agent_arguments(argv: list[str]) -> argparse.Namespace:
