@@ -74,9 +74,12 @@ def test_every_agent_is_found_nothing_counts_twice_and_nothing_is_written(home, 
 
 def test_every_breakdown_and_its_five_parts_add_up_to_the_bill(home, doctor):
     result = doctor("--json")
-    assert result["bill"]["expiry"] == {"tokens": 23_000, "cost_usd": pytest.approx(23_000 * 3.45e-6)}
+    assert result["parts"]["expiry"] == {"tokens": 23_000, "cost_usd": pytest.approx(23_000 * 3.45e-6)}
+    assert list(result["bill"]) == ["breaks", "intake", "rent", "output"]
+    assert result["bill"]["breaks"]["tokens"] == sum(miss["tokens"] for miss in result["misses"])
+    assert sum(part["cost_usd"] for part in result["bill"].values()) == pytest.approx(result["cost_usd"])
     for subtotals in result["by"].values():
-        parts = [part["cost_usd"] for subtotal in subtotals.values() for part in subtotal["bill"].values()]
+        parts = [part["cost_usd"] for subtotal in subtotals.values() for part in subtotal["parts"].values()]
         assert (len(parts), sum(parts)) == (5 * len(subtotals), pytest.approx(result["cost_usd"]))
     text = doctor()
     assert all(f"By {heading}" in text for heading in ("agent", "project", "model", "week"))

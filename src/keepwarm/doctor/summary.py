@@ -31,7 +31,7 @@ ODDITIES = {
 def as_text(diagnosis: Diagnosis) -> str:
     sections = [_totals(diagnosis)]
     if diagnosis.many:
-        sections += [_bill(diagnosis), *(_table(diagnosis, heading) for heading in _HEADINGS), _advice(diagnosis)]
+        sections += [_bill(diagnosis), _advice(diagnosis), *(_table(diagnosis, heading) for heading in _HEADINGS)]
         sections += _misses(diagnosis)
     else:
         sections += _misses(diagnosis)
@@ -52,6 +52,7 @@ def as_json(diagnosis: Diagnosis) -> str:
     whole: Json = {
         "misses": [_miss_json(miss, diagnosis) for miss in diagnosis.misses],
         **_subtotal_json(total),
+        "bill": _bill_json(total),
         "sessions": diagnosis.sessions,
         "failed": diagnosis.failed,
         "chains": diagnosis.chains,
@@ -140,8 +141,21 @@ def _subtotal_json(subtotal: Subtotal) -> Json:
         "usage": subtotal.usage,
         "cost_usd": subtotal.cost if subtotal.priced == subtotal.requests else None,
         "priced": {"requests": subtotal.priced, "cost_usd": subtotal.cost},
-        "bill": {part: {"tokens": subtotal.tokens_of(part), "cost_usd": subtotal.cost_of(part)} for part in PARTS},
+        "parts": _parts_json(subtotal),
     }
+
+
+def _parts_json(subtotal: Subtotal) -> Json:
+    return {part: {"tokens": subtotal.tokens_of(part), "cost_usd": subtotal.cost_of(part)} for part in PARTS}
+
+
+def _bill_json(total: Subtotal) -> Json:
+    """Four parts, of which `breaks` is all that was paid for again. Programs rely on that."""
+    parts = _parts_json(total)
+    for measure, amount in parts.pop("expiry").items():
+        if amount is not None:
+            parts["breaks"][measure] += amount
+    return parts
 
 
 def _breakdown_json(diagnosis: Diagnosis, heading: str) -> Json:
