@@ -1,5 +1,6 @@
 """A real server of the `mcp` package with its OAuth on, in a thread. Only the user's consent is scripted."""
 
+import asyncio
 import secrets
 import socket
 import threading
@@ -93,7 +94,9 @@ def _offer(mcp, authority):
 
 
 class GuardedServer:
-    def __init__(self, transport="http", registers=True):
+    def __init__(self, transport="http", registers=True, holds_first=False):
+        self.holding = threading.Event()  # the first request waits while this is set
+        self._holds_next = holds_first
         self.authority = Authority()
         self._listener = socket.create_server(("127.0.0.1", 0))
         origin = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -109,11 +112,20 @@ class GuardedServer:
         )
         mcp = MCPServer("notes", auth_server_provider=self.authority, auth=settings)
         _offer(mcp, self.authority)
-        app = mcp.sse_app() if transport == "sse" else mcp.streamable_http_app()
-        self._server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=0))
+        self._app = mcp.sse_app() if transport == "sse" else mcp.streamable_http_app()
+        config = uvicorn.Config(self._serve, interface="asgi3", log_config=None, timeout_graceful_shutdown=0)
+        self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([self._listener],), daemon=True)
         self._thread.start()
         wait_for(lambda: self._server.started)
+
+    async def _serve(self, scope, receive, send):
+        if scope["type"] == "http" and self._holds_next:
+            self._holds_next = False
+            self.holding.set()
+            while self.holding.is_set():
+                await asyncio.sleep(0.01)
+        await self._app(scope, receive, send)
 
     def close(self):
         self._server.should_exit = True

@@ -1,10 +1,12 @@
 """MCP servers that need a sign-in, and their prompts and resources."""
 
 import asyncio
+import socket
 
 import pytest
 from accounts.guarded_server import GuardedServer
 from accounts.stand_ins import pasting, visit
+from mcp.shared.auth import OAuthClientInformationFull
 
 from harness import added, breaks, inside
 from keepwarm.agent.events import Notice
@@ -115,6 +117,42 @@ async def test_a_bad_sign_in_gives_its_cause_and_stores_no_token(project, guarde
 async def test_a_server_that_registers_no_app_is_explained(project, guarded):
     with pytest.raises(KeepwarmError, match=r"only apps that are registered.*Authorization header"):
         await signed_in(project)
+
+
+@pytest.mark.parametrize("guarded", [{"registers": False}], indirect=True)
+@pytest.mark.parametrize("secret", ["", "dummy-client-secret-0123"])
+async def test_an_app_that_the_user_registered_signs_in_and_is_renewed(project, server, guarded, secret):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        app = {"clientId": "mine", "clientSecret": "${APP_SECRET:-}", "callbackPort": port}
+        project.env["APP_SECRET"] = secret
+        configure(project, notes=guarded.entry | {"oauth": app | {"authServerMetadataUrl": f"{server.url}/other"}})
+        with pytest.raises(KeepwarmError, match=f"port {port}"):
+            await signed_in(project)
+    guarded.authority.clients["mine"] = OAuthClientInformationFull(
+        client_id="mine",
+        client_secret=secret or None,
+        redirect_uris=[f"http://localhost:{port}/callback"],
+        token_endpoint_auth_method="client_secret_post" if secret else "none",
+        scope="notes",
+    )
+    await signed_in(project)
+    guarded.authority.access.clear()
+    server.will(use("add", a=1, b=2))
+    await project.agent().turn("Add")
+    assert server.exchanges[-1].results == ["3"] and guarded.authority.issued == 2
+
+
+@pytest.mark.parametrize("guarded", [{"holds_first": True}], indirect=True)
+async def test_a_start_that_began_before_the_sign_in_does_not_fail_after_it(project, server, guarded):
+    agent = project.agent(approve=pasting(), answers=frozenset({"account"}))
+    await agent.start()
+    assert await asyncio.to_thread(guarded.holding.wait, 60)
+    await agent.command("mcp").text("login notes")
+    guarded.holding.clear()
+    server.will(use("add", a=1, b=2))
+    await agent.turn("Add")
+    assert server.exchanges[-1].results == ["3"]
 
 
 async def test_a_project_gets_neither_a_sign_in_nor_another_servers_token(project, server, guarded):

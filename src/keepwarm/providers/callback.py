@@ -41,7 +41,8 @@ def is_answer(address: str) -> bool:
 
 
 @asynccontextmanager
-async def listening(port: int = 0) -> AsyncIterator[Listener]:
+async def listening(port: int = 0, host: str = "127.0.0.1") -> AsyncIterator[Listener]:
+    """`host` is the name by which the browser is to reach this machine's loopback address."""
     callback: asyncio.Future[str] = asyncio.get_running_loop().create_future()
     open_connections: set[asyncio.StreamWriter] = set()
 
@@ -57,8 +58,11 @@ async def listening(port: int = 0) -> AsyncIterator[Listener]:
         writer.close()
         open_connections.discard(writer)
 
-    server = await asyncio.start_server(serve, "127.0.0.1", port)
-    origin = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    try:
+        server = await asyncio.start_server(serve, "127.0.0.1", port)
+    except OSError as error:
+        raise KeepwarmError(f"Cannot listen for the browser's answer at port {port}: {error.strerror}.") from None
+    origin = f"http://{host}:{server.sockets[0].getsockname()[1]}"
     try:
         yield Listener(origin, callback)
     finally:

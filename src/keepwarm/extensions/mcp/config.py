@@ -6,9 +6,10 @@ import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from keepwarm.errors import ConfigError, ToolError
 from keepwarm.prompt.admit import clean
@@ -17,6 +18,14 @@ from keepwarm.workspace import text
 
 KEY = "mcpServers"
 _TYPES = ("", "stdio", "http", "streamable-http", "streamable_http", "streamableHttp", "sse")
+
+
+class RegisteredApp(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """An app that the user has registered with a server. Only the server says where to sign in."""
+
+    client_id: str = ""
+    client_secret: str = ""
+    callback_port: Annotated[int, Meta(ge=0, le=65535)] = 0
 
 
 class Spec(Struct, frozen=True, omit_defaults=True):
@@ -29,6 +38,7 @@ class Spec(Struct, frozen=True, omit_defaults=True):
     cwd: str = ""
     url: str = ""
     headers: dict[str, str] = field(default_factory=dict)
+    oauth: RegisteredApp | bool | None = None  # other programs write true or false here
     disabled: bool = False
 
     @classmethod
@@ -49,11 +59,16 @@ class Spec(Struct, frozen=True, omit_defaults=True):
         return self.url or shlex.join([self.command, *self.args])
 
     @property
+    def app(self) -> RegisteredApp:
+        return self.oauth if isinstance(self.oauth, RegisteredApp) else RegisteredApp()
+
+    @property
     def secrets(self) -> list[str]:
         """What a message about a failure must not quote."""
         keys = (str(value) for name, value in self.env.items() if re.search("(?i)key|token|secret|password", name))
         headers = (value.rpartition(" ")[2] for value in self.headers.values())
-        return [value for value in (self.url.partition("?")[2], *headers, *keys) if len(value) >= 8]
+        query = self.url.partition("?")[2]
+        return [value for value in (query, *headers, *keys, self.app.client_secret) if len(value) >= 8]
 
     def expanded(self, env: Mapping[str, str]) -> "Spec":
         """With each `${VAR}` and `${VAR:-default}` filled in."""
@@ -76,6 +91,7 @@ class Spec(Struct, frozen=True, omit_defaults=True):
             cwd=fill(self.cwd),
             url=fill(self.url).strip(),
             headers={name: fill(given).strip() for name, given in self.headers.items()},
+            oauth=RegisteredApp(fill(self.app.client_id), fill(self.app.client_secret), self.app.callback_port),
         )
 
 

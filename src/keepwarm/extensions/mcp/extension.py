@@ -126,12 +126,16 @@ class Mcp(Extension):
         specs = self._specs()
         for name, server in list(self._servers.items()):
             if server.failure or specs.get(name) != server.spec:
-                server.withdraw()
-                self._closing.append(asyncio.create_task(self._servers.pop(name).close()))
+                self._stop(name)
         for name in [name for name in specs if name not in self._servers]:
             from keepwarm.extensions.mcp.server import McpServer
 
             self._servers[name] = McpServer(name, specs[name], host, len(specs), self._report)
+
+    def _stop(self, name: str) -> None:
+        server = self._servers.pop(name)
+        server.withdraw()
+        self._closing.append(asyncio.create_task(server.close()))
 
     def _read(self) -> "Servers | None":
         if self._listed is None and any(map(os.path.isfile, _possible_files(self._config))):
@@ -168,8 +172,9 @@ class Mcp(Extension):
         if name not in self._servers or self._host is None:
             raise KeepwarmError(f"There is no MCP server {name!r} in this session. /mcp lists them.")
         told = await self._servers[name].log_in()
-        if told:
-            self._load(self._host)  # if it had failed for want of a sign-in, it starts again
+        if told and name in self._servers:
+            self._stop(name)  # even a start that is still under way has no token
+            self._load(self._host)
         return told or "Not signed in."
 
     def _command(self, argument: str) -> str | Awaitable[str]:

@@ -13,11 +13,16 @@ from mcp.client.oauth import (
     AuthorizationFailedError,
     AuthorizationRequiredError,
     Challenge,
+    Discovery,
     InMemoryOAuthStore,
     OAuthApp,
     OAuthError,
+    OAuthSteps,
     OAuthUnavailableError,
     PreRegistrationRequiredError,
+    RegisteredClient,
+    ServerSettings,
+    StepContext,
     StoreKey,
     UserAuth,
 )
@@ -26,7 +31,7 @@ from keepwarm.agent import login
 from keepwarm.agent.questions import Approve
 from keepwarm.config.credentials import MCP_PREFIX, CredentialStore
 from keepwarm.errors import ConfigError, KeepwarmError
-from keepwarm.extensions.mcp.config import Spec
+from keepwarm.extensions.mcp.config import RegisteredApp, Spec
 from keepwarm.providers.callback import check_state, listening
 from keepwarm.providers.route import origin_of
 from keepwarm.proxies import Connections
@@ -73,7 +78,8 @@ class ServerAccount:
         except PreRegistrationRequiredError:
             raise KeepwarmError(
                 f"MCP server {self._name} takes only apps that are registered with it, and Keepwarm is not. "
-                "Give it a token of yours in an Authorization header instead."
+                "Register one and add it to the server's entry as `oauth` (docs/mcp.md), "
+                "or give a token of yours in an Authorization header."
             ) from None
         except (OAuthError, KeepwarmError) as error:
             cause = _cause(error).rstrip(".")
@@ -100,8 +106,12 @@ class ServerAccount:
     async def _authorize(self, ask: Approve, env: Mapping[str, str], scopes: Sequence[str]) -> bool:
         auth, attempt = self._user_auth(), secrets.token_hex(16)
         challenge = await self._challenge()
-        async with listening() as listener:
-            redirect_uri = listener.origin + "/{issuer_hash}/callback"
+        app = self._spec.app
+        host, path = "127.0.0.1", "/{issuer_hash}/callback"
+        if app.client_id:
+            host, path = "localhost", "/callback"  # what Claude Code's users have registered
+        async with listening(app.callback_port, host) as listener:
+            redirect_uri = listener.origin + path
             request = await auth.start_authorization(
                 challenge, session_id=attempt, redirect_uri=redirect_uri, additional_scopes=scopes
             )
@@ -126,8 +136,30 @@ class ServerAccount:
             raise KeepwarmError(f"{origin_of(spec.url)} cannot be reached ({type(error).__name__})") from None
 
     def _user_auth(self) -> UserAuth:
-        app = OAuthApp("Keepwarm", store=_Tokens(self._store, self._entry), http_client_factory=_http_client)
-        return app.auth(self._spec.url, user_id="local")
+        url, registered = self._spec.url, self._spec.app
+        app = OAuthApp(
+            "Keepwarm",
+            store=_Tokens(self._store, self._entry),
+            http_client_factory=_http_client,
+            steps=_AsRegistered(registered) if registered.client_id else None,
+            server_settings={url: ServerSettings(allow_fixed_redirect_uri=bool(registered.client_id))},
+        )
+        return app.auth(url, user_id="local")
+
+
+class _AsRegistered(OAuthSteps):
+    """The SDK's own setting for such an app needs its issuer, which we know only once the server has named it."""
+
+    def __init__(self, app: RegisteredApp) -> None:
+        self._app = app
+
+    async def get_client(self, ctx: StepContext, discovery: Discovery, scopes: Sequence[str], /) -> RegisteredClient:
+        return RegisteredClient(
+            issuer=discovery.authorization_server.issuer,
+            client_id=self._app.client_id,
+            client_secret=self._app.client_secret or None,
+            kind="dynamic",  # so that it is stored with the tokens, and its secret goes only to that issuer
+        )
 
 
 class _Tokens:
