@@ -15,7 +15,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from harness import KEY, breaks
+from harness import KEY, breaks, inside
 from keepwarm.bench.server import Call
 from keepwarm.config.load import load
 from keepwarm.errors import ConfigError
@@ -329,3 +329,28 @@ def test_a_deployment_is_treated_as_the_model_behind_it():
     found = profile("azure", "team-a", {"azure": {"deployments": {"team-a": "gpt-6.2-sol"}}})
     assert (found.markers, found.bound_reasoning, price_of(found, "team-a").input) == ("one", True, 2)
     assert price_of(profile("azure", "team-a", {}), "team-a") is None
+
+
+async def test_aws_variables_leave_commands_once_the_session_moves_to_bedrock(project, server, cloud):
+    project.env |= AWS | WHERE
+    project.set(providers={"bedrock": {"base_url": cloud.url + ROOTS["bedrock"]}})
+    agent = project.agent()
+    agent.choose({"provider": "bedrock"})
+    server.will(Call("shell", {"command": "env"}))
+    await agent.turn("go")
+    assert "AWS_REGION" in server.exchanges[-1].text and "AWS_SECRET_ACCESS_KEY" not in server.exchanges[-1].text
+
+
+@pytest.mark.parametrize(
+    ("provider", "copied", "path"),
+    [
+        ("azure", "/openai/v1/responses", "/openai/v1/responses"),
+        ("azure", "/openai/responses?api-version=2025-04-01-preview", "/openai/v1/responses"),
+        ("azure", "/openai/deployments/a/chat/completions?api-version=2025-01-01-preview", "/openai/v1/responses"),
+        ("azure", "/team/openai/v1?route=a", "/team/openai/v1/responses?route=a"),
+        ("foundry", "/anthropic/v1/messages", "/anthropic/v1/messages"),
+    ],
+)
+def test_the_address_may_be_the_whole_target_that_the_portal_shows(project, provider, copied, path):
+    project.set(provider=provider, model=None, base_url=f"https://mine.invalid{copied}")
+    assert inside(project.agent()).client.endpoint.url == f"https://mine.invalid{path}"

@@ -250,3 +250,14 @@ async def test_a_claude_plan_is_explained_as_a_provider_and_as_a_refused_key(pro
     server.script = only_takes(STORED)
     ended = await project.agent({"api_key": "sk-ant-oat01-not-a-real-token"}).turn("hello")
     assert "is a Claude plan's token" in str(ended.error)
+
+
+async def test_a_login_within_the_session_moves_no_subagent_to_that_provider(project, server, keyless):
+    project.set(provider=None, model=None, base_url=None)
+    project.set(providers={"deepseek": {"base_url": f"{server.url}/v1"}, "anthropic": {"base_url": server.url}})
+    store(project)
+    agent = project.agent()
+    store(project, "anthropic")
+    server.will(Call("call_tool", {"name": "subagent", "arguments": {"task": "Look."}}))
+    await agent.turn("go")
+    assert [(e.source, e.dialect) for e in server.exchanges] == [(one, "chat") for one in ("turn", "subagent", "turn")]

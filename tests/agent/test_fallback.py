@@ -77,7 +77,12 @@ async def test_other_failures_are_no_reason_to_fall_back(project, server, other,
 
 
 @pytest.mark.parametrize(
-    ("entry", "words"), [("claude-sonnet-4-5", "is not PROVIDER:MODEL"), ("antropic:x", "Did you mean 'anthropic'"), ("anthropic:sonet", "Did you mean 'sonnet'")]
+    ("entry", "words"),
+    [
+        ("claude-sonnet-4-5", "is not PROVIDER:MODEL"),
+        ("antropic:x", "Did you mean 'anthropic'"),
+        ("anthropic:sonet", "Did you mean 'sonnet'"),
+    ],
 )
 async def test_a_wrong_entry_stops_the_start(project, entry, words):
     project.set(fallback=[entry])

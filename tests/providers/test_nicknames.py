@@ -67,7 +67,13 @@ def test_a_misspelt_model_is_refused_unless_the_config_declares_it(provider, nam
 
 @pytest.mark.parametrize(
     ("provider", "name"),
-    [("anthropic", "claude-opus-7-1"), ("anthropic", "opus[1m]"), ("glm", "glm-5.4v"), ("ollama", "sonet")],
+    [
+        ("anthropic", "claude-opus-7-1"),
+        ("anthropic", "opus[1m]"),
+        ("glm", "glm-5.4v"),
+        ("deepseek", "deepseek-v9-flash"),
+        ("ollama", "sonet"),
+    ],
 )
 def test_what_may_be_a_new_model_is_let_through(provider, name):
     check_spelling(provider, name, {})

@@ -87,13 +87,13 @@ def _has_fixed_names(provider: str) -> bool:
 
 
 def _is_vendors_own(provider: str, url: str) -> bool:
-    own = built_in().get(provider, {}).get("base_url")
+    own = built_in().get(provider, {}).get("base_url", "")
     return bool(own) and _has_fixed_names(provider) and url.startswith(own)
 
 
 def _family(name: str) -> str:
-    """Its letters alone, which all versions of a model share."""
-    return re.sub(r"[^a-z]", "", name.lower())
+    """Its words alone, which all versions of a model share. A lone letter, as in `v4`, is part of a version."""
+    return "".join(re.findall(r"[a-z]{2,}", name.lower()))
 
 
 def _differs_in_punctuation(name: str, other: str) -> bool:

@@ -12,8 +12,7 @@ from typing import Protocol
 from urllib.parse import urlsplit, urlunsplit
 
 import httpx2
-import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
 from keepwarm.config.credentials import CredentialStore, store_in
@@ -50,13 +49,6 @@ class Outgoing(Struct, frozen=True):
 
     def with_headers(self, headers: Mapping[str, str]) -> "Outgoing":
         return replace(self, headers=self.headers | {name.lower(): value for name, value in headers.items()})
-
-    def fields(self) -> dict[str, Raw]:
-        """The top level of the body. Each value keeps its exact bytes."""
-        return msgspec.json.decode(self.body, type=dict[str, Raw])
-
-    def with_fields(self, fields: Mapping[str, object]) -> "Outgoing":
-        return replace(self, body=msgspec.json.encode(fields))
 
 
 class Route(Protocol):

@@ -1,37 +1,15 @@
 """Requests on a plan: the Responses API with a token that rotates, and fewer fields."""
 
 import time
-from typing import Any
 
-import msgspec
-from msgspec import Raw
+from msgspec.structs import replace
 
 from keepwarm.config.credentials import SignIn
-from keepwarm.dialects import DIALECTS
+from keepwarm.dialects import DIALECTS, variants
 from keepwarm.errors import ConfigError
 from keepwarm.providers.chatgpt import tokens
 from keepwarm.providers.failures import ProviderError
 from keepwarm.providers.route import Account, NoProvider, Outgoing
-
-NAMESPACE = "keepwarm"  # the profile's `foreign_call` names it too
-_REFUSED_FIELDS = (
-    "background",
-    "conversation",
-    "max_output_tokens",
-    "max_tool_calls",
-    "metadata",
-    "moderation",
-    "multi_agent",
-    "previous_response_id",
-    "prompt",
-    "prompt_cache_retention",
-    "safety_identifier",
-    "temperature",
-    "top_logprobs",
-    "top_p",
-    "truncation",
-    "user",
-)
 
 
 class PlanRoute:
@@ -39,9 +17,8 @@ class PlanRoute:
         self._account = account
         self.url = account.url(DIALECTS["responses"].path)
         self.headers = {"Accept": "text/event-stream"}
-        for name in _REFUSED_FIELDS:
-            if name in account.settings.body:
-                raise ConfigError(f"A ChatGPT plan does not take the body field {name!r}. Remove it from `body`.")
+        if refused := variants.refused_by_a_plan(account.settings.body):
+            raise ConfigError(f"A ChatGPT plan does not take the body field {refused[0]!r}. Remove it from `body`.")
         if self._stored() is None:
             raise NoProvider(f"You are not signed in to ChatGPT. Run `keepwarm login {account.provider}`.")
 
@@ -49,7 +26,8 @@ class PlanRoute:
         sign_in = self._signed_in()  # read each time, as another process may have renewed it
         if sign_in.refresh_at <= time.time():
             sign_in = await self._renewed_if_possible(sign_in)
-        return _for_a_plan(request).with_headers({"authorization": f"Bearer {sign_in.access_token}"})
+        request = replace(request, body=variants.for_a_plan(request.body))
+        return request.with_headers({"authorization": f"Bearer {sign_in.access_token}"})
 
     async def renew(self, refused: Outgoing) -> bool:
         account = self._account
@@ -81,22 +59,3 @@ class PlanRoute:
                 "Remove that setting, or choose another provider."
             )
         return stored.sign_in
-
-
-def _for_a_plan(request: Outgoing) -> Outgoing:
-    """A plan takes only streams, with no limit on the output, and functions only within a namespace."""
-    given = request.fields()
-    fields: dict[str, Any] = {"stream": True}
-    fields |= {name: value for name, value in given.items() if name not in ("stream", *_REFUSED_FIELDS)}
-    if "tools" in given:
-        fields["tools"] = _in_namespace(msgspec.json.decode(given["tools"], type=list[Raw]))
-    return request.with_fields(fields)
-
-
-def _in_namespace(tools: list[Raw]) -> list[object]:
-    functions = [tool for tool in tools if msgspec.json.decode(tool)["type"] == "function"]
-    others = [tool for tool in tools if tool not in functions]
-    if not functions:
-        return [*others]
-    namespace = {"type": "namespace", "name": NAMESPACE, "description": "Your tools.", "tools": functions}
-    return [namespace, *others]

@@ -1,5 +1,6 @@
 """Microsoft's two: Claude in Foundry, and Azure OpenAI. Each takes a key, a given Entra token or azure-identity's."""
 
+import re
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -9,6 +10,7 @@ from keepwarm.providers.clouds import base
 from keepwarm.providers.route import Account, Outgoing, Route
 
 _RESOURCE_VARIABLE = "ANTHROPIC_FOUNDRY_RESOURCE"
+_TARGET = re.compile(r"/anthropic/v1(/messages)?|/openai/(deployments/.+|(v1/)?responses|v1/chat/completions)")
 
 
 class _AzureRoute:
@@ -41,7 +43,7 @@ def foundry(account: Account) -> Route:
                 "or set base_url to https://NAME.services.ai.azure.com/anthropic."
             )
         address = f"https://{base.host_label(resource, 'the name of a Foundry resource')}.services.ai.azure.com"
-    url = account.url(_missing(account, address, "/anthropic") + DIALECTS["messages"].path, address)
+    url = _url(account, address, "/anthropic")
     return _AzureRoute(account, url, ("x-api-key", "api-key"), "https://ai.azure.com/.default")
 
 
@@ -52,14 +54,19 @@ def openai(account: Account) -> Route:
             f"{account.provider} needs an address. Run `export {account.profile.url_variable}="
             "https://NAME.openai.azure.com` with your own, or set base_url to that with /openai/v1 after it."
         )
-    url = account.url(_missing(account, address, "/openai/v1") + DIALECTS["responses"].path, address)
+    url = _url(account, address, "/openai/v1")
     return _AzureRoute(account, url, ("api-key",), "https://cognitiveservices.azure.com/.default")
 
 
-def _missing(account: Account, address: str, root: str) -> str:
-    """What an address lacks of the API's root. The portal shows a resource's address without it."""
-    path = urlsplit(account.url("", address)).path
-    return root.removeprefix(path) if f"{root}/".startswith(f"{path}/") else ""
+def _url(account: Account, address: str, root: str) -> str:
+    """The portal shows a resource's address without the API's `root`, or a target that goes on past it."""
+    parts = urlsplit(account.url("", address))
+    is_bare = f"{root}/".startswith(f"{parts.path}/")
+    if is_bare:
+        parts = parts._replace(path=root)
+    elif _TARGET.fullmatch(parts.path):
+        parts = parts._replace(path=root, query="")  # its api-version is that of an older API
+    return account.url(DIALECTS[account.profile.dialect].path, parts.geturl())
 
 
 def _entra_token(scope: str) -> base.Token:

@@ -5,8 +5,7 @@ from datetime import UTC
 from typing import Any
 from urllib.parse import quote
 
-from msgspec.structs import replace
-
+from keepwarm.dialects import variants
 from keepwarm.errors import ConfigError
 from keepwarm.providers.clouds import base
 from keepwarm.providers.route import Account, Outgoing
@@ -44,12 +43,9 @@ class VertexRoute:
         if self._bearer:
             request = await self._bearer.sign(request)  # first, as the credentials may name the project
         self._check_project()
-        fields = request.fields()
-        del fields["model"]
-        streams = bytes(fields.get("stream", b"")) == b"true"
         headers = dict(request.headers)
-        request = request.with_fields({"anthropic_version": headers.pop("anthropic-version", _FIRST_VERSION), **fields})
-        return replace(request, url=self._address("streamRawPredict" if streams else "rawPredict"), headers=headers)
+        moved = variants.for_vertex(request.body, headers.pop("anthropic-version", _FIRST_VERSION))
+        return Outgoing(self._address("streamRawPredict" if moved.streams else "rawPredict"), headers, moved.body)
 
     async def renew(self, refused: Outgoing) -> bool:
         return self._bearer is not None and await self._bearer.renew(refused)
