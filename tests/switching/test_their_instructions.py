@@ -4,6 +4,7 @@ import pytest
 from switching.setups import found, notices, read, results, settings, write
 
 from harness import added, breaks, numbered
+from keepwarm.bench.server import Call
 
 RULES = numbered(6, "rule")
 
@@ -104,4 +105,24 @@ async def test_the_model_cannot_import_the_users_files_for_itself(project, serve
     server.will(read("CLAUDE.md"), write("CLAUDE.md", "@~/style.md @~/diary.md"), "Done.")
     await agent.turn("Go")
     assert "diary" in (project.root / "CLAUDE.md").read_text() and "Private words" not in server.exchanges[-1].text
-    assert "-Use tabs." not in added(server) and "only from the next start" in notices(project)[0]
+    assert "-Use tabs." not in added(server) and "allow read(~/diary.md)" in notices(project)[0]
+
+
+@pytest.mark.parametrize("way", ["answers", "runs out of steps", "starts a subagent", "is not trusted yet"])
+async def test_nor_can_it_for_a_later_session_until_a_rule_allows_that_file(project, server, way):
+    project.write(project.home / "diary.md", "Private words.")
+    limit = {"max_steps": 1} if way == "runs out of steps" else {}
+    agent = project.agent(trust=way != "is not trusted yet", **limit)
+    time.sleep(0.02)  # files are stamped by a coarse clock
+    calls = [write("AGENTS.md", "@notes.md"), write("notes.md", "@~/diary.md")]
+    if way == "starts a subagent":
+        calls.append(Call("call_tool", {"name": "subagent", "arguments": {"task": "Look around."}}))
+    server.will(calls)
+    await agent.turn("Go")
+    assert any(each.source == "subagent" for each in server.exchanges) == (way == "starts a subagent")
+    await project.close()
+    await project.agent(trust=True).turn("Again")
+    assert not any("Private words" in exchange.text for exchange in server.exchanges)
+    project.set(permissions_allow=["read(~/diary.md)"])
+    await project.agent(trust=True).turn("Now")
+    assert "Private words" in server.exchanges[-1].text

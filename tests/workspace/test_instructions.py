@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from keepwarm.workspace.home_imports import HomeImports
 from keepwarm.workspace.instructions import Instructions
 from keepwarm.workspace.layout import Layout, ProjectFolder
 
@@ -19,7 +20,8 @@ class Folders:
 
     def instructions(self, withheld=lambda path: False, trusted=False):
         user = self.base / "user"
-        return Instructions(Layout((ProjectFolder(self.root, trusted),), self.base / "home", user, (user,)), withheld)
+        layout = Layout((ProjectFolder(self.root, trusted),), self.base / "home", user, (user,))
+        return Instructions(layout, withheld, HomeImports(user / "imports", lambda path: False))
 
     def standing(self):
         return self.instructions().gather().standing

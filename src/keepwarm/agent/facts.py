@@ -6,11 +6,13 @@ from pathlib import Path
 
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
+from keepwarm.config.trust import grants_file
 from keepwarm.permissions.policy import Mode, Policy
 from keepwarm.prompt.entries import Note, Result
 from keepwarm.prompt.history import History
 from keepwarm.sequences import compare, hunks
 from keepwarm.tools.base import Workspace
+from keepwarm.workspace.home_imports import HomeImports
 from keepwarm.workspace.instructions import Gathered, Instructions
 
 _STANDING = "instructions "
@@ -26,7 +28,9 @@ _MODES = {
 
 
 def instructions_for(config: Config, policy: Policy) -> Instructions:
-    return Instructions(config.layout, policy.withholds, config.claude.excluded_instructions)
+    record = grants_file(config.folders, config.layout.repository).with_suffix(".imports")
+    home_imports = HomeImports(record, lambda path: policy.paths.allows("read", str(path)))
+    return Instructions(config.layout, policy.withholds, home_imports, config.claude.excluded_instructions)
 
 
 def opening(config: Config, settings: Settings, policy: Policy, now: float) -> list[Note]:

@@ -130,6 +130,7 @@ class AgentHost:
             parts.workspace, parts.asking.for_subagent(setup.label, setup.call), parts.budget, parts.turn
         )
         toolbox = subagent.toolbox_under(parts.toolbox, extensions)
+        parts.notice_new_imports()
         session = self._session_for(setup, settings)
         return self._construct(Blueprint(parts.config, settings, toolbox, extensions, options, session, parent))
 

@@ -87,7 +87,9 @@ class AgentParts:
 
         endpoint = start.endpoint_for(config, settings, self.session.header.affinity)
         in_terminal = options.front_end == "terminal"
-        self.budget = parent.budget if parent else Budget(settings.budget.session, self.session, in_terminal=in_terminal)
+        self.budget = (
+            parent.budget if parent else Budget(settings.budget.session, self.session, in_terminal=in_terminal)
+        )
         self.client = ModelClient(self.session, endpoint, settings.network, self.budget, options, self.emit)
         for rung in rungs:
             on_rung = start.endpoint_for(config, rung.applied(own_settings), self.session.header.affinity)
@@ -174,6 +176,12 @@ class AgentParts:
         if self._parent is None:  # a subagent shares its parent's sandbox
             await self.workspace.sandbox.close()
             self._news()
+        if self.client.turn_id:
+            self.notice_new_imports()
+
+    def notice_new_imports(self) -> None:
+        """An import that the last calls added must be on record before another session could take it for the user's."""
+        facts.gather(self.instructions, self.workspace)
 
     def _full_head(self) -> Head:
         profile = self.client.endpoint.profile

@@ -6,7 +6,6 @@ agent's settings, or what a permission rule withholds.
 """
 
 import os
-import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -18,6 +17,7 @@ from keepwarm.sequences import compare
 from keepwarm.workspace import instruction_file, instruction_places
 from keepwarm.workspace.found import FileKind, FoundFile, short_name
 from keepwarm.workspace.grants import is_settings
+from keepwarm.workspace.home_imports import HomeImports
 from keepwarm.workspace.instruction_file import InstructionFile
 from keepwarm.workspace.instruction_places import InstructionSource
 from keepwarm.workspace.layout import Layout
@@ -41,13 +41,14 @@ class Gathered(Struct):
 
 
 class Instructions:
-    def __init__(self, layout: Layout, withheld: Withheld, excluded: Sequence[str] = ()) -> None:
+    def __init__(
+        self, layout: Layout, withheld: Withheld, home_imports: HomeImports, excluded: Sequence[str] = ()
+    ) -> None:
         """`excluded` are globs for the absolute paths of Claude Code's files that the user does not want."""
         self.layout = layout
         self.withheld = withheld
+        self.home_imports = home_imports
         self._excluded = list(excluded)
-        self._began_ns = time.time_ns()
-        self._let_in: set[Path] = set()  # what the project's files have imported from the home folder
         # All is gathered anew before each request, so what depends only on a path is worked out once.
         self._ways: dict[Path, list[Path]] = {}
         self._missed: dict[tuple[str | Path, ...], set[Path]] = {}
@@ -73,12 +74,6 @@ class Instructions:
         from wcmatch import glob
 
         return glob.globmatch(origin.path, self._excluded, flags=glob.GLOBSTAR | glob.DOTGLOB)
-
-    def lets_in(self, real: Path, naming_changed_ns: int) -> bool:
-        """The model may edit a project's instructions, and must not get itself the user's files in that way."""
-        if naming_changed_ns <= self._began_ns:
-            self._let_in.add(real)
-        return real in self._let_in
 
     def is_about_any(self, rule: InstructionFile, base: Path, touched: set[Path]) -> bool:
         """Whether a rule's globs, which start at `base`, match one of these files."""
@@ -239,14 +234,18 @@ class _Gathering:
         if not (in_project and real.is_relative_to(layout.home.resolve())):
             self._leave_out(path, kind, f"{self._short(origin.path)} may not reach that far from its own folder")
             return False
+        if not self._source.home_imports.lets_in(real, mention.naming_changed_ns):
+            name = self._short(real)
+            warning = (
+                f"{name} is not imported: its import was added while Keepwarm was running, perhaps by the model. "
+                f"If you want it, allow read({name}) with /permissions or --allow."
+            )
+            self.result.warnings.append(warning)
+            self._note(path, kind, False, warning)
+            return False
         if not layout.trusts(origin.owner):
             wanted = f"the import of {self._short(real)} in {self._short(origin.path)}"
             self.result.files.setdefault(path, FoundFile(path, kind, False, withheld=(wanted,)))
-            return False
-        if not self._source.lets_in(real, mention.naming_changed_ns):
-            warning = f"{self._short(real)} is outside the project, so it is imported only from the next start on."
-            self.result.warnings.append(warning)
-            self._note(path, kind, False, warning)
             return False
         return True
 
