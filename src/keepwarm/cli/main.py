@@ -113,7 +113,9 @@ def main(argv: list[str]) -> int:
         else:
             args = _agent_arguments(argv)
             module = "keepwarm.cli.headless" if args.print or args.json else "keepwarm.cli.interactive"
-        status: int = import_module(module).run(args)
+        command = import_module(module)
+        gc.freeze()  # what has been imported stays, so no collection needs to look through it
+        status: int = command.run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 130

@@ -50,6 +50,13 @@ class _InTree(Struct, frozen=True):
     change: Change
 
 
+class _Tally(Struct):
+    """The tokens of the first so many entries."""
+
+    entries: int = 0
+    tokens: int = 0
+
+
 class History:
     def __init__(
         self,
@@ -76,6 +83,7 @@ class History:
         self._open: dict[str, Call] = {}
         self._told: dict[str, str] = {}
         self._anchor = self._cached_anchor = 0
+        self._tally = _Tally()
 
     @property
     def head(self) -> Head:
@@ -132,7 +140,10 @@ class History:
     @property
     def tokens(self) -> int:
         """An estimate of the whole prompt."""
-        return self._head.tokens + sum(entry.tokens for entry in self._entries)
+        tally = self._tally
+        tally.tokens += sum(entry.tokens for entry in self._entries[tally.entries :])
+        tally.entries = len(self._entries)
+        return self._head.tokens + tally.tokens
 
     def declared_since(self, node: int) -> Cause | None:
         """The latest break declared after that node was made. A fold that rides on another break yields to it."""
@@ -281,6 +292,7 @@ class History:
         match change:
             case Rewrite():
                 self._entries = self._rewritten(change)
+                self._tally = _Tally()
                 self._head = change.head or self._head
                 self._setup = change.setup or self._setup
                 notes = [entry for entry in self._entries if isinstance(entry, Note)]
