@@ -12,9 +12,10 @@ from keepwarm.agent.extension import Extension
 from keepwarm.agent.options import Options
 from keepwarm.config.folders import Folders
 from keepwarm.config.load import Config, Layer, load
-from keepwarm.config.project import folders_up, session_folders
+from keepwarm.config.project import folders_up, is_subfolder, sessions_of
 from keepwarm.config.settings import Settings
 from keepwarm.config.trust import grant
+from keepwarm.errors import ConfigError
 from keepwarm.extensions.argument_rules import ArgumentRules
 from keepwarm.extensions.commands import CustomCommands
 from keepwarm.extensions.hooks import Hooks
@@ -62,15 +63,14 @@ def open_agent(
     if resume is False:
         return assemble(load(root, env, flags, trust=trust), options, servers=servers)
     folders = Folders.of(env)
-    if resume is True:
-        path = catalogue.latest(*session_folders(folders, root))
-    else:
-        path = catalogue.named(folders.sessions, resume)
+    path = next(sessions_of(folders, root), None) if resume is True else catalogue.named(folders.sessions, resume)
+    if path is None:
+        raise ConfigError("This project has no session to continue. Leave out --continue to start one.")
     session = StoredSession.open(path)
     try:
         own = _where_it_goes_on(Path(session.header.root), root, folders)
-        is_trusted = trust and own == root  # trust was given for this folder alone
-        return assemble(load(own, env, flags, trust=is_trusted), options, session, servers)
+        is_same_project = own == root or is_subfolder(own, root, folders.home)
+        return assemble(load(own, env, flags, trust=trust and is_same_project), options, session, servers)
     except BaseException:
         session.close()
         raise

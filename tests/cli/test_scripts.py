@@ -12,6 +12,7 @@ import pytest
 from harness import COMMAND, added, breaks, numbered
 from keepwarm import ConfigError, Session, SystemPrompt
 from keepwarm.bench.server import Call
+from keepwarm.cli.habits import mistaken_for_a_prompt
 from keepwarm.cli.main import main
 from keepwarm.store.unkept import PassingFolder
 
@@ -367,9 +368,22 @@ def test_a_bare_command_is_not_taken_for_a_list_of_rules(project):
         (["resume"], "Use --resume"),
         (["exec", "--json", "fix it"], "Use -p"),
         (["-p", "go", "-c", "model_reasoning_effort=high"], "-c means --continue"),
+        (["-p", "go", "--deny", "Edit", "Bash(rm -rf:*)"], "Repeat --deny before it."),
+        (["-p", "--allow", "Read", "Grep,mcp__db__*", "go"], "Repeat --allow before it."),
+        (["-p", "go", "--add-dir", ".", "../"], "Repeat --add-dir before it."),
     ],
 )
 def test_another_agents_flag_is_answered_with_ours(project, server, argv, advice):
     done = project.run(*argv)
     assert (done.returncode, server.exchanges) == (2, [])
     assert advice in done.stderr
+
+
+@pytest.mark.parametrize("prompt", ["Hello", "task", "fix(parser): say why", "Read it", "Edit, then test"])
+def test_a_prompt_after_a_rule_is_a_prompt(prompt):
+    assert mistaken_for_a_prompt(["-p", "--deny", "Bash", prompt]) == ""
+
+
+def test_a_dash_stands_for_the_piped_text(project, server):
+    assert project.run("-p", "-", stdin="Explain it.").returncode == 0
+    assert server.exchanges[0].blocks[-1].text == "Explain it."

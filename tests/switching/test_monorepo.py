@@ -8,9 +8,11 @@ from switching.setups import found, further, hook, notices, read, results, setti
 
 from harness import KEY, added, breaks
 from keepwarm.assembly import wants_trust
+from keepwarm.config.folders import Folders
 from keepwarm.config.load import load
-from keepwarm.config.project import folders_up
+from keepwarm.config.project import folders_up, sessions_of
 from keepwarm.config.trust import grant
+from keepwarm.extensions.mcp import sources
 from mcp_server import entry
 
 INSTRUCTIONS = (
@@ -178,6 +180,28 @@ async def test_the_roots_sessions_are_found_and_the_subfolders_own_come_first(pr
     assert (await project.resumed()).session.id == own.session.id
 
 
+async def test_from_the_top_the_sessions_of_subfolders_follow_its_own_and_go_on_where_they_began(project, server, top):
+    project.write(top / "vendored/.git/HEAD", "")
+    settings(project, top / ".claude/settings.json", env={"TRUSTED": "yes"})
+    (top / "other").mkdir()
+    ids = {}
+    for name in "pkg", "vendored":
+        project.root = top / name
+        ids[name] = (await project.agent().turn("Hello")).session
+    project.root = top / "other"
+    assert list(sessions_of(Folders.of(project.env), project.root)) == []
+
+    project.root = top
+    server.will(shell("pwd; echo $TRUSTED"), "Done.")
+    await (await project.resumed(trust=True)).turn("Go on")
+    assert server.exchanges[-1].results == [f"{top}/pkg\nyes"] and server.exchanges[-1].extends(server.exchanges[0])
+    own = (await project.agent().turn("At the top")).session
+    await project.close()
+    await project.agent(resume=ids["pkg"]).turn("The newest")
+    listed = project.run("sessions").stdout.splitlines()
+    assert [line.split()[0] for line in listed] == [own, ids["pkg"]] and f"{top}/pkg" in listed[1]
+
+
 def test_where_a_repository_ends(tmp_path):
     home = tmp_path / "home"
     for name in ".git/HEAD", "home/.git/HEAD", "home/plain/a/x", "home/repo/.git/HEAD", "home/repo/a/module/.git":
@@ -210,3 +234,23 @@ def test_inspect_for_a_person(project, top):
     shown = project.run("inspect").stdout
     assert f"{top}/CLAUDE.md" in shown and "the variables A" in shown and "the setting model" in shown
     assert KEY not in shown and "private-value" not in shown
+
+
+def test_a_file_that_gives_nothing_says_so(project):
+    paths = [settings(project), settings(project, project.home / ".claude.json", numStartups=3)]
+    assert [found(project)[path].why for path in paths] == ["There is nothing in it to act on."] * 2
+
+
+def test_what_only_claude_codes_sandbox_denies_is_named(project):
+    path = settings(project, sandbox={"filesystem": {"denyRead": ["~/ledger"]}}, model="opus", editorMode="vim")
+    denial, rest = found(project)[path].left_out
+    assert "denyRead" in denial and rest == "the settings sandbox, model"
+
+
+def test_a_denied_server_is_not_started_whichever_file_lists_it(project):
+    servers = {name: {"command": "run", "args": [name]} for name in ("named", "by-command", "kept")}
+    servers |= {name: {"url": f"https://{name}.example/mcp"} for name in ("far", "near")}
+    settings(project, project.home / ".claude.json", mcpServers=servers)
+    denied = [{"serverName": "named"}, {"serverCommand": ["run", "by-command"]}, {"serverUrl": "https://far.*"}]
+    settings(project, deniedMcpServers=denied)
+    assert list(sources.read(load(project.root, project.env)).wanted) == ["kept", "near"]

@@ -1,6 +1,7 @@
 """The real program in a pseudo-terminal, and the screen that a user would see."""
 
 import os
+import re
 import select
 import termios
 import time
@@ -41,6 +42,7 @@ class Terminal:
         self.screen = _Screen(columns, rows)
         self._stream = pyte.ByteStream(self.screen)
         self._unfinished = b""
+        self._on_frame = None
         self.raw = b""
         env = {"TERM": "xterm-256color"} | project.env
         self.child = pexpect.spawn(
@@ -111,8 +113,12 @@ class Terminal:
 
     def answer(self, keys=""):
         self.until(lambda: ANSWERABLE in self.visible, "a question")
+        # The next question may be up before this process looks again, so each frame is looked at.
+        frames = []
+        self._on_frame = lambda: frames.append(ANSWERABLE in self.visible)
         self.type(keys + ENTER)
-        self.until(lambda: ANSWERABLE not in self.visible, "the question to go")
+        self.until(lambda: not all(frames), "the question to go")
+        self._on_frame = None
 
     def pick(self, title, keys=""):
         self.until(lambda: title in self.visible, repr(title))
@@ -154,6 +160,9 @@ class Terminal:
         pending = self._unfinished + data
         begins = pending.rfind(_FRAME_BEGINS)
         cut = begins if begins > pending.rfind(_FRAME_ENDS) else len(pending)
-        self._stream.feed(pending[:cut])
+        for frame in filter(None, re.split(b"(?=%s)" % re.escape(_FRAME_BEGINS), pending[:cut])):
+            self._stream.feed(frame)
+            if self._on_frame:
+                self._on_frame()
         self._unfinished = pending[cut:]
         return data

@@ -59,6 +59,11 @@ def test_nicknames_the_picker_with_prices_review_and_copy(project, server, start
 
 
 async def test_sessions_are_named_and_found_by_name_or_by_what_was_said(project, server, start):
+    top = project.root
+    project.write(".git/HEAD", "")
+    project.root = project.write("pkg/a", "").parent
+    await project.agent().turn("from below")
+    project.root = top
     for messages in (["about the parser", "and the walrus"], ["about the lexer"]):
         agent = project.agent()
         for message in messages:
@@ -67,7 +72,7 @@ async def test_sessions_are_named_and_found_by_name_or_by_what_was_said(project,
     await project.close()
 
     terminal = start("--resume", ready=False)
-    terminal.sees("1. Lexer work", "2. about the parser")
+    terminal.sees("1. Lexer work", "2. about the parser", "3. pkg/: from below")
     terminal.pick("Resume which session?", "walrus")
     terminal.sees("Resumed", "2 turns")
     terminal.idle()
@@ -80,7 +85,7 @@ async def test_sessions_are_named_and_found_by_name_or_by_what_was_said(project,
     terminal.quit()
 
     assert (await project.agent(resume="parser fix").turn("go on")).status == "done"
-    assert server.exchanges[-1].extends(server.exchanges[1])
+    assert server.exchanges[-1].extends(server.exchanges[2])
     assert "parser fix" in project.run("sessions").stdout
 
     cancelled = start("--resume", ready=False)

@@ -108,6 +108,20 @@ def test_a_prompt_hook_also_judges_what_is_typed_during_a_turn(project, server, 
     assert added(server).endswith("use the blue one") and "hunter2" not in server.exchanges[-1].text
 
 
+def test_a_message_is_sent_even_if_the_turn_ends_while_a_hook_judges_it(project, server, start, held):
+    project.set(hooks={"UserPromptSubmit": [{"command": f"if grep -q late.word; then touch judging; {WAITS}; fi"}]})
+    server.will(held("Working on it"), "Heard.")
+    terminal = start("build it", ready=False)
+    terminal.sees("Working on it")
+    terminal.type("a late word" + ENTER)
+    terminal.until((project.root / "judging").exists)
+    held.release()
+    terminal.sees("1 model call")
+    project.write("go", "")
+    terminal.sees("Heard.")
+    assert "a late word" in added(server)
+
+
 def test_esc_interrupts_returns_the_steering_and_the_session_goes_on(project, server, start, held):
     server.will(Call("shell", {"command": WAITS}), held("Half a thou"), "Back.")
     terminal = start("--yes", "build it", ready=False)

@@ -63,7 +63,7 @@ class Updates:
             case events.Notice() | events.BreakDeclared():
                 yield said(f"\n\nKeepwarm: {event.message}\n\n")
             case events.Retrying():
-                yield said(f"\n\nKeepwarm: {event.message} Starting this reply again in {event.wait:g} s.\n\n")
+                yield said(f"\n\nKeepwarm: {events.retry_notice(event)} The reply starts again.\n\n")
             case events.Replied():
                 yield self._usage()
 

@@ -121,7 +121,9 @@ def _file(mention: _Mention) -> Attached:
         size = counted(len(lines), "line")
     else:
         end = min(mention.end or 0, len(file.lines))
-        if not 1 <= mention.start <= end:
+        if not 1 <= mention.start <= (mention.end or 0):
+            raise ToolError(f"{name} has no lines {mention.start}-{mention.end}. Count from 1, the lower line first.")
+        if mention.start > end:
             raise ToolError(f"{name} has no lines {mention.start}-{mention.end}, as its last is {len(file.lines)}.")
         lines = file.lines[mention.start - 1 : end]
         span = f"{mention.start}-{end}"

@@ -115,6 +115,11 @@ class Retrying(_Event, frozen=True, tag="retry"):
     message: str
 
 
+def retry_notice(retry: Retrying) -> str:
+    when = f"in {retry.wait:g} s" if retry.wait else "now"
+    return f"{retry.message} Retry {retry.attempt} {when}."
+
+
 class BreakDeclared(_Event, frozen=True, tag="break"):
     cause: Cause
     message: str

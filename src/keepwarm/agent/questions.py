@@ -21,6 +21,7 @@ ACCEPT_EDITS = "accept-edits"
 TRY_AGAIN = "again"
 
 _YES = ("y", "yes")
+BULLET = "  • "  # before each item of a list in a question
 _NO = ("n", "no")
 _STOP_HERE = Option("No, stop here", DISMISSED, words=_NO)
 _CANCEL = Option("Cancel", Answer(False), words=_NO)
@@ -126,7 +127,7 @@ def about_inquiry(call_id: str, call: ShownCall, inquiry: Inquiry) -> Question:
 def about_trust(wanted: list[str]) -> Question:
     """`wanted` is what the project would set or start, a line each."""
     heading = "This project's own files ask for things that can run programs or redirect your requests:"
-    reason = "\n".join([heading, *(f"  • {line}" for line in wanted)])
+    reason = "\n".join([heading, *(BULLET + line for line in wanted)])
     options = (
         Option("No, go on without them", Answer(False), words=_NO),
         Option("Yes, from now on", Answer(True), words=_YES),

@@ -15,14 +15,14 @@ from keepwarm.workspace.instructions import Gathered, Instructions
 from keepwarm.workspace.tree import walk
 
 _MOST_NAMED = 3  # files in a start's line, and causes for each
-_LONGEST_NAMED = 80  # characters, of each thing that waits for trust
+_LONGEST_NAMED = 60  # characters, of each thing that waits for trust
 _MOST_WALKED = 200_000  # files
 _INSTRUCTION_NAMES = ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md")
 
 
 def files(config: Config, instructions: Gathered, extensions: Iterable[Extension]) -> list[FoundFile]:
     """Those of the user and of the project's folders. This is quick enough for every start."""
-    found = [*instructions.files.values(), *config.found, *config.claude.found]
+    found = [*instructions.files.values(), *config.found, *config.claude.found, *config.codex.found]
     for extension in extensions:
         found += extension.files()
     known = {file.path for file in found}

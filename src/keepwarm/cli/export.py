@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from keepwarm.config.folders import Folders
-from keepwarm.config.project import session_folders
+from keepwarm.config.project import sessions_of
 from keepwarm.errors import ConfigError
 from keepwarm.export.atif import trajectory
 from keepwarm.export.markdown import markdown
@@ -35,6 +35,6 @@ def _log(name: str | None) -> Path:
     folders = Folders.of(os.environ)
     if name is not None:
         return Path(name) if os.path.isfile(name) else catalogue.named(folders.sessions, name)
-    if found := catalogue.of_project(session_folders(folders, Path.cwd().resolve())):
-        return found[0]
+    if latest := next(sessions_of(folders, Path.cwd().resolve()), None):
+        return latest
     raise ConfigError("This project has no session yet. Name one by its id, or by the path of its log.")

@@ -1,5 +1,6 @@
 """What to tell someone who types another agent's flag or command."""
 
+import os
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -31,10 +32,18 @@ _OURS = {
     "--max-budget-usd": "--max-cost USD",
     "--image": "the image's path in the prompt",
     "-i": "the image's path in the prompt",
+    "--verbose": "--json, which prints every event",
+    "--cd": "cd FOLDER before the command",
+    "-C": "cd FOLDER before the command",
+    "-s": "--mode readonly or --mode accept-edits",
+    "-a": "--mode or --yes",
     "--mcp-config": "a .mcp.json, or `keepwarm mcp add`",
     "--settings": "a KEEPWARM_* variable",
     "--config": "a KEEPWARM_* variable",
 }
+_TOOL = "Bash|Read|Edit|MultiEdit|NotebookEdit|Write|Grep|Glob|WebFetch|WebSearch|Task|Agent|Skill"
+_RULE = rf"(?:(?i:{_TOOL}|shell|fetch|search)\(.*\)|{_TOOL}|shell|edit|fetch|mcp__[\w*-]+)"
+_RULES = rf"{_RULE}(?:,{_RULE})*+"
 _CODEX_SETTING = re.compile(r"(?:model|sandbox|approval_policy|features\.|mcp_servers\.)[\w.-]*=\S+")
 
 
@@ -45,7 +54,7 @@ def advice_on_flags(unknown: Sequence[str]) -> list[str]:
 
 
 def mistaken_for_a_prompt(argv: Sequence[str]) -> str:
-    """Advice on words that Codex would act on, and that would otherwise be sent to the model. Empty if none are."""
+    """Advice on words that another agent would act on, and that would be sent to the model. Empty if none are."""
     if list(argv) == ["resume"]:
         return "There is no command resume. Use --resume to pick a session, or --continue for the latest."
     has_quoted_prompt = any(" " in word for word in argv[1:])
@@ -54,4 +63,14 @@ def mistaken_for_a_prompt(argv: Sequence[str]) -> str:
     for flag, value in pairwise(argv):
         if flag == "-c" and _CODEX_SETTING.fullmatch(value):
             return f"Here -c means --continue, so it cannot set {value}. Use a flag or a KEEPWARM_* variable."
+    for flag, after_value in zip(argv, argv[2:], strict=False):
+        if _is_a_further_value(flag, after_value):
+            return f"{flag} takes one value, so {after_value} would be part of the prompt. Repeat {flag} before it."
     return ""
+
+
+def _is_a_further_value(flag: str, word: str) -> bool:
+    """Claude Code's flags for rules and folders take several values."""
+    if flag in ("--allow", "--deny"):
+        return re.fullmatch(_RULES, word) is not None
+    return flag == "--add-dir" and "/" in word and os.path.isdir(word)

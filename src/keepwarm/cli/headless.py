@@ -27,7 +27,7 @@ _NO_PROMPT = 'There is no prompt. Give one, as in keepwarm -p "explain this proj
 def run(args: argparse.Namespace) -> int:
     _check_usage(args)
     by_line = args.input == "jsonl"
-    prompt = args.prompt if args.prompt.strip() else ""
+    prompt = "" if args.prompt.strip() in ("", "-") else args.prompt  # a dash stands for the piped text
     added = "" if by_line else piped.whole(needed=not prompt, say=_say)
     if not (prompt or added.strip() or by_line):
         raise ConfigError(_NO_PROMPT)
@@ -36,6 +36,8 @@ def run(args: argparse.Namespace) -> int:
     agent = launch.open()
     if launch.is_worktree:
         _say(f"Working in the worktree {launch.root}")
+    elif agent.config.root != launch.root:
+        _say(f"This session goes on in {agent.config.root}.")
     if args.json:
         agent.listen(_print_json)
     else:
@@ -127,8 +129,7 @@ def _report(event: events.Event, kept: bool) -> None:
             if not event.passed and event.attempt == event.tries:
                 print(safe("\n".join(event.output.split("\n")[-20:])), file=sys.stderr)
         case events.Retrying():
-            when = f"in {event.wait:g} s" if event.wait else "now"
-            _say(f"{event.message} Retrying {when} (retry {event.attempt}).")
+            _say(events.retry_notice(event))
         case events.ToolEnded(outcome="refused", refused_by="unattended"):
             remedy = "--yes or a rule in permissions.allow would let it run."
             _say(f"{event.name}: Refused. {event.for_user} {remedy}")

@@ -43,6 +43,5 @@ def _as_text(config: Config, files: list[FoundFile]) -> str:
         tokens = f"{file.tokens:,}" if file.tokens else ""
         name = short_name(file.path, config.root, config.folders.home)
         lines.append(f"{file.state:<7} {file.kind:<12} {tokens:>6}  {name}")
-        if file.why:
-            lines.append(f"{'':<31}{file.why}")
+        lines += [f"{'':<31}{line}" for line in file.why_lines]
     return "\n".join([*lines, "", "Tokens are estimates of what a file adds to each request, once it is sent."])

@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 
 from keepwarm.agent.bill import Bill, dollars
 from keepwarm.config.folders import Folders
-from keepwarm.config.project import session_folders
+from keepwarm.config.project import sessions_of
 from keepwarm.display import safe
 from keepwarm.store import catalogue
 from keepwarm.store.log import StoreError
@@ -63,10 +63,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     folders = Folders.of(os.environ)
+    root = Path.cwd().resolve()
     if args.all:
         paths = catalogue.newest_first(folders.sessions, "*/*.jsonl")
     else:
-        paths = catalogue.of_project(session_folders(folders, Path.cwd().resolve()))
+        paths = list(sessions_of(folders, root))
     if not paths:
         print(
             "No sessions yet." if args.all else "No sessions in this project. --all lists the others.", file=sys.stderr
@@ -78,5 +79,6 @@ def run(args: argparse.Namespace) -> int:
             print(f"keepwarm: {safe(str(error))}", file=sys.stderr)
             continue
         summary = _Summary.of(session)
-        print(json.dumps(asdict(summary)) if args.json else safe(summary.line(with_project=args.all)))
+        with_project = args.all or root in Path(summary.project).parents
+        print(json.dumps(asdict(summary)) if args.json else safe(summary.line(with_project)))
     return 0

@@ -17,11 +17,11 @@ from keepwarm.config.project import or_from_main_checkout
 from keepwarm.config.rules import ArgumentRule, claude_rules, in_each_folder
 from keepwarm.errors import ConfigError, ToolError
 from keepwarm.permissions.access import Mode
-from keepwarm.permissions.patterns import Effect, Rule, UnknownToolError
+from keepwarm.permissions.patterns import Effect, Rule, UnknownToolError, matches
 from keepwarm.prompt.admit import clean
 from keepwarm.prompt.entries import Json
 from keepwarm.workspace import encoding, text
-from keepwarm.workspace.found import FoundFile, short_name
+from keepwarm.workspace.found import FoundFile, short_name, the_settings
 from keepwarm.workspace.layout import Layout
 
 _MODES: dict[str, Mode] = {"default": "ask", "manual": "ask", "acceptEdits": "accept-edits", "plan": "plan"}
@@ -30,7 +30,13 @@ _DENY_RULES = re.compile(r"""\bdeny["'”]?\s*(?::\s*+(?!\[\s*\]|null|None)|\[)"
 # These choose an endpoint or hold a key, also for an agent that a command starts.
 _NOT_OUR_VARIABLES = re.compile(r"(?:KEEPWARM|ANTHROPIC)_.*|OPENAI_(?:API_KEY|BASE_URL)|CLAUDE_CODE_OAUTH_TOKEN")
 # These only change how Claude Code looks or keeps house, so a start does not mention them.
-_COSMETIC = re.compile(r"\$.*|//.*|_.*|theme|statusLine|spinner.*|feedback.*|autoUpdate.*|cleanupPeriodDays|skip.*")
+_COSMETIC = re.compile(
+    r"\$.*|//.*|_.*|theme|tui|verbose|viewMode|editorMode|\w*[sS]tatusLine|(?:spinner|feedback|show|voice|terminal).*"
+    r"|.*Notif.*|companyAnnouncements|promptSuggestionEnabled|autoUpdate.*|cleanupPeriodDays|skip.*"
+    r"|attribution|includeCoAuthoredBy|extraKnownMarketplaces"
+)
+# What its sandbox refuses is no permission rule, but may be all that guards a file.
+_SANDBOX_DENIALS = ("denyRead", "denyWrite")
 _SERVER_APPROVALS = ("enableAllProjectMcpServers", "enabledMcpjsonServers")  # here, trust approves them
 _MOST_NAMED = 200  # rules, in the question about trust
 
@@ -45,6 +51,18 @@ class HookTable(Struct, frozen=True):
     is_claudes: bool
 
 
+class DeniedServer(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """An MCP server that must not be started, whichever file lists it. One of the fields is given."""
+
+    server_name: str = ""
+    server_command: list[str] = field(default_factory=list)
+    server_url: str = ""  # with * for anything
+
+    def covers(self, name: str, command: list[str], url: str) -> bool:
+        is_at_url = bool(url and self.server_url) and matches(self.server_url.lower(), url.lower())
+        return name == self.server_name or command == self.server_command or is_at_url
+
+
 class ClaudeSettings(Struct):
     """What all of the files add up to."""
 
@@ -57,6 +75,7 @@ class ClaudeSettings(Struct):
     hooks_off: bool = False
     shell_in_skills_off: bool = False
     servers_off: list[str] = field(default_factory=list)
+    servers_denied: list[DeniedServer] = field(default_factory=list)
     excluded_instructions: list[str] = field(default_factory=list)
     found: list[FoundFile] = field(default_factory=list)
 
@@ -109,6 +128,7 @@ class _FileReader:
         self._withheld: list[str] = []
         self._left_out: list[str] = []
         self._ignored: list[str] = []
+        self._unknown: list[str] = []  # keys
 
     def read(self) -> FoundFile:
         for key, value in self._document().items():
@@ -126,7 +146,8 @@ class _FileReader:
             remarks.append("What it grants holds only in the home folder.")
             withheld = ()
         remark = " ".join(remarks)
-        return FoundFile(self._source.path, "settings", bool(self._taken), remark, 0, withheld, tuple(self._left_out))
+        left_out = (*self._left_out, *the_settings(self._unknown))
+        return FoundFile(self._source.path, "settings", bool(self._taken), remark, withheld=withheld, left_out=left_out)
 
     def _document(self) -> Json:
         try:
@@ -165,6 +186,11 @@ class _FileReader:
         elif key == "disabledMcpjsonServers":
             settings.servers_off += msgspec.convert(value, list[str])
             self._taken.append(key)
+        elif key == "deniedMcpServers":
+            settings.servers_denied += msgspec.convert(value, list[DeniedServer])
+            self._taken.append(key)
+        elif key == "sandbox":
+            self._name_sandbox(msgspec.convert(value, Json))
         elif key == "claudeMdExcludes":
             patterns = msgspec.convert(value, list[str])
             if self._is_granted(key):
@@ -174,7 +200,14 @@ class _FileReader:
         elif _COSMETIC.fullmatch(key) or key in _SERVER_APPROVALS:
             self._ignored.append(key)
         else:
-            self._left_out.append(f"the setting {key}")
+            self._unknown.append(key)
+
+    def _name_sandbox(self, sandbox: Json) -> None:
+        self._unknown.append("sandbox")
+        lists = msgspec.convert(sandbox.get("filesystem") or {}, Json)
+        for key in _SANDBOX_DENIALS:
+            if lists.get(key):
+                self._left_out.append(f"sandbox.filesystem.{key}, whose paths need deny rules here")
 
     def _take_permissions(self, permissions: Any) -> None:
         if not isinstance(permissions, dict) and _has_deny_rules(permissions):
@@ -201,7 +234,7 @@ class _FileReader:
         elif key.strip().lower() == "deny":
             raise self._stop(f'"{key}" must be spelled "deny"')
         else:
-            self._left_out.append(f"the setting permissions.{key}")
+            self._unknown.append(f"permissions.{key}")
 
     def _take_rules(self, effect: Effect, written: list[Any]) -> None:
         parsed = {str(entry): self._rules_of(entry, effect) for entry in written}

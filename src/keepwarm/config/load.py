@@ -10,8 +10,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from keepwarm.config import claude, layers, other_agents
+from keepwarm.config import claude, codex, layers, other_agents
 from keepwarm.config.claude import ClaudeSettings, HookTable
+from keepwarm.config.codex import CodexRules
 from keepwarm.config.folders import Folders
 from keepwarm.config.layers import KEYS, RULE_KEYS, Layer
 from keepwarm.config.project import folders_up, or_from_main_checkout
@@ -55,6 +56,7 @@ class Config(Struct, frozen=True):
     project: tuple[ProjectFolder, ...] = ()  # from the root up; by default, the root alone
     others: OtherAgents = OtherAgents()
     claude: ClaudeSettings = field(default_factory=ClaudeSettings)
+    codex: CodexRules = field(default_factory=CodexRules)
     # What the settings of the folders above the root hold that is tied to those folders.
     outer_rules: tuple[Rule, ...] = ()
     outer_hooks: tuple[HookTable, ...] = ()
@@ -101,7 +103,7 @@ class Config(Struct, frozen=True):
         above = [folder.path for folder in self.project[1:]]
         users = _rules_in(self.files[0]) if self.files else []
         repeated = [copy for rule in users for copy in in_each_folder(rule, above)]
-        return [*asking, *repeated, *self.outer_rules, *self.claude.rules]
+        return [*asking, *repeated, *self.outer_rules, *self.claude.rules, *self.codex.rules]
 
     def mistyped(self) -> Iterator[str]:
         """A warning for each variable that is nearly a setting's. Other programs may use the prefix too."""
@@ -140,6 +142,7 @@ def load(root: Path, env: Mapping[str, str], flags: Layer | None = None, *, trus
         read_homes=_last([*own.layers, *given], "other_agents.home", True),
         managed=_last([*own.layers, *given], "other_agents.managed", ""),
     )
+    layout = Layout(project, folders.home, folders.config, others=others)
     return Config(
         root,
         env,
@@ -149,7 +152,8 @@ def load(root: Path, env: Mapping[str, str], flags: Layer | None = None, *, trus
         given=given,
         project=project,
         others=others,
-        claude=claude.read(Layout(project, folders.home, folders.config, others=others)),
+        claude=claude.read(layout),
+        codex=codex.read(layout),
         outer_rules=tuple(own.outer_rules),
         outer_hooks=tuple(own.outer_hooks),
         found=tuple(own.found),

@@ -19,7 +19,6 @@ _NOT_READ = {
         "managed-mcp.json": "managed MCP servers, which Keepwarm does not start",
     },
     ".codex": {
-        "rules": "Codex's command rules, forbidding ones too, which must be written again as permission rules",
         "hooks.json": "Codex's hooks, which must be copied to config.toml",
         "agents": "Codex's subagents, which must be written again as Markdown",
     },
@@ -27,7 +26,7 @@ _NOT_READ = {
 }
 _READ = {
     ".claude": ("settings.json", "settings.local.json", "CLAUDE.md", "rules", "skills", "commands", "agents"),
-    ".codex": ("config.toml", "skills"),
+    ".codex": ("config.toml", "skills", "rules"),
     ".agents": ("skills", "commands", "agents"),
 }
 _FURTHER_AGENTS = (

@@ -1,9 +1,11 @@
 """A subfolder is part of its repository: which folders make up the project that the user has started in."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from keepwarm.config.folders import Folders, project_key
+from keepwarm.store import catalogue
 
 _LONGEST_PATH = 4_200
 
@@ -23,9 +25,24 @@ def folders_up(root: Path, home: Path) -> list[Path]:
     return way[: way.index(candidates[0]) + 1]
 
 
-def session_folders(folders: Folders, root: Path) -> list[Path]:
-    """Where this project's sessions are stored: those begun in `root`, then those of the folders around it."""
-    return [folders.sessions / project_key(folder) for folder in folders_up(root, folders.home)]
+def sessions_of(folders: Folders, root: Path) -> Iterator[Path]:
+    """The logs of the sessions begun in `root`, then in each folder around it, then below it. The newest come first."""
+    for folder in folders_up(root, folders.home):
+        yield from catalogue.newest_first(folders.sessions / project_key(folder))
+    below: dict[Path, bool] = {}  # for each folder of logs
+    for log in catalogue.newest_first(folders.sessions, "*/*.jsonl"):
+        if log.parent not in below:
+            begun_in = catalogue.root_of(log)
+            if begun_in is None:
+                continue
+            below[log.parent] = is_subfolder(begun_in, root, folders.home)
+        if below[log.parent]:
+            yield log
+
+
+def is_subfolder(folder: Path, root: Path, home: Path) -> bool:
+    """Whether it lies below `root`, in the same repository."""
+    return root in folder.parents and root in folders_up(folder, home)
 
 
 def or_from_main_checkout(path: Path, repository: Path) -> Path:

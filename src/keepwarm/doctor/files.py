@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from keepwarm.config.folders import Folders
-from keepwarm.config.project import session_folders
+from keepwarm.config.project import sessions_of
 from keepwarm.doctor import traces
 from keepwarm.doctor.diagnosis import Diagnosis, LeftOut
 from keepwarm.doctor.examine import Examiner
@@ -42,8 +42,8 @@ def find(target: str | None, env: Mapping[str, str]) -> Path:
     sessions = Folders.of(env).sessions
     if target is not None:
         return catalogue.named(sessions, target)
-    if found := catalogue.of_project(session_folders(Folders.of(env), Path.cwd().resolve())):
-        return found[0]
+    if latest := next(sessions_of(Folders.of(env), Path.cwd().resolve()), None):
+        return latest
     raise ConfigError(
         "This project has no session yet. Name a session or a log, or read every agent's sessions with --all."
     )

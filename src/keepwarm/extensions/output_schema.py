@@ -71,7 +71,9 @@ class OutputSchema(Extension):
             value = msgspec.json.decode(fenced[1] if fenced else text)
             errors = list(islice(self._validator.iter_errors(value), _MOST_FAULTS))
         except msgspec.DecodeError as error:
-            raise _Misfit(f"is not JSON: {error}.") from None
+            # The decoder takes "no" for the beginning of null, and would call it truncated.
+            is_prose = text.lstrip()[:1].isalpha()
+            raise _Misfit("is not JSON, but plain text." if is_prose else f"is not JSON: {error}.") from None
         except RecursionError:
             raise _Misfit("is nested too deeply to check, or the schema refers to itself without end.") from None
         if errors:

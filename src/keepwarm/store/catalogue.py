@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import msgspec
+
 from keepwarm.errors import ConfigError
 from keepwarm.private import replace_file
 
@@ -9,22 +11,21 @@ LONGEST_NAME = 100
 _NAME_FILE = "name"  # in the session's folder
 
 
+class _Rooted(msgspec.Struct):
+    root: str
+
+
 def newest_first(folder: Path, pattern: str = "*.jsonl") -> list[Path]:
     return sorted(folder.glob(pattern), key=lambda path: path.stat().st_mtime_ns, reverse=True)
 
 
-def of_project(project_folders: list[Path]) -> list[Path]:
-    """Folder by folder, and in each the newest first."""
-    return [path for folder in project_folders for path in newest_first(folder)]
-
-
-def latest(*project_folders: Path) -> Path:
-    """The newest session in the first of these folders that has any."""
-    for folder in project_folders:
-        found = newest_first(folder)
-        if found:
-            return found[0]
-    raise ConfigError("This project has no session to continue. Leave out --continue to start one.")
+def root_of(log: Path) -> Path | None:
+    """The folder in which a session was begun. None if its log cannot be read."""
+    try:
+        with log.open("rb") as file:
+            return Path(msgspec.json.decode(file.readline(), type=_Rooted).root)
+    except (OSError, msgspec.MsgspecError):
+        return None
 
 
 def named(sessions: Path, name: str) -> Path:

@@ -4,11 +4,12 @@ from textwrap import shorten
 
 import msgspec
 
+from keepwarm.agent.questions import BULLET
 from keepwarm.tools.question import DISMISSED, Answer, Change, Question
 from keepwarm.ui import calls
 from keepwarm.ui.diffs import Line, diff, short_path, tally
 from keepwarm.ui.menu import MenuItem
-from keepwarm.ui.rows import one_line, plain
+from keepwarm.ui.rows import hanging, one_line, plain
 from keepwarm.ui.screen import Screen
 from keepwarm.ui.transcript import Transcript
 
@@ -49,11 +50,21 @@ def _show(question: Question, screen: Screen, transcript: Transcript) -> str:
     if question.kind in ("plan", "inquiry"):
         transcript.preview(question.call, question.tool, "", [], 0)
         transcript.markdown(question.reason)
+    elif question.kind == "trust":
+        _show_list(question.reason, screen)
     elif question.reason:
         screen.say(question.reason)
     if question.link:
         screen.print(plain(question.link))  # not broken into lines, so that it can be copied
     return question.title
+
+
+def _show_list(text: str, screen: Screen) -> None:
+    """A heading, and under it items whose later rows are indented, so that one can see where each begins."""
+    heading, *items = text.split(f"\n{BULLET}")
+    screen.say(heading)
+    for item in items:
+        screen.print(*hanging(plain(item), screen.width, BULLET))
 
 
 def _show_change(question: Question, change: Change, screen: Screen, transcript: Transcript) -> str:

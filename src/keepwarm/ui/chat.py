@@ -44,6 +44,8 @@ class Chat:
 
     def attach(self, agent: Agent) -> None:
         self._agent = agent
+        if agent.config.root != self.transcript.root:
+            self.screen.say(f"This session goes on in {agent.config.root}.", "dim")
         self.transcript.root = agent.config.root
         self.screen.meter = Meter(agent).rows
         agent.listen(self._take)

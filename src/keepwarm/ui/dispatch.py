@@ -27,6 +27,7 @@ class Dispatcher:
         self._chat = chat
         self._screen = chat.screen
         self._work: asyncio.Task[None] | None = None
+        self._finished_turn: asyncio.Task[None] | None = None  # the last work whose turn ended with an answer
         self._suggesting: asyncio.Task[None] | None = None
         self._beside: set[asyncio.Task[None]] = set()
         self._in_order = asyncio.Lock()
@@ -131,7 +132,9 @@ class Dispatcher:
         if agent.busy and self._work is work:
             agent.steer(message)
             self._steering.append(typed)
-        else:  # the turn has ended meanwhile
+        elif work is self._finished_turn and not self._chat.over.is_set():
+            self.submit(typed)  # the turn has come to its end meanwhile, so this begins the next
+        else:
             self._screen.put_back(typed)
         self._screen.app.invalidate()
 
@@ -169,7 +172,9 @@ class Dispatcher:
     def _turn_ended(self, ended: events.TurnEnded) -> None:
         if ended.status != "done" or ended.stop_reason == "stopped":
             self._return_unsent()  # it was typed in the belief that the turn would succeed
-        elif self._chat.agent.settings.terminal.suggestions and not self._waiting:
+            return
+        self._finished_turn = self._work
+        if self._chat.agent.settings.terminal.suggestions and not self._waiting:
             self._suggesting = self.beside(self._suggest())
 
     async def _suggest(self) -> None:

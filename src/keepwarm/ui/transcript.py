@@ -97,8 +97,7 @@ class Transcript:
             case events.Retrying():
                 void = " The reply starts again." if self._stream else ""
                 self.end_stream()
-                when = f"in {event.wait:g} s" if event.wait else "now"
-                self._screen.say(f"{event.message} Retry {event.attempt} {when}.{void}", ACCENT, "! ")
+                self._screen.say(events.retry_notice(event) + void, ACCENT, "! ")
             case events.Notice() | events.BreakDeclared():
                 self._screen.say(event.message, ACCENT, "! ")
             case events.TurnEnded():

@@ -1,6 +1,6 @@
 """A file that Keepwarm or another agent would act on, and what became of it here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -28,12 +28,24 @@ class FoundFile(Struct, frozen=True):
 
     @property
     def why(self) -> str:
-        sentences = [self.remark] if self.remark else []
-        if self.withheld:
-            sentences.append(f"Left out, as the project is not trusted: {'; '.join(self.withheld)}.")
-        if self.left_out:
-            sentences.append(f"Left out: {'; '.join(self.left_out)}.")
-        return " ".join(sentences)
+        return " ".join(self.why_lines)
+
+    @property
+    def why_lines(self) -> list[str]:
+        lines = [self.remark] if self.remark else []
+        lines += [f"Left out, as the project is not trusted: {part}." for part in self.withheld]
+        lines += [f"Left out: {part}." for part in self.left_out]
+        if not lines and not self.used:
+            return ["There is nothing in it to act on."]
+        return lines
+
+
+def the_settings(keys: Sequence[str]) -> list[str]:
+    """One entry of `left_out` for all of a file's settings that have no meaning here."""
+    if not keys:
+        return []
+    noun = "setting" if len(keys) == 1 else "settings"
+    return [f"the {noun} {', '.join(keys)}"]
 
 
 def one_for_each_path(files: Iterable[FoundFile]) -> list[FoundFile]:

@@ -17,9 +17,9 @@ from keepwarm.extensions.mcp.config import KEY, Spec, document, plain
 from keepwarm.prompt.admit import clean
 from keepwarm.prompt.entries import Json
 from keepwarm.workspace import encoding, text
-from keepwarm.workspace.found import FoundFile, one_for_each_path, short_name
+from keepwarm.workspace.found import FoundFile, one_for_each_path, short_name, the_settings
 
-_CLAUDES_OWN_FIELDS = ("headersHelper", "oauth")
+_CLAUDES_OWN_FIELDS = ("headersHelper",)
 _ESCAPED_SURROGATES = re.compile(rb"\\u[dD](?:(?P<pair>[89abAB]\w\w\\u[dD][c-fC-F]\w\w)|[89a-fA-F]\w\w)")
 _CODEX_COSMETIC = ("projects", "notice", "tui", "history", "file_opener", "features", "analytics", "feedback")
 
@@ -108,8 +108,11 @@ def _lists(config: Config) -> Iterator[ServerList]:
 
 
 def _is_off(name: str, one: ServerList, off: set[str], config: Config) -> bool:
+    spec = one.servers[name].spec
+    if any(denied.covers(name, [spec.command, *spec.args], spec.url) for denied in config.claude.servers_denied):
+        return True
     is_rejected = one.path.name == ".mcp.json" and name in config.claude.servers_off
-    return one.servers[name].spec.disabled or name in off or is_rejected
+    return spec.disabled or name in off or is_rejected
 
 
 def _in_its_folder(spec: Spec, folder: Path | None, root: Path) -> Spec:
@@ -240,5 +243,5 @@ def _codex(into: ServerList) -> ServerList:
             continue
         into.add(name, server.entry, server.enabled_tools, server.disabled_tools)
         into.left_out += [f"{key} of the server {name}" for key in entry if key not in server.__struct_fields__]
-    into.left_out += [f"the setting {key}" for key in tables if key not in _CODEX_COSMETIC]
+    into.left_out += the_settings([key for key in tables if key not in _CODEX_COSMETIC])
     return into

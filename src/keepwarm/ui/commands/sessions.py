@@ -10,7 +10,7 @@ from keepwarm.agent.agent import Agent
 from keepwarm.agent.bill import Bill, dollars
 from keepwarm.agent.views import as_typed
 from keepwarm.config.load import Config
-from keepwarm.config.project import session_folders
+from keepwarm.config.project import sessions_of
 from keepwarm.display import counted
 from keepwarm.errors import ConfigError, KeepwarmError
 from keepwarm.prompt.entries import Reply, Result
@@ -68,10 +68,9 @@ async def rename(chat: Chat, name: str) -> None:
 
 async def pick(screen: Screen, config: Config, but: Path | None = None) -> str | None:
     """The id of one of this project's sessions. None if the user cancels."""
-    folders = session_folders(config.folders, config.root)
-    paths = [path for path in catalogue.of_project(folders) if path != but]
+    paths = [path for path in sessions_of(config.folders, config.root) if path != but]
     listed = paths[:_MOST_LISTED] + [path for path in paths[_MOST_LISTED:] if catalogue.name_of(path)]
-    choices = await asyncio.to_thread(_described, listed, screen.width)
+    choices = await asyncio.to_thread(_described, listed, config.root, screen.width)
     if not choices:
         raise ConfigError("This project has no other session. `keepwarm sessions --all` lists other projects'.")
     title = "Resume which session?"
@@ -81,19 +80,22 @@ async def pick(screen: Screen, config: Config, but: Path | None = None) -> str |
     return None if picked is None else list(choices)[picked]
 
 
-def _described(paths: list[Path], width: int) -> dict[str, MenuItem]:
+def _described(paths: list[Path], root: Path, width: int) -> dict[str, MenuItem]:
     """An item for each session that can be read, by its id. `keepwarm sessions` says what is wrong with the others."""
     choices = {}
     for path in paths:
         with suppress(KeepwarmError, OSError):
             session = StoredSession.read(path)
-            choices[session.id] = _item(session, room=max(width - 44, 16))
+            choices[session.id] = _item(session, root, room=max(width - 44, 16))
     return choices
 
 
-def _item(session: StoredSession, room: int) -> MenuItem:
+def _item(session: StoredSession, root: Path, room: int) -> MenuItem:
     said = [one_line(as_typed(turn)) for turn in session.history.turns]
     title = session.name or next(iter(said), session.title)
+    begun_in = Path(session.header.root)
+    if root in begun_in.parents:
+        title = f"{begun_in.relative_to(root)}/: {title}"
     bill = Bill.of(session.exchanges)
     details = [
         time.strftime("%b %d %H:%M", time.localtime(session.path.stat().st_mtime)),
