@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from keepwarm import regex
 from keepwarm.agent.views import ATTACHMENT, Attached, Message, moved_down
 from keepwarm.display import counted
 from keepwarm.errors import ToolError
@@ -22,11 +23,11 @@ _LONGEST = 16_000  # bytes; the user's words are never folded, so a larger file 
 _FIRST_ROW = ATTACHMENT.count("\n") + 1  # of a file's lines, which follow its opening tag
 _MOST_ENTRIES = 200  # of a folder
 # As typed, or as a terminal writes a dropped file: in quotes, or with its spaces escaped.
-_WORD = re.compile(
+_WORD = regex.lazy(
     r"""(?<![^\s(])(?P<at>@?)(?:"(?P<double>[^"\n]+)"|'(?P<single>[^'\n]+)'|(?P<bare>(?:\\.|[^\s\\(])+))"""
     r"(?P<after>[:#][-L\d]+)?"
 )
-_WITH_LINES = re.compile(r"(?P<name>.+?)[:#]L?(?P<start>\d{1,9})(?:-L?(?P<end>\d{1,9}))?")  # as in :10-40 or #L10-L40
+_WITH_LINES = regex.lazy(r"(?P<name>.+?)[:#]L?(?P<start>\d{1,9})(?:-L?(?P<end>\d{1,9}))?")  # as in :10-40 or #L10-L40
 
 
 class _Mention(Struct, frozen=True):

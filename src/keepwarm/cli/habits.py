@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+from keepwarm import regex
+
 _OURS = {
     "--output-format": "--json, whose last line is the result",
     "--output-last-message": "> FILE",
@@ -44,7 +46,7 @@ _OURS = {
 _TOOL = "Bash|Read|Edit|MultiEdit|NotebookEdit|Write|Grep|Glob|WebFetch|WebSearch|Task|Agent|Skill"
 _RULE = rf"(?:(?i:{_TOOL}|shell|fetch|search)\(.*\)|{_TOOL}|shell|edit|fetch|mcp__[\w*-]+)"
 _RULES = rf"{_RULE}(?:,{_RULE})*+"
-_CODEX_SETTING = re.compile(r"(?:model|sandbox|approval_policy|features\.|mcp_servers\.)[\w.-]*=\S+")
+_CODEX_SETTING = regex.lazy(r"(?:model|sandbox|approval_policy|features\.|mcp_servers\.)[\w.-]*=\S+")
 
 
 def advice_on_flags(unknown: Sequence[str]) -> list[str]:

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
+from keepwarm import regex
 from keepwarm.config.project import or_from_main_checkout
 from keepwarm.config.rules import ArgumentRule, claude_rules, in_each_folder
 from keepwarm.errors import ConfigError, ToolError
@@ -26,11 +27,11 @@ from keepwarm.workspace.layout import Layout
 
 _MODES: dict[str, Mode] = {"default": "ask", "manual": "ask", "acceptEdits": "accept-edits", "plan": "plan"}
 # A key "deny" with anything in it, in text that need not be valid.
-_DENY_RULES = re.compile(r"""\bdeny["'”]?\s*(?::\s*+(?!\[\s*\]|null|None)|\[)""", re.IGNORECASE)
+_DENY_RULES = regex.lazy(r"""\bdeny["'”]?\s*(?::\s*+(?!\[\s*\]|null|None)|\[)""", re.IGNORECASE)
 # These choose an endpoint or hold a key, also for an agent that a command starts.
-_NOT_OUR_VARIABLES = re.compile(r"(?:KEEPWARM|ANTHROPIC)_.*|OPENAI_(?:API_KEY|BASE_URL)|CLAUDE_CODE_OAUTH_TOKEN")
+_NOT_OUR_VARIABLES = regex.lazy(r"(?:KEEPWARM|ANTHROPIC)_.*|OPENAI_(?:API_KEY|BASE_URL)|CLAUDE_CODE_OAUTH_TOKEN")
 # These only change how Claude Code looks or keeps house, so a start does not mention them.
-_COSMETIC = re.compile(
+_COSMETIC = regex.lazy(
     r"\$.*|//.*|_.*|theme|tui|verbose|viewMode|editorMode|\w*[sS]tatusLine|(?:spinner|feedback|show|voice|terminal).*"
     r"|.*Notif.*|companyAnnouncements|promptSuggestionEnabled|autoUpdate.*|cleanupPeriodDays|skip.*"
     r"|attribution|includeCoAuthoredBy|extraKnownMarketplaces"

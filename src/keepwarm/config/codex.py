@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
+from keepwarm import regex
 from keepwarm.display import counted
 from keepwarm.errors import ConfigError, ToolError
 from keepwarm.permissions.patterns import Effect, Rule, parse_rule
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     import ast
 
 _EFFECTS: dict[str, Effect] = {"forbidden": "deny", "prompt": "ask"}
-_MAY_FORBID = re.compile(r"^[^#\n]*forbid", re.IGNORECASE | re.MULTILINE)
+_MAY_FORBID = regex.lazy(r"^[^#\n]*forbid", re.IGNORECASE | re.MULTILINE)
 _REMARKS = ("justification", "match", "not_match")  # arguments that decide nothing
 _MOST_COMMANDS = 1_000  # that the alternatives of one rule stand for
 

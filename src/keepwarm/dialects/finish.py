@@ -1,7 +1,6 @@
 """Why a reply ended. Compatible servers add reasons of their own to each dialect, so one table reads them all."""
 
-import re
-
+from keepwarm import regex
 from keepwarm.dialects.base import Stop, StreamError
 
 _STOPS: dict[str, Stop] = {
@@ -12,8 +11,8 @@ _STOPS: dict[str, Stop] = {
     "model_context_window_exceeded": "window",
     "pause_turn": "paused",
 }
-_REFUSED = re.compile("content.filter|refusal|sensitive|safety|recitation|prohibited|blocklist|guardrail|spii|moderat")
-_FAILED = re.compile("error|fail|abort|cancel|interrupt|time.?out|malformed|insufficient|unexpected|overload")
+_REFUSED = regex.lazy("content.filter|refusal|sensitive|safety|recitation|prohibited|blocklist|guardrail|spii|moderat")
+_FAILED = regex.lazy("error|fail|abort|cancel|interrupt|time.?out|malformed|insufficient|unexpected|overload")
 
 
 def stop_for(reason: str) -> Stop:

@@ -5,20 +5,21 @@ import re
 
 from msgspec import Struct
 
+from keepwarm import regex
 from keepwarm.dialects.base import OnDelta
 
 _CLOSERS = {"<think>": "</think>", "<thought>": "</thought>", "[THINK]": "[/THINK]"}
 # Many chat templates write the opener themselves, so that only the closer is in the reply.
-_LONE_CLOSER = re.compile(r"""(?<![ "'`(/])</think>""")
-_CALL_OPENER = re.compile(
+_LONE_CLOSER = regex.lazy(r"""(?<![ "'`(/])</think>""")
+_CALL_OPENER = regex.lazy(
     r"<tool_call>\s*(?:\{|<function=|[\w-]+\s*<arg_key>)|<function=[\w-]+>|\[TOOL_CALLS\]\s*(?:\[|[\w-]+(?:\[ARGS\]|\{))"
     r"|<\|(?:python_tag|tool_calls_section_begin)\|>|<｜(?:tool▁calls▁begin｜|DSML｜\w+)>"
     r"|<(?:function_calls|\w+:tool_call)>\s*<(?:invoke|function)|<\|tool_call\|?>"
 )
 _CALL_ENDINGS = ("tool_call>", "</function>", "</invoke>", "}", "]", "|>", "｜>", "calls>")
-_PROSE_AFTER_CALL = re.compile(r"(?:tool_call|function)>,? +[a-z]")  # the call is the subject of a sentence
+_PROSE_AFTER_CALL = regex.lazy(r"(?:tool_call|function)>,? +[a-z]")  # the call is the subject of a sentence
 _CALL_FIELDS = ({"name", "arguments"}, {"name", "parameters"})
-_FENCE = re.compile(r"^ {0,3}(?:```|~~~)", re.MULTILINE)
+_FENCE = regex.lazy(r"^ {0,3}(?:```|~~~)", re.MULTILINE)
 
 
 class Split(Struct, frozen=True):

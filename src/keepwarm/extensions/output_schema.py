@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from keepwarm import regex
 from keepwarm.agent.events import Notice
 from keepwarm.agent.extension import Extension, Host
 from keepwarm.errors import ConfigError, KeepwarmError
@@ -16,7 +17,7 @@ from keepwarm.workspace.text import clip
 RETRIES = 2
 _MOST_FAULTS = 5  # named at once
 _TOPIC = "output schema"
-_FENCED = re.compile(r"```(?:json)?[ \t]*\n(.*)\n```", re.DOTALL | re.IGNORECASE)
+_FENCED = regex.lazy(r"```(?:json)?[ \t]*\n(.*)\n```", re.DOTALL | re.IGNORECASE)
 
 
 class _Misfit(KeepwarmError):

@@ -1,12 +1,12 @@
 """Skills: named in the head, loaded on use, and never sent twice while the model holds them."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from copy import copy
 from functools import partial
 from typing import Any
 
+from keepwarm import regex
 from keepwarm.agent.extension import Command, Extension, Host, SubagentSetup, ToolCall
 from keepwarm.agent.views import HistoryView
 from keepwarm.config.load import Config
@@ -26,7 +26,7 @@ from keepwarm.workspace.frontmatter import Document
 from keepwarm.workspace.grants import within
 
 _USAGE = 'When a task fits one of these skills, first load it: call_tool(skill, {"name": NAME}).'
-_INVOKED = re.compile(r"Use the skill (\S+)\.\n\n\[skill \1;")
+_INVOKED = regex.lazy(r"Use the skill (\S+)\.\n\n\[skill \1;")
 
 
 class Skill(PromptFile, frozen=True):

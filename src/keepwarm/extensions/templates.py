@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from keepwarm import regex
 from keepwarm.agent.events import Notice
 from keepwarm.agent.extension import Host
 from keepwarm.errors import ToolError
@@ -22,13 +23,13 @@ from keepwarm.tools.outcome import Refusal, cause_of
 from keepwarm.workspace.instruction_file import mentions, spellings
 from keepwarm.workspace.text import clip
 
-_PLACEHOLDER = re.compile(r"\$ARGUMENTS\[(?P<index>\d{1,2})\]|\$ARGUMENTS\b|\$(?P<number>\d)(?![.,]?\d)")
+_PLACEHOLDER = regex.lazy(r"\$ARGUMENTS\[(?P<index>\d{1,2})\]|\$ARGUMENTS\b|\$(?P<number>\d)(?![.,]?\d)")
 _NAME = r"(?P<name>[A-Z][A-Z0-9_]*)"  # of an argument that is typed as NAME=value, as Codex's prompts take them
-_NAMED_ARGUMENT = re.compile(rf"""(?<!\S){_NAME}=(?:"(?P<double>[^"]*)"|'(?P<single>[^']*)'|(?P<bare>\S*))""")
-_PLACEHOLDER_IN_TEXT = re.compile(rf"{_PLACEHOLDER.pattern}|\${_NAME}\b")
-_WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")  # unlike a shell's, it can hold an apostrophe
-_EMBEDDED = re.compile(r"(?<!\S)!`(?P<inline>[^`]+)`|^```![ \t]*\n(?P<block>.*?)\n```[ \t]*$", re.MULTILINE | re.DOTALL)
-_CLOSED_QUOTES = re.compile(r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^'"\\])*+""", re.DOTALL)
+_NAMED_ARGUMENT = regex.lazy(rf"""(?<!\S){_NAME}=(?:"(?P<double>[^"]*)"|'(?P<single>[^']*)'|(?P<bare>\S*))""")
+_PLACEHOLDER_IN_TEXT = regex.lazy(rf"{_PLACEHOLDER.pattern}|\${_NAME}\b")
+_WORD = regex.lazy(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")  # unlike a shell's, it can hold an apostrophe
+_EMBEDDED = regex.lazy(r"(?<!\S)!`(?P<inline>[^`]+)`|^```![ \t]*\n(?P<block>.*?)\n```[ \t]*$", re.MULTILINE | re.DOTALL)
+_CLOSED_QUOTES = regex.lazy(r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^'"\\])*+""", re.DOTALL)
 _NOT_RUN = "A command marked !`like this` above has not been run. Run it yourself for its output."
 _LONGEST_INSERT = 30_000  # characters; the user's message is never folded
 _MOST_FILES = 20

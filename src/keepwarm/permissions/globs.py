@@ -9,9 +9,11 @@ from functools import cache
 
 from msgspec import Struct
 
+from keepwarm import regex
+
 MOST_ALTERNATIVES = 1_000
-_WILDCARD = re.compile(r"[*?\[\\]|[@+!]\(")
-_SPECIAL = re.compile(r"""[*?\[\]{}()\\|,$"'!~]""")
+_WILDCARD = regex.lazy(r"[*?\[\\]|[@+!]\(")
+_SPECIAL = regex.lazy(r"""[*?\[\]{}()\\|,$"'!~]""")
 # Each of these would match nothing, and so guard nothing. They are looked for once escaped characters are taken out.
 _MISTAKES = {
     r"\\": "a backslash parts its folders. Use / instead.",

@@ -7,15 +7,16 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from keepwarm import regex
 from keepwarm.prompt.entries import Call, Part, Thought
 from keepwarm.prompt.head import Replay
 
 WITHHELD = "[key withheld]"
 
-_TAG = re.compile(r"<(?=\s*/?\s*system-reminder)", re.IGNORECASE)
-_ESCAPED_TAG = re.compile(r"&lt;(?=\s*/?\s*system-reminder)", re.IGNORECASE)
+_TAG = regex.lazy(r"<(?=\s*/?\s*system-reminder)", re.IGNORECASE)
+_ESCAPED_TAG = regex.lazy(r"&lt;(?=\s*/?\s*system-reminder)", re.IGNORECASE)
 # Codex declares apply_patch as taking plain text, so its models may send the patch with no JSON around it.
-_BARE_PATCH = re.compile(r"\s*\*\*\* Begin Patch\n.*\n\*\*\* End Patch\s*", re.DOTALL)
+_BARE_PATCH = regex.lazy(r"\s*\*\*\* Begin Patch\n.*\n\*\*\* End Patch\s*", re.DOTALL)
 _LONGEST_ID = 64
 
 

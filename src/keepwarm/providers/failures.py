@@ -12,6 +12,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from keepwarm import regex
 from keepwarm.dialects.errors import ErrorReport, read_error
 from keepwarm.errors import KeepwarmError
 
@@ -33,14 +34,14 @@ IN_STREAM = 200  # the status of an error that came after the reply had begun
 
 _LONGEST_QUOTE = 600  # characters of the server's message
 _LONGEST_READ = 20_000  # characters of it that are searched
-_STATED_WINDOW = re.compile(
+_STATED_WINDOW = regex.lazy(
     r"> ?(\d+) maximum|maximum (?:context|prompt) length is (\d+)|context length \((\d+) tokens"
     r"|with (\d+) maximum context|limit:? (\d+), requested|maximum model length of (\d+)"
     r"|context limit: \d+ \+ \d+ > (\d+)|maximum number of tokens allowed \((\d+)\)",
     re.IGNORECASE,
 )
 _SPAN = r"(\d+(?:\.\d+)?) ?(milliseconds?|ms|seconds?|secs?|s|minutes?|mins?|m|hours?|h)(?![a-z])"
-_STATED_WAIT = re.compile(
+_STATED_WAIT = regex.lazy(
     rf"(?:(?:try again|retry|resets?)(?: in| after|-after:?)|wait(?: for)?) (?:about |~)?((?:{_SPAN} ?)+)",
     re.IGNORECASE,
 )

@@ -12,6 +12,7 @@ from typing import BinaryIO
 import msgspec
 from msgspec import Struct
 
+from keepwarm import regex
 from keepwarm.errors import ToolError
 from keepwarm.prompt.entries import Call, Note, Reply, Result, Seen, User
 from keepwarm.prompt.history import History
@@ -22,7 +23,7 @@ from keepwarm.workspace.text import clip
 
 _ENTRIES = r"(?P<first>\d{1,9})(?:-(?P<last>\d{1,9}))?"
 _BYTES = r"(?P<offset>\d{1,15})(?:-(?P<stop>\d{1,15}))?"
-_REF = re.compile(rf"(?:recall\()?{_ENTRIES}(?::{_BYTES})?\)?")
+_REF = regex.lazy(rf"(?:recall\()?{_ENTRIES}(?::{_BYTES})?\)?")
 _MOST_FOUND = 60  # lines
 _FOUND_CHARS = 200  # of each
 

@@ -1,13 +1,13 @@
 """A command that only prints lines of a project file is a read, and enters the ledger as one."""
 
 import os
-import re
 import shlex
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from keepwarm import regex
 from keepwarm.errors import ToolError
 from keepwarm.prompt.entries import Seen, Shown, Span
 from keepwarm.tools.base import Context, Output, Workspace
@@ -15,8 +15,8 @@ from keepwarm.tools.reading import Reading, told
 from keepwarm.workspace import documents
 from keepwarm.workspace.thinning import WHOLE_CHARS
 
-_HEAD = re.compile(r"head(?: (?:-n ?|--lines[= ]|-)(?P<count>\d{1,9}))?")
-_SED = re.compile(r"sed -n (?:-e )?(?P<first>\d{1,9})(?:,(?P<last>\d{1,9}|\$))? ?p;?")
+_HEAD = regex.lazy(r"head(?: (?:-n ?|--lines[= ]|-)(?P<count>\d{1,9}))?")
+_SED = regex.lazy(r"sed -n (?:-e )?(?P<first>\d{1,9})(?:,(?P<last>\d{1,9}|\$))? ?p;?")
 _HEAD_LINES = 10
 _LONGEST_COMMAND = 1_000
 

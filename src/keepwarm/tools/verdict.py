@@ -2,14 +2,15 @@
 
 import re
 
+from keepwarm import regex
 from keepwarm.workspace.text import clip
 
 _LAST_LINES = 15  # that are looked at
 _LONGEST = 80
 # The likeliest first: a count of tests or errors, and then any word for how things went.
 _VERDICTS = (
-    re.compile(r"\b\d+ (?:tests? )?(?:passed|failed|passing|failing|failures?|errors?|problems?)\b|Tests run: \d"),
-    re.compile(r"^\W*(?:ok|pass(?:ed)?|fail(?:ed)?|error|fatal|success|build \w+)\b|\w(?:Error|Exception)\b", re.I),
+    regex.lazy(r"\b\d+ (?:tests? )?(?:passed|failed|passing|failing|failures?|errors?|problems?)\b|Tests run: \d"),
+    regex.lazy(r"^\W*(?:ok|pass(?:ed)?|fail(?:ed)?|error|fatal|success|build \w+)\b|\w(?:Error|Exception)\b", re.I),
 )
 
 

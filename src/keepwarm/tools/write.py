@@ -1,10 +1,10 @@
 """Creating a file, or replacing all of it. No text is replaced that the model has not seen."""
 
 import os
-import re
 
 import msgspec
 
+from keepwarm import regex
 from keepwarm.errors import ToolError
 from keepwarm.permissions.policy import Access
 from keepwarm.prompt.entries import Json, Result, Seen
@@ -17,7 +17,7 @@ from keepwarm.tools.spelling.wrapping import Invocation, unwrapped
 from keepwarm.workspace import documents, elision, files
 from keepwarm.workspace.text import TextFile, clip
 
-_REFERENCE = re.compile(r"\s*recall\((\d{1,9})\)\s*")
+_REFERENCE = regex.lazy(r"\s*recall\((\d{1,9})\)\s*")
 
 
 class _Write(Arguments, frozen=True):

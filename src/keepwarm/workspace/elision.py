@@ -1,7 +1,8 @@
 """Noticing text in which a model has left code out, and written "... rest unchanged ..." in its place."""
 
-import re
 from collections import Counter
+
+from keepwarm import regex
 
 _LEAST_LOST = 3  # lines; a change that loses fewer has not left anything out
 _COMMENT = r"(?:#+|//+|/\*+|\{/\*|<!--|--|;+|%+|\*|\(\*|[\[(<])"
@@ -16,12 +17,13 @@ _PLAINLY_LEFT_OUT = (
     r"|(?:keep )?(?:all )?(?:existing|other|remaining|previous) \w+(?: \w+)? (?:unchanged|here|omitted)"
     r"|.{0,60}\bomitted for brevity"
 )
-# It is compiled at its first use, as that would be a noticeable part of start-up.
-_MARK = rf"""(?i)(?:{_COMMENT}\s*)?{_DOTS}\s.{{0,80}}(?:{_STANDS_FOR_CODE})
+_MARK = regex.lazy(
+    rf"""(?i)(?:{_COMMENT}\s*)?{_DOTS}\s.{{0,80}}(?:{_STANDS_FOR_CODE})
     |{_COMMENT}\s*{_DOTS}.{{0,80}}(?:{_STANDS_FOR_CODE})
     |{_COMMENT}.{{0,80}}(?:{_STANDS_FOR_CODE}).{{0,80}}{_DOTS}
     |{_COMMENT}\s*{_DOTS}\W*$
     |{_COMMENT}\s*(?:{_PLAINLY_LEFT_OUT})""".replace("\n    ", "")
+)
 
 
 def mark_in(new: str, old: str) -> str | None:
@@ -30,4 +32,4 @@ def mark_in(new: str, old: str) -> str | None:
     new_lines = Counter(filter(None, map(str.strip, new.split("\n"))))
     if (old_lines - new_lines).total() < _LEAST_LOST:
         return None
-    return next((line for line in new_lines - old_lines if re.match(_MARK, line[:200])), None)
+    return next((line for line in new_lines - old_lines if _MARK.match(line[:200])), None)

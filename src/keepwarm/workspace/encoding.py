@@ -5,13 +5,14 @@ Bytes that are not UTF-8 become lone surrogates, so that they can be written bac
 
 import codecs
 import io
-import re
 from typing import BinaryIO
 
 from msgspec import Struct
 
+from keepwarm import regex
+
 PDF_SIGNATURE = b"%PDF-"
-SURROGATE = re.compile("[\ud800-\udfff]")
+SURROGATE = regex.lazy("[\ud800-\udfff]")
 
 
 class Encoding(Struct, frozen=True):

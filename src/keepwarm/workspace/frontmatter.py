@@ -6,14 +6,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from keepwarm import regex
 from keepwarm.errors import ConfigError
 from keepwarm.workspace import encoding, text
 
 LARGEST_FILE = 256 * 1024
 _LONGEST_FRONT = 32_000
-_OPENING = re.compile(r"\s*---[ \t]*\n")
-_CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
-_KEY = re.compile(r"""^(?=["']?[A-Za-z][\w-]*["']? *:(?!//))""", re.MULTILINE)
+_OPENING = regex.lazy(r"\s*---[ \t]*\n")
+_CLOSING = regex.lazy(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
+_KEY = regex.lazy(r"""^(?=["']?[A-Za-z][\w-]*["']? *:(?!//))""", re.MULTILINE)
 _CLOSERS = {"[": "]", "{": "}", '"': '"', "'": "'"}
 _TRUE = ("true", "yes", "on", "1")
 _FALSE = ("false", "no", "off", "0")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
+from keepwarm import regex
 from keepwarm.errors import ToolError
 from keepwarm.workspace.probe import ProbeTooLong, names_from
 
@@ -13,10 +14,10 @@ AGENT_FOLDERS = (".keepwarm", ".claude", ".agents", ".codex")
 AGENT_FILES = (".mcp.json", ".claude.json")
 _DEFINITIONS = ("skills", "commands", "agents", "rules", "hooks", "plugins", "prompts")
 _SETTINGS_FILES = ("settings.json", "settings.local.json", "config.toml")
-_SETTINGS = re.compile(
+_SETTINGS = regex.lazy(
     r"(?:^|/)(?:\.keepwarm|\.mcp\.json|\.claude\.json|\.claude/settings[^/]*\.json|\.codex/config\.toml)(?:/|$)"
 )
-_DEFINITION = re.compile(rf"(?:^|/)\.(?:claude|agents|codex)(?:$|/(?:{'|'.join(_DEFINITIONS)})(?:/|$))")
+_DEFINITION = regex.lazy(rf"(?:^|/)\.(?:claude|agents|codex)(?:$|/(?:{'|'.join(_DEFINITIONS)})(?:/|$))")
 # A git hook that one of these tools has installed runs whatever the file says.
 _HOOK_LISTS = (".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml", "lefthook-local.yml")
 _DEEPEST_LINK = 3

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from keepwarm import regex
 from keepwarm.errors import KeepwarmError, ToolError
 from keepwarm.workspace import frontmatter
 from keepwarm.workspace.encoding import SURROGATE, encoding_of
@@ -15,10 +16,10 @@ from keepwarm.workspace.text import load
 MOST_CHARACTERS = 40_000
 _MOST_PATTERNS = 1_000
 _CLOCK_TICK_NS = 50_000_000
-_FENCE = re.compile(r"^[ \t>]*(`{3,}(?=[^`\n]*$)|~{3,}).*?(?:^[ \t>]*\1[`~]*[ \t]*$|\Z)", re.MULTILINE | re.DOTALL)
-_SPAN = re.compile(r"(?<!`)(`+)(?!`)(?:(?!\n\n).)+?(?<!`)\1(?!`)", re.DOTALL)
-_FENCE_OR_COMMENT = re.compile(rf"{_FENCE.pattern}|^<!--(?:(?!<!--|-->).)*-->[ \t]*(?:\n|\Z)", _FENCE.flags)
-_IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s\0])+)")
+_FENCE = regex.lazy(r"^[ \t>]*(`{3,}(?=[^`\n]*$)|~{3,}).*?(?:^[ \t>]*\1[`~]*[ \t]*$|\Z)", re.MULTILINE | re.DOTALL)
+_SPAN = regex.lazy(r"(?<!`)(`+)(?!`)(?:(?!\n\n).)+?(?<!`)\1(?!`)", re.DOTALL)
+_FENCE_OR_COMMENT = regex.lazy(rf"{_FENCE.pattern}|^<!--(?:(?!<!--|-->).)*-->[ \t]*(?:\n|\Z)", re.MULTILINE | re.DOTALL)
+_IMPORT = regex.lazy(r"(?<![^\s(])@((?:\\ |[^\s\0])+)")
 
 
 class InstructionFile(Struct, frozen=True):

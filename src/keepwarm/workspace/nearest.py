@@ -1,11 +1,11 @@
 """What to show a model whose edit did not match, so that its next try needs no read."""
 
 import heapq
-import re
 import unicodedata
 from collections import Counter
 from itertools import groupby
 
+from keepwarm import regex
 from keepwarm.sequences import common_ends, common_start
 from keepwarm.workspace.text import clip
 
@@ -16,7 +16,7 @@ _MOST_COMPARED = 100
 _LEAST_LIKENESS = 40  # of 100
 _PLAIN_NAMES = {" ": "space", "\t": "tab"}
 _LOOK_ALIKES = str.maketrans("‘’‚“”„‐‑‒–—−аеорсхуіАВЕКМНОРСТХοΟ", "'''\"\"\"------aeopcxyiABEKMHOPCTXoO")
-_WORD = re.compile(r"\w+")
+_WORD = regex.lazy(r"\w+")
 
 
 def describe_nearest(text: str, old: str) -> str:

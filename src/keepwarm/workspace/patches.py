@@ -14,11 +14,11 @@
 A hunk is one run of lines. It has no line numbers: its kept and removed lines place it, below its `@@` anchors.
 """
 
-import re
 from typing import Literal
 
 from msgspec import Struct, field
 
+from keepwarm import regex
 from keepwarm.errors import ToolError
 from keepwarm.workspace.text import clip
 
@@ -27,8 +27,8 @@ _BEGIN = "*** Begin Patch"
 _END = "*** End Patch"
 _END_OF_FILE = "*** End of File"
 _MOVE = "*** Move to:"
-_HEADING = re.compile(r"\*\*\* (Add|Update|Delete) File:(.*)")
-_LINE_NUMBERS = re.compile(r"-\d+(,\d+)? \+\d+(,\d+)? @@.*")  # a habit from unified diffs
+_HEADING = regex.lazy(r"\*\*\* (Add|Update|Delete) File:(.*)")
+_LINE_NUMBERS = regex.lazy(r"-\d+(,\d+)? \+\d+(,\d+)? @@.*")  # a habit from unified diffs
 
 Action = Literal["Add", "Update", "Delete"]
 _ACTIONS: dict[str, Action] = {"Add": "Add", "Update": "Update", "Delete": "Delete"}

@@ -4,20 +4,20 @@
 redrawn, such as a file whose lines end in CR, or what came before the screen was cleared.
 """
 
-import re
+from keepwarm import regex
 
 _ROWS = 100  # that the cursor can go back to
 _LONGEST_LINE = 1 << 18  # characters held while a line is unfinished
 _FEW_FRAMES = 4
 
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*m(?:\x1b\[K(?=[^\r\n]))?")  # grep and gcc follow each colour with an erase
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])|\x07")
-_TO_FIRST_COLUMN = re.compile(r"\x1b\[(?:[01]?G|\d{2,}D)")
-_ERASE = re.compile(r"\x1b\[[012]?K")
-_MOVE = re.compile(r"(\n|\x1b\[\d{0,4}[ABEF]|\x1b\[0?J)")
-_GOES_BACK = re.compile(r"[\r\b]|\x1b\[\d*[ABDEFGJ]")
-_COUNTER = re.compile(r"\d ?%|\d ?/ ?\d")
-_NOT_LETTERS = re.compile(r"[\W\d_]+")
+_COLOUR = regex.lazy(r"\x1b\[[0-9;:]*m(?:\x1b\[K(?=[^\r\n]))?")  # grep and gcc follow each colour with an erase
+_ESCAPE = regex.lazy(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])|\x07")
+_TO_FIRST_COLUMN = regex.lazy(r"\x1b\[(?:[01]?G|\d{2,}D)")
+_ERASE = regex.lazy(r"\x1b\[[012]?K")
+_MOVE = regex.lazy(r"(\n|\x1b\[\d{0,4}[ABEF]|\x1b\[0?J)")
+_GOES_BACK = regex.lazy(r"[\r\b]|\x1b\[\d*[ABDEFGJ]")
+_COUNTER = regex.lazy(r"\d ?%|\d ?/ ?\d")
+_NOT_LETTERS = regex.lazy(r"[\W\d_]+")
 
 
 class OutputCleaner:

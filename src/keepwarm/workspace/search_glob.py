@@ -5,10 +5,11 @@ from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
 
+from keepwarm import regex
 from keepwarm.errors import ToolError
 
 _MOST_ALTERNATIVES = 1_000
-_WILDCARD = re.compile(r"[*?{]")
+_WILDCARD = regex.lazy(r"[*?{]")
 
 
 class Scope(Struct, frozen=True):

@@ -2,6 +2,8 @@
 
 import re
 
+from keepwarm import regex
+
 # Relative to a home folder.
 CREDENTIALS = (
     ".ssh",
@@ -28,7 +30,7 @@ CREDENTIALS = (
     ".zsh_history",
 )
 
-_SECRET = re.compile(
+_SECRET = regex.lazy(
     rf"""/(?:{"|".join(map(re.escape, CREDENTIALS))})(?:/|$)
     | /(?: \.envrc | \.env(?:\.[^/]*)? | [^/]+\.(?:env|pem|key|p12|pfx|jks|keystore|kdbx|tfstate|tfvars)
          | id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][^/.]*)? | \.htpasswd | \.?credentials

@@ -8,15 +8,16 @@ import re
 from bisect import bisect_left
 from functools import cached_property
 
+from keepwarm import regex
 from keepwarm.errors import ToolError
 from keepwarm.sequences import common_ends, compare
 from keepwarm.workspace.encoding import SURROGATE, encoding_of
 from keepwarm.workspace.text import TextFile, ends_lines_in_cr, parse, shown
 
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_LINE = regex.lazy(r"[^\n]*\n|[^\n]+")
 # In East Asian encodings a byte above 127 may be followed, within one character, by another, by a letter or a sign
 # from @ to ~, or by a digit and then more.
-_INSIDE_CHARACTER = re.compile(r"(?<=[^\0-\x7f])(?:[0-9@-~]|[^\0-\x7f])|(?<=[^\0-\x7f][0-9])[^\0-\x7f]")
+_INSIDE_CHARACTER = regex.lazy(r"(?<=[^\0-\x7f])(?:[0-9@-~]|[^\0-\x7f])|(?<=[^\0-\x7f][0-9])[^\0-\x7f]")
 
 
 class Source:

@@ -13,6 +13,8 @@ from itertools import accumulate, groupby
 
 from msgspec import Struct
 
+from keepwarm import regex
+
 WHOLE_CHARS = 48_000
 MOST_CHARS = 8_000_000  # that are worth holding in order to thin them
 _MOST_LINES = 300_000
@@ -22,7 +24,7 @@ _SAMPLE = 1_000  # lines
 _SHORTEST_GAP = 400  # characters; a shorter one is not worth its marker
 _MARKER_CHARS = 80
 _CONTEXT = 2  # lines on either side of a gap
-_WORD = re.compile(r"\w+")
+_WORD = regex.lazy(r"\w+")
 
 
 class Gap(Struct, frozen=True):

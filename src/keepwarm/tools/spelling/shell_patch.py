@@ -3,6 +3,7 @@
 import re
 import shlex
 
+from keepwarm import regex
 from keepwarm.errors import ToolError
 from keepwarm.prompt.entries import Json
 
@@ -11,11 +12,11 @@ _CD = r"""(?:cd[ \t]+(?P<cd>'[^'\n]+'|"[^"$`\\\n]+"|[\w./@+][\w./@+-]*)[ \t]*&&\
 _HERE = r"""<<[ \t]*(?P<quote>['"]?)(?P<end>\w+)(?P=quote)"""
 _THEN = r"[ \t]*(?:&&(?P<then>[^\n]+))?\n"
 _OPENINGS = (
-    re.compile(rf"\s*{_CD}{_NAME}[ \t]*{_HERE}{_THEN}"),
-    re.compile(rf"\s*{_CD}cat[ \t]*{_HERE}[ \t]*\|[ \t]*{_NAME}{_THEN}"),
+    regex.lazy(rf"\s*{_CD}{_NAME}[ \t]*{_HERE}{_THEN}"),
+    regex.lazy(rf"\s*{_CD}cat[ \t]*{_HERE}[ \t]*\|[ \t]*{_NAME}{_THEN}"),
 )
-_AS_ARGUMENT = re.compile(rf"\s*{_CD}{_NAME}[ \t]+(?P<patch>['\"]\s*\*\*\* Begin Patch.*)", re.DOTALL)
-_AMONG_OTHERS = re.compile(rf"(?:^|[;&|(])[ \t]*{_NAME}[ \t]*\Z", re.MULTILINE)
+_AS_ARGUMENT = regex.lazy(rf"\s*{_CD}{_NAME}[ \t]+(?P<patch>['\"]\s*\*\*\* Begin Patch.*)", re.DOTALL)
+_AMONG_OTHERS = regex.lazy(rf"(?:^|[;&|(])[ \t]*{_NAME}[ \t]*\Z", re.MULTILINE)
 
 
 def as_patch(arguments: Json) -> Json | None:

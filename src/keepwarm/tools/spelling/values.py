@@ -5,11 +5,12 @@ from typing import Any
 
 import msgspec
 
+from keepwarm import regex
 from keepwarm.prompt.entries import Json
 
 _DEEPEST = 20  # a schema may refer to itself
-_INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
-_DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,17})\.[0-9]{1,17}")
+_INTEGER = regex.lazy(r"-?(0|[1-9][0-9]{0,17})")
+_DECIMAL = regex.lazy(r"-?(0|[1-9][0-9]{0,17})\.[0-9]{1,17}")
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 _TYPES: dict[type, tuple[str, ...]] = {
     type(None): ("null",),

@@ -9,16 +9,15 @@ TMPDIR holds the second spelling, so what `mktemp` prints is true for every tool
 """
 
 import os
-import re
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
 
-from keepwarm import posix
+from keepwarm import posix, regex
 from keepwarm.errors import ToolError
 
 TMP = "/tmp"
-_MENTION = re.compile(r"""(?<![^\s'"=<>(:;|&])/tmp(?:/([^\s/'"<>();|&]*)|(?![^\s'"<>();|&]))""")
+_MENTION = regex.lazy(r"""(?<![^\s'"=<>(:;|&])/tmp(?:/([^\s/'"<>();|&]*)|(?![^\s'"<>();|&]))""")
 
 
 class Scratch:
