@@ -173,6 +173,22 @@ def test_what_another_reader_may_accept_is_not_called_an_error(name, text):
     assert syntax.new_fault(name, None, text) is None
 
 
+@pytest.mark.parametrize("top", ["", "API(int) g(void) ATTRIBUTE(1) {}\n" * 5])
+@pytest.mark.parametrize(
+    ("statement", "is_broken"),
+    [
+        ("x = h(1)", True),
+        ("x = h(1;", True),
+        ("TAILQ_FOREACH(a, &b, c) { h(a); }", False),
+        ("list_for_each(a, b)\n        h(a);", False),
+        ("#ifdef A\n    if (a) {\n#else\n    if (b) {\n#endif\n    }", False),
+    ],
+)
+def test_in_c_a_slip_is_told_from_a_macro(top, statement, is_broken):
+    source = top + "\n\nvoid f(void)\n{\n    h(0);\n    %s\n    return;\n}\n"
+    assert bool(syntax.new_fault("a.c", source % "h(2);", source % statement)) is is_broken
+
+
 @pytest.mark.parametrize(
     ("has", "old", "said"),
     [

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import tomllib
 import warnings
 from collections.abc import Iterator
@@ -19,16 +20,23 @@ if TYPE_CHECKING:
 
 _LONGEST = 1_000_000  # characters; a larger file is not checked
 _MOST_OLD_ERRORS = 3  # past this, a parser's recovery says nothing reliable about one more
+_MOST_LINES_AMONG_MACROS = 3  # a longer fault in a file with old ones may be one of those, grown
 _SHELL = Grammar("bash", "", "")
 _GRAMMARS = outline.GRAMMARS | {".sh": _SHELL, ".bash": _SHELL}
-# Macros mislead the grammar here, so a file must once have passed it to be judged by it.
+# Macros mislead the grammar here, so a new file is not judged by it.
 _WITH_MACROS = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx")
+_CONDITIONAL = re.compile(r"\s*#\s*(?:if|el|endif)")
+# A macro may stand for a loop's head or a whole statement, and so need no semicolon.
+_MACRO_STATEMENT = re.compile(
+    r"\s*(?:[A-Z][A-Z\d_]+\b(?!\s*\*)|\w*(?i:for_?each)\w*\s*\(|(?!if|for|while|switch)\w+\s*\(.*\)\s*\{)"
+)
 
 
 class Fault(Struct, frozen=True):
     line: int
     what: str
     last_line: int = 0  # of the part that could not be parsed, where a parser gives one
+    is_in_block: bool = False  # of C statements
 
 
 def new_fault(name: str, before: str | None, after: str) -> Fault | None:
@@ -41,6 +49,8 @@ def new_fault(name: str, before: str | None, after: str) -> Fault | None:
         return fault if fault and not (before and _data_fault(suffix, before)) else None
     if suffix in (".py", ".pyi"):
         return _new_python_fault(before or "", after)
+    if suffix in _WITH_MACROS:
+        return _new_fault_among_macros(_GRAMMARS[suffix], before or "", after)
     if suffix in _GRAMMARS:
         return _new_grammar_fault(_GRAMMARS[suffix], before or "", after)
     return None
@@ -81,9 +91,42 @@ def _new_grammar_fault(grammar: Grammar, before: str, after: str) -> Fault | Non
         return None
     changed = [run.new for run in compare(before.split("\n"), after.split("\n")) if not run.same]
     for fault in faults:
-        if any(lines.start <= fault.last_line and fault.line <= lines.stop + 1 for lines in changed):
+        if any(_touches(fault, lines) for lines in changed):
             return fault
     return None
+
+
+def _new_fault_among_macros(grammar: Grammar, before: str, after: str) -> Fault | None:
+    """Sound C often has places that the grammar cannot parse. So each change is judged by its own surroundings."""
+    faults = _grammar_faults(grammar, after)
+    if not faults:
+        return None
+    old = _grammar_faults(grammar, before)
+    lines = after.split("\n")
+    changes = [run for run in compare(before.split("\n"), lines) if not run.same]
+    if any(_CONDITIONAL.match(lines[index]) for run in changes for index in run.new):
+        return None  # its branches may each hold half of a statement
+    faults = [fault for fault in faults if not _may_be_a_macro(fault, lines)]
+    if not old:
+        return faults[0] if faults else None
+    for run in changes:
+        if any(_touches(fault, run.old) for fault in old):
+            continue
+        for fault in faults:
+            # Outside of functions, macros stand for attributes and whole declarations.
+            is_plain = fault.is_in_block and fault.last_line - fault.line <= _MOST_LINES_AMONG_MACROS
+            if is_plain and _touches(fault, run.new):
+                return fault
+    return None
+
+
+def _may_be_a_macro(fault: Fault, lines: list[str]) -> bool:
+    return any(map(_MACRO_STATEMENT.match, lines[fault.line - 1 : fault.line]))
+
+
+def _touches(fault: Fault, indexes: range) -> bool:
+    """Whether it is in these lines, which count from 0, or in one next to them."""
+    return indexes.start <= fault.last_line and fault.line <= indexes.stop + 1
 
 
 def _grammar_faults(grammar: Grammar, source: str) -> list[Fault]:
@@ -109,8 +152,13 @@ def _as_fault(node: "Node") -> Fault:
     first = node.start_point.row + 1
     last = node.end_point.row + 1
     if node.is_missing:
-        return Fault(first, f"{node.type!r} is missing", last)
-    return Fault(first, f"lines {first}-{last} cannot be parsed" if last > first else "it cannot be parsed", last)
+        what = f"{node.type!r} is missing"
+    else:
+        what = f"lines {first}-{last} cannot be parsed" if last > first else "it cannot be parsed"
+    block = node.parent
+    while block and block.type != "compound_statement":
+        block = block.parent
+    return Fault(first, what, last, is_in_block=block is not None)
 
 
 def _data_fault(suffix: str, source: str) -> Fault | None:
