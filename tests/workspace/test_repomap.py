@@ -190,3 +190,9 @@ def test_a_tree_past_the_bounds_is_said_to_be_partial(tmp_path, draw, monkeypatc
 def test_no_files_no_budget_or_no_time_give_no_map(tmp_path, draw):
     root = create(tmp_path / "shop", SHOP)
     assert draw(tmp_path / "missing") == draw(root, 0) == repo_map(root, tmp_path / "cache", seconds=-1) == ""
+
+
+def test_a_type_stub_does_not_repeat_its_module(tmp_path, draw):
+    files = {"a.py": "class Cart: ...", "a.pyi": "class Cart: ...", "native.pyi": "class Fast: ..."}
+    names = draw(create(tmp_path / "shop", files)).partition("main names:")[2]
+    assert names.count("Cart") == 1 and "native.pyi: Fast" in names

@@ -104,8 +104,9 @@ def _sample(paths: list[str], origins: Origins) -> list[str]:
     """The source files to read. Folders take turns, so that one large folder cannot crowd out the others."""
     taken: Counter[str] = Counter()
     turn = {}
+    type_stubs = {f"{path}i" for path in paths if path.endswith(".py")}  # they only repeat their module's names
     for path in paths:
-        if splitext(path)[1] in GRAMMARS and path.isprintable():
+        if splitext(path)[1] in GRAMMARS and path.isprintable() and path not in type_stubs:
             taken[dirname(path)] += 1
             turn[path] = taken[dirname(path)] // 20 + path.count("/")
     return sorted(turn, key=lambda path: (origins.of(path), turn[path], path))[:MAX_FILES]
