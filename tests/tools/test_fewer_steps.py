@@ -31,6 +31,8 @@ def results_in(agent):
         (Call("Grep", {"pattern": "x", "output_mode": "files_with_matches"}), "a d/b"),
         (Call("Grep", {"pattern": "x", "offset": 2, "head_limit": 2}), "a 7:x d/b 1:x"),
         (Call("ls", {}), "a d/"),
+        (Call("list", {"ignore": ["d/**"]}), "a"),
+        (Call("LS", {"ignore": ["d", "*.x"]}), "a"),
     ],
 )
 async def test_a_search_shows_what_was_asked_for(project, server, call, rows):
@@ -124,7 +126,13 @@ def test_a_reply_says_whether_it_waits(reply, waits):
 
 @pytest.mark.parametrize(
     ("command", "first", "last"),
-    [("cat 'a b'", 1, 40), ("head -n 20 'a b'", 1, 20), ("head 'a b'", 1, 10), ("sed -n '5,$p' 'a b'", 5, 40)],
+    [
+        ("cat 'a b'", 1, 40),
+        ("head -n 20 'a b'", 1, 20),
+        ("head 'a b'", 1, 10),
+        ("sed -n '5,$p' 'a b'", 5, 40),
+        ("cd . && cat 'a b' | head -30 | tail -n 20", 11, 30),
+    ],
 )
 async def test_a_plain_read_through_the_shell_counts(project, server, command, first, last):
     path = project.write("a b", numbered(40))
@@ -142,13 +150,69 @@ async def test_a_plain_read_through_the_shell_counts(project, server, command, f
     assert breaks(server) == []
 
 
-@pytest.mark.parametrize("command", ["cat -n a", "cat a | head -3", "cat a > /dev/null", "cat a a", "cat long"])
+@pytest.mark.parametrize(
+    "command", ["cat a d/b", "nl -ba a | sed -n '5,9p'; echo ---\ncd d && tail -n +3 b", "cat -n a && cat d/b"]
+)
+async def test_files_that_one_command_prints_have_been_read_and_are_not_pointed_at(project, server, command):
+    project.write("a", numbered(40))
+    project.write("d/b", numbered(40, 1).rstrip())
+    writes = [Call("write", {"path": name, "content": "new"}) for name in ("a", "d/b")]
+    server.will(shell(command), Call("read", {"path": "a"}), writes)
+    await project.agent().turn("go")
+    _, read, *written = server.exchanges[-1].results
+    assert read.startswith("[lines 1-40 of 40]") and written == ["Wrote 1 lines"] * 2
+    assert breaks(server) == []
+
+
+async def test_a_numbered_part_of_a_changed_file_does_not_hide_the_change(project, server):
+    project.write("a", numbered(40))
+    server.will(shell("cat a"), shell("echo more >> a"), shell("cat -n a | head -3"))
+    server.will(Call("write", {"path": "a", "content": "new"}))
+    await project.agent().turn("go")
+    assert "has changed since" in server.exchanges[-1].results[-1]
+
+
+@pytest.mark.parametrize("command", ["cat a | cut -c1-5", "cat a > /dev/null", "cat a long", "cat long"])
 async def test_output_that_is_not_the_files_lines_whole_does_not_count(project, server, command):
     project.write("a", numbered(40))
     project.write("long", numbered(4_000))
     server.will(shell(command), [Call("write", {"path": name, "content": "new"}) for name in ("a", "long")])
     await project.agent().turn("go")
     assert all("have not read it" in result for result in server.exchanges[-1].results[1:])
+
+
+async def test_files_in_a_result_that_did_not_fit_the_window_have_not_been_read(project, server):
+    project.write("a", numbered(100))
+    project.write("b", numbered(100, 1))
+    server.will([*[shell(f"seq -f '{n} %g quick brown foxes' 400") for n in range(12)], shell("cat a b")])
+    agent = project.agent({"context.window": 30_000})
+    await agent.turn("go")
+    last = results_in(agent)[-1]
+    assert last.text.startswith("[Not shown") and not last.seen and not last.also_seen
+
+
+async def test_a_read_of_the_wrong_path_says_what_is_there(project, call):
+    for name in ("lib/a.js", "lib/deep/b.js", "private/a.js"):
+        project.write(name, "")
+    project.set(permissions_deny=["read(private/**)"])
+    assert await call("read", path="lib") == "[lib is a folder]\nlib/a.js\nlib/deep/"
+    assert await call("read", path="src/a.js") == "src/a.js does not exist. Files of that name: lib/a.js."
+    assert (await call("read", path="private")).startswith("Refused.")
+
+
+async def test_a_search_of_one_file_does_not_blame_gitignore(project, call):
+    project.write("a", "x")
+    project.write("a.pdf", "%PDF-1.4\0")
+    assert await call("search", pattern="y", path="a") == "No matches."
+    assert "cannot be searched" in await call("search", pattern="y", path="a.pdf")
+
+
+async def test_a_command_is_told_where_it_began_and_that_it_had_no_terminal(project, call):
+    project.write("build/a", "")
+    assert await call("exec_command", cmd="cd build && ls", tty=True) == (
+        "a\n[No tty: a command has no terminal and no input.]"
+    )
+    assert f"[This began in {project.root / 'build'}," in await call("shell", command="cd build && ls")
 
 
 async def test_a_read_through_the_shell_tells_of_a_change(project, server):

@@ -73,9 +73,10 @@ def as_result(workspace: Workspace, call_id: str, output: Output, room: float, q
     if result.tokens <= max(room, _ALWAYS_SHOWN) or quotes_user or images:
         return result
     stub = f"[Not shown, as this reply's other results fill the window: recall({history.next_id})]"
-    seen = None if output.shows_a_file else output.seen
+    if output.shows_a_file:
+        result = replace(result, seen=None, also_seen=())
     spill = parts.spill or session.spill(text)
-    return replace(result, text=stub, spill=spill, lasting="", seen=seen, needs=(), for_user=shown)
+    return replace(result, text=stub, spill=spill, lasting="", needs=(), for_user=shown)
 
 
 def bounded(workspace: Workspace, output: Output) -> Bounded:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from itertools import islice
 from pathlib import Path
 
 from keepwarm.errors import ToolError
@@ -11,6 +12,8 @@ from keepwarm.tools.reading import LONGEST_LINE, Reading, told
 from keepwarm.workspace import documents, images, text
 
 _SLOW = 1 << 20  # bytes; a smaller file is read sooner than a thread is started
+_MOST_WALKED = 20_000  # files, in a look for one that is not where the model thinks
+_MOST_NAMESAKES = 5
 
 
 class _Read(Arguments, frozen=True):
@@ -35,6 +38,10 @@ class Read(BaseTool[_Read]):
         workspace = context.workspace
         path = context.workspace.path(args.path)
         start = max(args.start, 1)
+        if os.path.isdir(path) and not context.nested:  # a script would take the listing for a file's text
+            return await _listing(path, args.path, workspace)
+        if not os.path.lexists(path) and (namesakes := await asyncio.to_thread(_namesakes, path, workspace)):
+            raise ToolError(f"{args.path} does not exist. Files of that name: {', '.join(namesakes)}.")
         if images.looks_like_image(path):
             if not workspace.vision:
                 raise ToolError(f"{args.path} is an image, and this model takes only text. Ask the user about it.")
@@ -62,6 +69,26 @@ class Read(BaseTool[_Read]):
         await context.earlier()
         end = min(args.end or len(file.lines), len(file.lines))
         return told(workspace, Reading(real_path, args.path, file, range(start, end + 1)))
+
+
+async def _listing(path: Path, name: str, workspace: Workspace) -> Output:
+    from keepwarm.workspace.search import SearchView, search
+
+    one_level = SearchView(show="folder")
+    found = await search(workspace.root, path, None, None, workspace.env, workspace.policy.hides, one_level)
+    return Output(f"[{name} is a folder]\n{found.text}", for_user=found.for_user)
+
+
+def _namesakes(path: Path, workspace: Workspace) -> list[str]:
+    """The project's files that have this one's name in another folder, if they are few enough to be a help."""
+    from keepwarm.workspace.tree import walk
+
+    if not workspace.is_in_project(path):
+        return []
+    files = islice(walk(workspace.root, workspace.root), _MOST_WALKED)
+    found = [Path(file) for file in files if os.path.basename(file) == path.name]
+    names = [str(file.relative_to(workspace.root)) for file in found if not workspace.policy.hides(file)]
+    return list(map(text.printable, names)) if len(names) <= _MOST_NAMESAKES else []
 
 
 async def _pages(path: Path, args: _Read, start: int, context: Context) -> Output:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 LONGEST_TIMEOUT = 6 * 3600
 _VERDICT_CHARS = 4_000  # from the end of an output
+_NO_TERMINAL = "[No tty: a command has no terminal and no input.]"
 _SANDBOXED = (
     "[In the sandbox: no network, its own /tmp, secrets hidden; .git, agents' settings and all outside the project "
     "are read-only. unsandboxed=true asks to run outside it.]"
@@ -35,6 +36,7 @@ class _ShellArguments(Arguments, frozen=True):
     background: bool = False
     unsandboxed: bool = False
     workdir: str = ""  # for this command only
+    tty: bool = False  # there is none, and the result says so
 
 
 class ShellTool(BaseTool[_ShellArguments]):
@@ -46,7 +48,7 @@ class ShellTool(BaseTool[_ShellArguments]):
         "search to cat and grep."
     )
     arguments = _ShellArguments
-    undeclared = ("workdir",)
+    undeclared = ("workdir", "tty")
     declared = True
 
     def access(self, args: _ShellArguments, workspace: Workspace) -> Access:
@@ -92,6 +94,8 @@ async def _start_job(args: _ShellArguments, context: Context, confinement: "Conf
     ]
     if confinement:
         advice += [_SANDBOXED, _how_to_reach_a_server(workspace)]
+    if args.tty:
+        advice.append(_NO_TERMINAL)
     advice += _about_tmp(args.command, workspace, sandboxed=bool(confinement))
     return Output(f"Started job {job}.", advice="\n".join(advice))
 
@@ -111,6 +115,12 @@ async def _run(args: _ShellArguments, context: Context, confinement: "Confinemen
     hints = _about_sandbox(args.command, workspace, confinement) if confinement else []
     hints += _about_tmp(args.command, workspace, sandboxed=bool(confinement))
     last = (ended.tail if ended.omitted else ended.head).removesuffix("\n")
+    if args.tty:
+        hints.append(_NO_TERMINAL)
+    is_lost = ended.status != 0 and "No such file or directory" in last
+    if is_lost and not args.workdir and command.cwd != workspace.root:
+        # In Codex and OpenCode each command starts in the project's root.
+        hints.append(f"[This began in {command.cwd}, where an earlier cd left the shell.]")
     gist = verdict.gist(ended.status, workspace.session.history.clean(last[-_VERDICT_CHARS:]))
     last = "\n".join(filter(None, [last, *facts]))
     output = replace(command_output(ended, last, spill), advice="\n".join(hints), gist=gist)

@@ -1,52 +1,57 @@
-"""A command that only prints lines of a project file is a read, and enters the ledger as one."""
+"""A command that only prints lines of project files is a read, and enters the ledger as one.
+
+Its words only suggest which lines. What settles it is that its output equals what those lines would give.
+"""
 
 import os
-import shlex
 from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from keepwarm import regex
 from keepwarm.errors import ToolError
 from keepwarm.prompt.entries import Seen, Shown, Span
 from keepwarm.tools.base import Context, Output, Workspace
+from keepwarm.tools.printing import Printed, printed_by
 from keepwarm.tools.reading import Reading, told
 from keepwarm.workspace import documents
 from keepwarm.workspace.thinning import WHOLE_CHARS
-
-_HEAD = regex.lazy(r"head(?: (?:-n ?|--lines[= ]|-)(?P<count>\d{1,9}))?")
-_SED = regex.lazy(r"sed -n (?:-e )?(?P<first>\d{1,9})(?:,(?P<last>\d{1,9}|\$))? ?p;?")
-_HEAD_LINES = 10
-_LONGEST_COMMAND = 1_000
-
-
-class _Printed(Struct, frozen=True):
-    """What a command seems to print."""
-
-    name: str
-    first: int = 1
-    last: int | None = None
 
 
 async def as_read(command: str, cwd: Path, output: Output, context: Context) -> Output:
     """The output of a command that has worked, as a read if it is one, and otherwise as it is."""
     workspace = context.workspace
-    reading = _reading(command, cwd, output.text, workspace)
-    if reading is None:
+    parts = printed_by(command, cwd)
+    readings = []
+    expected = ""
+    for part in parts:
+        if isinstance(part, str):
+            expected += part
+        elif reading := _reading(part, workspace):
+            readings.append(reading)
+            expected += part.text(reading.file)
+        else:
+            return output
+    if not readings or output.text != expected.removesuffix("\n"):
         return output
     if context.nested:
-        workspace.seen_by_scripts[reading.path] = reading.file.digest
+        workspace.seen_by_scripts.update({reading.path: reading.file.digest for reading in readings})
         return output
     await context.earlier()
+    match parts:
+        case [Printed(numbered=False)]:
+            return _as_plain_read(readings[0], output, workspace)
+    return _as_mixed_read(readings, output, workspace)
+
+
+def _as_plain_read(reading: Reading, output: Output, workspace: Workspace) -> Output:
     known = workspace.ledger.view(reading.path)
     if any(known.lines):
         holds_an_older_state = known.digest != reading.file.digest
         lacking = told(workspace, reading)
         if lacking.needs or holds_an_older_state:
             return replace(lacking, advice=output.advice, for_user=output.text)
-    if len(output.text) > min(workspace.limit, WHOLE_CHARS):
-        return replace(output, gist=reading.gist)  # it will be cut, so the model will not hold these lines
+    if _will_be_cut(output, workspace):
+        return replace(output, gist=reading.gist)  # the model will not hold these lines
     file, lines = reading.file, reading.lines
     is_stale = workspace.ledger.memory(reading.path).is_stale(file.digest)
     seen = Seen(
@@ -60,41 +65,37 @@ async def as_read(command: str, cwd: Path, output: Output, context: Context) -> 
     return replace(output, seen=seen, gist=reading.gist)
 
 
-def _reading(command: str, cwd: Path, text: str, workspace: Workspace) -> Reading | None:
-    """The command's words only suggest which lines. What settles it is that the output equals them."""
-    printed = _printed(command)
-    if printed is None:
-        return None
-    path = os.path.realpath(cwd / printed.name)
+def _as_mixed_read(readings: list[Reading], output: Output, workspace: Workspace) -> Output:
+    """The model has read these files. But their lines stand among numbers or other text, so none is pointed at."""
+    if _will_be_cut(output, workspace):
+        return output
+    seen = {}
+    for reading in readings:
+        file = reading.file
+        is_partial = len(reading.lines) < len(file.lines)
+        if is_partial and workspace.ledger.memory(reading.path).is_stale(file.digest):
+            continue  # the change may be in the other lines, and the next read has to tell of it
+        seen[reading.path] = Seen(reading.path, file.digest, len(file.lines))
+    if not seen:
+        return output
+    first, *others = seen.values()
+    return replace(output, seen=first, also_seen=tuple(others))
+
+
+def _will_be_cut(output: Output, workspace: Workspace) -> bool:
+    return len(output.text) > min(workspace.limit, WHOLE_CHARS)
+
+
+def _reading(printed: Printed, workspace: Workspace) -> Reading | None:
+    path = os.path.realpath(printed.path)
     if not workspace.is_in_project(Path(path)):
         return None
     if workspace.policy.hides(Path(path)):
         return None  # a pointer may come with lines that the command did not print
+    name = path.removeprefix(f"{workspace.root}/")
     try:
-        file = documents.load(Path(path), printed.name)
+        file = documents.load(Path(path), name)
     except ToolError:
         return None
-    lines = file.lines[printed.first - 1 : printed.last]
-    if not lines or text != "\n".join(lines):
-        return None
-    name = path.removeprefix(f"{workspace.root}/")
-    return Reading(path, name, file, range(printed.first, printed.first + len(lines)))
-
-
-def _printed(command: str) -> _Printed | None:
-    if len(command) > _LONGEST_COMMAND or "\0" in command:
-        return None
-    try:
-        *words, name = shlex.split(command)
-    except ValueError:
-        return None
-    program = " ".join(words).removesuffix(" --")
-    if program == "cat":
-        return _Printed(name)
-    if head := _HEAD.fullmatch(program):
-        return _Printed(name, last=int(head["count"] or _HEAD_LINES))
-    sed = _SED.fullmatch(program)
-    if sed is None or not int(sed["first"]):
-        return None
-    last = None if sed["last"] == "$" else int(sed["last"] or sed["first"])
-    return _Printed(name, int(sed["first"]), last)
+    lines = printed.numbers(file)
+    return Reading(path, name, file, lines) if lines else None

@@ -28,7 +28,7 @@ class Toolbox:
 
     def as_meant(self, call: Invocation) -> Invocation:
         """A call by the name and arguments that it runs under. Raises ToolError if it could mean two things."""
-        call = unwrapped(call)
+        call = unwrapped(self._without_namespace(call))
         tool, arguments = self.tools.get(call.name), call.arguments
         if tool is None:
             alias = table.alias(call.name)
@@ -47,6 +47,12 @@ class Toolbox:
             if creation:
                 return Invocation("write", creation)
         return Invocation(tool.name, arguments)
+
+    def _without_namespace(self, call: Invocation) -> Invocation:
+        """GPT models know their tools as `functions.read`. The history has made the dot an underscore."""
+        name = call.name.removeprefix("functions_")
+        is_known = name in self.tools or table.alias(name) is not None
+        return Invocation(name, call.arguments) if is_known and call.name not in self.tools else call
 
     async def resolve(self, call: Invocation) -> Invocation:
         """As `as_meant`, once a source that is still starting has brought the tool."""

@@ -120,6 +120,7 @@ class _Search:
         self._skipped: Counter[str] = Counter()
         self._without_context = 0  # files
         self._glob_took_nothing = False
+        self._heeds_gitignore = False
         self._notebooks = _NotebookCopies()
 
     @property
@@ -129,7 +130,7 @@ class _Search:
     def list_files(self, where: Path, glob: str | None) -> Found:
         base = os.path.join(where, "")
         is_one_level = self._wanted.show == "folder" and where.is_dir()
-        for path in _children(where) if is_one_level else self._files(where, glob):
+        for path in self._children(where, glob) if is_one_level else self._files(where, glob):
             if not self._offer("", [self._name(path)]):
                 child, slash, _ = path.removeprefix(base).partition("/")
                 self._left_out[base + child + slash if slash else base] += 1
@@ -166,14 +167,25 @@ class _Search:
                 self._left_out[os.path.join(os.path.dirname(path), "")] += 1
         return self._report("No matches", "files", complete=True)
 
+    def _children(self, folder: Path, glob: str | None) -> list[str]:
+        """What is in a folder, whether git ignores it or not. A folder's name ends in a slash."""
+        with os.scandir(folder) as entries:
+            names = sorted(f"{entry.name}/" if entry.is_dir() else entry.name for entry in entries)
+        if glob:
+            names = list(filter(SearchGlob(glob, self._root).takes, names))
+        return [os.path.join(folder, name) for name in names]
+
     def _files(self, where: Path, glob: str | None) -> Iterator[str]:
         name = self._name(str(where))
         if not os.path.exists(where):
             raise missing(where, name)
         if not where.is_dir():
             require_regular(where.stat(), name)
+            if self.matcher.pattern and documents.is_pdf(where):
+                raise ToolError(f"{name} is a PDF, which cannot be searched. read gives its text, by page.")
             yield str(where)
             return
+        self._heeds_gitignore = True
         wanted = SearchGlob(glob, self._root) if glob else None
         base = os.path.join(where, "")
         # Models write globs relative to either folder.
@@ -234,7 +246,8 @@ class _Search:
             raise ToolError(f"The search did not end within {MAX_SECONDS:g} s. Narrow the path or the pattern.")
         if self._met and not self._lines:
             nothing = f"None of the {self._met:,} {things} is shown"
-        lines = self._lines or [f"{nothing}. Files that .gitignore excludes are left out unless path names them."]
+        caveat = " Files that .gitignore excludes are left out unless path names them." if self._heeds_gitignore else ""
+        lines = self._lines or [f"{nothing}.{caveat}"]
         plain = self._lines or [f"{nothing}."]
         remarks = list(self._remarks(things, complete))
         return Found(
@@ -290,12 +303,6 @@ class _NotebookCopies:
 
     def original(self, path: str) -> str:
         return self._originals.get(path, path)
-
-
-def _children(folder: Path) -> list[str]:
-    """All that is in a folder, ignored or not. A folder's name ends in a slash."""
-    with os.scandir(folder) as entries:
-        return sorted(f"{entry.path}/" if entry.is_dir() else entry.path for entry in entries)
 
 
 def _batches(files: Iterable[Searchable]) -> Iterator[list[Searchable]]:

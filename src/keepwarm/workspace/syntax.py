@@ -2,7 +2,6 @@
 
 import ast
 import json
-import re
 import tomllib
 import warnings
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from keepwarm import regex
 from keepwarm.sequences import compare
 from keepwarm.workspace import outline
 from keepwarm.workspace.outline import Grammar
@@ -25,9 +25,9 @@ _SHELL = Grammar("bash", "", "")
 _GRAMMARS = outline.GRAMMARS | {".sh": _SHELL, ".bash": _SHELL}
 # Macros mislead the grammar here, so a new file is not judged by it.
 _WITH_MACROS = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx")
-_CONDITIONAL = re.compile(r"\s*#\s*(?:if|el|endif)")
+_CONDITIONAL = regex.lazy(r"\s*#\s*(?:if|el|endif)")
 # A macro may stand for a loop's head or a whole statement, and so need no semicolon.
-_MACRO_STATEMENT = re.compile(
+_MACRO_STATEMENT = regex.lazy(
     r"\s*(?:[A-Z][A-Z\d_]+\b(?!\s*\*)|\w*(?i:for_?each)\w*\s*\(|(?!if|for|while|switch)\w+\s*\(.*\)\s*\{)"
 )
 

@@ -64,6 +64,8 @@ class _Step(Struct, frozen=True):
 
 
 def read_range(arguments: Json) -> None:
+    if arguments.get("end") in (-1, "-1"):  # the last line
+        del arguments["end"]
     if pages := take(arguments, "pages", str):
         _page_range(arguments, pages)
     limit = take(arguments, "limit", int)
@@ -104,6 +106,8 @@ def command(arguments: Json) -> None:
     milliseconds = take(arguments, "timeout_ms", float)
     if milliseconds is not None:
         put(arguments, "timeout", milliseconds / 1000, "timeout_ms")
+    if take(arguments, "tty", bool):
+        arguments["tty"] = True
     permissions = take(arguments, "sandbox_permissions", str)
     if permissions == "require_escalated":
         put(arguments, "unsandboxed", True, "sandbox_permissions")
@@ -160,6 +164,9 @@ def pattern_as_glob(arguments: Json) -> None:
 
 def one_folder(arguments: Json) -> None:
     arguments["show"] = "folder"
+    if ignored := take(arguments, "ignore", list[str]):
+        excluded = ",".join(f"!{glob}" for glob in ignored)
+        put(arguments, "glob", f"{{{excluded}}}" if len(ignored) > 1 else excluded, "ignore")
 
 
 def todos(arguments: Json) -> None:

@@ -29,7 +29,7 @@ def as_patch(arguments: Json) -> Json | None:
         if _AMONG_OTHERS.search(command.partition("<<")[0]):
             raise ToolError("Not run: apply_patch must begin its command, after one cd at most. Call it on its own.")
         return None
-    options = {key: value for key, value in arguments.items() if value and key != "command"}
+    options = {key: value for key, value in arguments.items() if value and key not in ("command", "tty")}
     if "workdir" in options:
         patch["workdir"] = options.pop("workdir")
     if "then" not in patch:

@@ -28,10 +28,7 @@ ARGUMENTS = {
         },
         # Codex's two limits say when and how much to answer. Ours waits for the end, and keeps what it cuts.
         ignored=("description", "justification", "prefix_rule", "login", "yield_time_ms", "max_output_tokens"),
-        unsupported={
-            "tty": Unsupported("a command has no terminal and no input"),
-            "shell": Unsupported("commands run in bash", _SHELLS),
-        },
+        unsupported={"shell": Unsupported("commands run in bash", _SHELLS)},
         convert=conversions.command,
     ),
     "search": Spelling(
@@ -45,8 +42,7 @@ ARGUMENTS = {
             "head_limit": "limit",
             "offset": "skip",
         },
-        ignored=("-n",),
-        unsupported={"-o": Unsupported("search shows whole lines")},
+        ignored=("-n", "-o"),  # a match always comes with its number, and in its line
         convert=conversions.search_options,
     ),
     "fetch": Spelling(
@@ -95,10 +91,7 @@ _GLOB = Alias("search", Spelling(convert=conversions.pattern_as_glob))
 _LIST = Alias(
     "search",
     Spelling(
-        unsupported={
-            "ignore": Unsupported("a folder is listed whole"),
-            "depth": Unsupported("a listing has one level, and search without a pattern has all"),
-        },
+        unsupported={"depth": Unsupported("a listing has one level, and search without a pattern has all")},
         convert=conversions.one_folder,
     ),
 )
