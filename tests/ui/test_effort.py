@@ -24,3 +24,19 @@ def test_the_meter_shows_the_rung_the_budget_and_the_renewals(project, server, s
     terminal.do("/check off")
     terminal.sees("There is no check.")
     terminal.quit()
+
+
+def test_another_session_keeps_the_budget_and_the_check_but_not_a_rungs_model(project, server, start):
+    project.use("anthropic", "sonnet")
+    terminal = start("--check", "false", "--ladder", "low,opus@high", columns=160)
+    terminal.do("/budget 50")
+    terminal.do("climb")
+    terminal.do("/rename first")
+    terminal.do("/check true")
+    assert server.exchanges[-1].body["model"] == "claude-opus-5-6"
+    for command in ("/fork", "/new", "/resume first"):
+        sent = len(server.exchanges)
+        terminal.do(command)
+        terminal.do("go on")
+        assert [exchange.body["model"] for exchange in server.exchanges[sent:]] == ["claude-sonnet-5-6"], command
+        terminal.until(lambda: " left" in terminal.meter, "the budget")

@@ -82,6 +82,13 @@ async def test_sessions_are_named_and_found_by_name_or_by_what_was_said(project,
     terminal.sees("--resume 'parser fix'")
     terminal.do("/resume lexer work")
     terminal.sees(f"Resumed {agent.session.id}")
+    terminal.idle()
+    terminal.send("/resume")
+    terminal.pick("Resume which session?", "from below")
+    terminal.sees(f"This session goes on in {top}/pkg.")
+    terminal.idle()
+    terminal.do("/resume lexer work")
+    terminal.sees(f"This session goes on in {top}.")
     terminal.quit()
 
     assert (await project.agent(resume="parser fix").turn("go on")).status == "done"

@@ -143,6 +143,11 @@ class Agent:
         return self._parts.ladder.state
 
     @property
+    def own_model(self) -> str:
+        """The model that the user chose. A rung of the ladder may have put another in `setup`."""
+        return self._parts.ladder.own_model
+
+    @property
     def commands(self) -> dict[str, Command]:
         return {name: command for one in self._parts.extensions for name, command in one.commands().items()}
 

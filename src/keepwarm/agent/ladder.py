@@ -11,6 +11,7 @@ from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError, nearest
 from keepwarm.providers.endpoint import Endpoint
 from keepwarm.providers.names import check_known
+from keepwarm.providers.profile import profile
 from keepwarm.store.session import StoredSession
 
 # A profile that lists no levels passes any word on, and a typing error would show only after a failed check.
@@ -91,6 +92,15 @@ class Ladder:
         if not self._rungs:
             return None
         return RungState(self._index + 1, len(self._rungs), self._rungs[self._index].text)
+
+    @property
+    def own_model(self) -> str:
+        """The full name of the session's model, for which a rung's may be standing in."""
+        account = self._reconfiguration.account()
+        if not self._rungs or self._in_use() != self._set:
+            return account.model
+        found = profile(account.provider, "", account.settings.providers)
+        return found.full_name(self._own_model or found.model)
 
     @property
     def _is_spent(self) -> bool:

@@ -2,12 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from typing import get_args
+
+from msgspec.structs import replace
 
 from keepwarm.agent import events
 from keepwarm.agent.agent import Agent
 from keepwarm.agent.views import Message
-from keepwarm.tools.question import Answer, Question
+from keepwarm.launch import Launch
+from keepwarm.tools.question import Answer, Kind, Question
 from keepwarm.ui import approvals
 from keepwarm.ui.draft import Pastes
 from keepwarm.ui.meter import Meter
@@ -19,12 +22,12 @@ _LONG_TURN = 10  # seconds, after which the user has probably looked away
 
 
 class Chat:
-    def __init__(self, screen: Screen, transcript: Transcript, pastes: Pastes, reopen: Callable[[str], Agent]) -> None:
-        """`reopen` opens the session with an id, or a new one."""
+    def __init__(self, screen: Screen, transcript: Transcript, pastes: Pastes, launch: Launch) -> None:
         self.screen = screen
         self.transcript = transcript
         self.pastes = pastes
-        self.reopen = reopen
+        options = replace(launch.options, approve=self.approve, answers=frozenset(get_args(Kind)))
+        self.launch = replace(launch, options=options)  # its sessions put their questions here
         self.over = asyncio.Event()
         self.doing = "Working"
         self.since = 0.0  # when the present work began, or the user last answered a question

@@ -2,20 +2,17 @@
 
 import asyncio
 from contextlib import suppress
-from typing import get_args
 
 from msgspec.structs import replace
 from prompt_toolkit.completion import ThreadedCompleter
 from prompt_toolkit.history import History, InMemoryHistory
 from prompt_toolkit.key_binding import merge_key_bindings
 
-from keepwarm.agent.agent import Agent
 from keepwarm.assembly import ask_for_trust
 from keepwarm.config.folders import Folders, project_key
 from keepwarm.launch import Launch
 from keepwarm.posix import on_signals
 from keepwarm.providers.endpoint import NoProvider
-from keepwarm.tools.question import Kind
 from keepwarm.ui import commands, setup
 from keepwarm.ui.chat import Chat
 from keepwarm.ui.commands import sessions
@@ -41,9 +38,7 @@ class Program:
             inputs = InMemoryHistory()
             pastes = Pastes(None)
         screen = Screen(inputs)
-        chat = Chat(screen, Transcript(screen, launch.root), pastes, self._reopen)
-        options = replace(launch.options, approve=chat.approve, answers=frozenset(get_args(Kind)))
-        self._launch = replace(launch, options=options)
+        chat = Chat(screen, Transcript(screen, launch.root), pastes, launch)
         self._prompt = prompt.strip()
         self._pick_session = pick_session
         self._home = folders.home
@@ -79,7 +74,8 @@ class Program:
             await opening
 
     async def _begin(self) -> None:
-        launch, chat = self._launch, self._chat
+        chat = self._chat
+        launch = chat.launch
         await ask_for_trust(launch.config(), launch.options)
         if self._pick_session:
             picked = await sessions.pick(self._screen, launch.config())
@@ -138,10 +134,6 @@ class Program:
             return "Type to steer" if self._chat.agent.busy else ""
         return "Say what to do, or /help"
 
-    def _reopen(self, session: str) -> Agent:
-        config = self._chat.agent.config
-        return replace(self._launch, root=config.root, resume=session or False, trust=config.trusted).open()
-
     def _where(self) -> str:
-        root = self._launch.root
+        root = self._chat.launch.root
         return str("~" / root.relative_to(self._home) if root.is_relative_to(self._home) else root)

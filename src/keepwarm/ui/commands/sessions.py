@@ -6,13 +6,16 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from keepwarm.agent.agent import Agent
 from keepwarm.agent.bill import Bill, dollars
 from keepwarm.agent.views import as_typed
 from keepwarm.config.load import Config
-from keepwarm.config.project import sessions_of
+from keepwarm.config.project import is_subfolder, sessions_of
 from keepwarm.display import counted
 from keepwarm.errors import ConfigError, KeepwarmError
+from keepwarm.launch import Launch
 from keepwarm.prompt.entries import Reply, Result
 from keepwarm.store import catalogue
 from keepwarm.store.session import StoredSession
@@ -36,7 +39,7 @@ async def take_up(chat: Chat, *, recap: bool = True) -> None:
 
 async def new(chat: Chat, _: str) -> None:
     kept = f" /resume goes back to {chat.agent.session.id}." if chat.agent.session.stored else ""
-    await _switch(chat, _like(chat.agent, chat.reopen("")))
+    await _switch(chat, _like(chat.agent, _open_here(chat)))
     chat.screen.say(f"A new session.{kept}", "dim")
 
 
@@ -47,14 +50,22 @@ async def fork(chat: Chat, _: str) -> None:
     if not old.stored:
         raise KeepwarmError("There is nothing to fork yet.")
     copy = chat.agent.save_copy()
-    await _switch(chat, _like(chat.agent, chat.reopen(copy)), recap=False)
+    await _switch(chat, _like(chat.agent, _open_here(chat, copy)), recap=False)
     chat.screen.say(f"Now in {copy}, a copy that shares the cache. /resume {old.id} goes back.", "dim")
 
 
 async def resume(chat: Chat, name: str) -> None:
-    chosen = name or await pick(chat.screen, chat.agent.config, but=chat.agent.session.path)
-    if chosen:
-        await _switch(chat, chat.reopen(chosen))
+    launch = _launch_for_resuming(chat)
+    chosen = name or await pick(chat.screen, launch.config(), but=chat.agent.session.path)
+    if not chosen:
+        return
+    agent = replace(launch, resume=chosen).open()
+    try:
+        _keep_typed_limits(chat.agent, agent)
+    except ConfigError:
+        await agent.close()
+        raise
+    await _switch(chat, agent)
 
 
 async def rename(chat: Chat, name: str) -> None:
@@ -108,13 +119,40 @@ def _item(session: StoredSession, root: Path, room: int) -> MenuItem:
     return MenuItem(title[:room].ljust(room), " · ".join(details), keywords=keywords)
 
 
+def _open_here(chat: Chat, session: str = "") -> Agent:
+    """A new session, or a stored one, in the folder of the present one."""
+    config = chat.agent.config
+    return replace(chat.launch, root=config.root, resume=session or False, trust=config.trusted).open()
+
+
+def _launch_for_resuming(chat: Chat) -> Launch:
+    """From where the user started, unless they have since gone on with another project's session."""
+    config = chat.agent.config
+    started = chat.launch.root.resolve()
+    if config.root == started or is_subfolder(config.root, started, config.folders.home):
+        return replace(chat.launch, root=started)
+    return replace(chat.launch, root=config.root, trust=config.trusted)
+
+
 def _like(old: Agent, agent: Agent) -> Agent:
-    """Carry over the model, effort, mode and check, which outrank the flags that this run began with."""
+    """Carry over the model, effort, mode, check and budget, which outrank the flags that this run began with."""
     setup = old.setup
     agent.set_mode(old.mode)
     agent.set_check(old.check)
-    agent.choose({"provider": setup.provider, "model": setup.model, "effort": setup.effort})
+    agent.set_budget(None)  # a limit needs a price, which only one of the two models may have
+    has_same_model = (setup.provider, old.own_model) == (agent.setup.provider, agent.own_model)
+    if not (old.rung and has_same_model):  # a ladder has put it on the first rung already
+        agent.choose({"provider": setup.provider, "model": old.own_model, "effort": setup.effort})
+    agent.set_budget(old.budget)
     return agent
+
+
+def _keep_typed_limits(old: Agent, agent: Agent) -> None:
+    """What /check and /budget have set holds as a flag does. Raises ConfigError if the model has no price."""
+    if old.check != old.settings.check.command.strip():
+        agent.set_check(old.check)
+    if old.budget != old.settings.budget.session:
+        agent.set_budget(old.budget)
 
 
 async def _switch(chat: Chat, agent: Agent, *, recap: bool = True) -> None:
