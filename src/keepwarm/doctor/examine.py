@@ -14,7 +14,6 @@ from keepwarm.doctor.findings import Miss, Row
 from keepwarm.doctor.logged import Logged
 from keepwarm.doctor.prompts import LoggedPrompt, size
 from keepwarm.doctor.tool_use import CHARACTERS_A_TOKEN, ToolUse
-from keepwarm.prompt import cost
 
 _SIDE_SOURCES = ("compaction", "keepalive", "aside", "suggestion")
 _ROUNDING = 256  # tokens; no cache that matches exactly reads in larger steps
@@ -58,7 +57,6 @@ class Examiner:
     def _row(self, request: int, logged: Logged, ancestry: Ancestry | None) -> Row:
         prompt = logged.prompt
         tariff = self._diagnosis.tariff(prompt.model)
-        price = tariff.price(logged.time)
         parent = ancestry.parent if ancestry else None
         idle = None
         if parent and parent.used is not None and logged.time is not None:
@@ -66,8 +64,6 @@ class Examiner:
         miss = self._miss(logged, ancestry, idle) if ancestry else None
         if miss and parent:
             miss = replace(miss, request=request, parent=parent.request, cost_usd=logged.premium(miss, tariff))
-        again = miss.tokens if miss else 0
-        parts = cost.split(price, logged.usage, again, logged.long) if price else None
         is_retry = parent is not None and len(prompt.talk) == parent.length
         scale = _scale(logged)
         row = Row(
@@ -76,10 +72,8 @@ class Examiner:
             time=logged.time,
             model=prompt.model,
             tariff=tariff,
-            price=price,
+            price=tariff.price(logged.time),
             usage=logged.usage,
-            parts=parts,
-            cost=parts.total if parts else None,
             long=logged.long,
             idle=idle,
             miss=miss,

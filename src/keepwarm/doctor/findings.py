@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from keepwarm.doctor.tariffs import Tariff
 from keepwarm.doctor.tool_use import ToolUse
-from keepwarm.prompt.cost import Parts, Price
+from keepwarm.prompt.cost import Parts, Price, split
 from keepwarm.prompt.usage import Usage
 
 MissCause = Literal[
@@ -57,7 +58,7 @@ class Miss(Struct, frozen=True, kw_only=True):
 
 
 class Row(Struct, kw_only=True, gc=False):
-    """One request that was answered."""
+    """One request that was answered. It prices itself and its miss, so that every kind of log is billed alike."""
 
     request: int
     cold: bool  # the first of its chain
@@ -66,8 +67,8 @@ class Row(Struct, kw_only=True, gc=False):
     tariff: Tariff
     price: Price | None  # as charged at that time
     usage: Usage
-    parts: Parts | None
-    cost: float | None
+    parts: Parts | None = None  # worked out from those two
+    cost: float | None = None  # the sum of the parts, unless the session recorded it
     long: float = 0  # the share of its writes that asked for the long lifetime
     idle: float | None = None  # seconds since its prefix was last used
     miss: Miss | None = None
@@ -83,3 +84,14 @@ class Row(Struct, kw_only=True, gc=False):
     results: Sequence[ToolUse] = ()  # the calls whose results it adds to that context
     head: int = 0  # tokens before the conversation; 0 if they are not known
     unused_tools: int = 0  # tokens of those that declare MCP tools which the session never called
+
+    def __post_init__(self) -> None:
+        miss = self.miss
+        if self.price:
+            self.parts = split(self.price, self.usage, miss.tokens if miss else 0, self.long)
+        if self.parts is None:
+            return
+        if self.cost is None:
+            self.cost = self.parts.total
+        if miss and miss.measured:  # a predicted one comes with its price
+            self.miss = replace(miss, cost_usd=round(self.parts.again, 9))

@@ -7,7 +7,6 @@ from keepwarm.doctor.diagnosis import Diagnosis
 from keepwarm.doctor.findings import Miss, Row
 from keepwarm.doctor.stretches import SentChange, SentContext
 from keepwarm.doctor.unchanged import span
-from keepwarm.prompt import cost
 from keepwarm.prompt.cost import Price
 from keepwarm.prompt.history import History, PrefixError
 from keepwarm.store.log import StoreError
@@ -92,22 +91,16 @@ class _SessionExaminer:
 
     def _row(self, request: int, exchange: Exchange, parent: _Parent | None, miss: Miss | None) -> Row:
         tariff = self._diagnosis.tariff(exchange.model)
-        price = _as_billed(tariff.price(exchange.time), exchange)
-        parts = None
-        if price:
-            parts = cost.split(price, exchange.usage, miss.tokens if miss else 0, exchange.long)
         if miss and parent:
-            premium = round(parts.again, 9) if parts else None
-            miss = replace(miss, parent=parent.request, cost_usd=premium if miss.measured else exchange.break_cost)
+            miss = replace(miss, parent=parent.request, cost_usd=None if miss.measured else exchange.break_cost)
         return Row(
             request=request,
             cold=parent is None,
             time=exchange.time,
             model=exchange.model,
             tariff=tariff,
-            price=price,
+            price=_as_billed(tariff.price(exchange.time), exchange),
             usage=exchange.usage,
-            parts=parts,
             cost=exchange.cost,
             long=exchange.long,
             idle=exchange.idle,

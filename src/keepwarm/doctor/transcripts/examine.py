@@ -8,7 +8,6 @@ from keepwarm.doctor.diagnosis import Diagnosis
 from keepwarm.doctor.findings import Miss, Row
 from keepwarm.doctor.tool_use import CHARACTERS_A_TOKEN
 from keepwarm.doctor.transcripts.steps import AgentTranscript, RecordedStep
-from keepwarm.prompt import cost
 
 _LIMITS = (
     "A transcript's counts show how much was paid again, and when; a pause, a change of model and a compaction can be "
@@ -66,20 +65,17 @@ class _StepExaminer:
 
     def _row(self, step: RecordedStep, parent: RecordedStep | None, idle: float | None) -> Row:
         tariff = self._diagnosis.tariff(step.model)
-        price = tariff.price(step.time)
         miss = self._miss(step, parent, idle, tariff.rules) if parent and not step.side else None
-        again = miss.tokens if miss else 0
-        parts = cost.split(price, step.usage, again, step.long) if price else None
+        if miss and parent:
+            miss = replace(miss, parent=self._numbers.get(parent))
         row = Row(
             request=self._numbers[step],
             cold=parent is None and not step.side,
             time=step.time,
             model=step.model,
             tariff=tariff,
-            price=price,
+            price=tariff.price(step.time),
             usage=step.usage,
-            parts=parts,
-            cost=parts.total if parts else None,
             long=step.long,
             idle=idle,
             miss=miss,
@@ -95,9 +91,6 @@ class _StepExaminer:
         if parent and not (step.side or step.origin.compacted or _shrank(step, parent)):
             row.extends = self._numbers.get(parent)
             row.results = parent.calls
-        if miss and parent:
-            premium = round(parts.again, 9) if parts else None
-            row.miss = replace(miss, parent=self._numbers.get(parent), cost_usd=premium)
         return row
 
     def _miss(self, step: RecordedStep, parent: RecordedStep, idle: float | None, rules: CacheRules) -> Miss | None:
