@@ -225,6 +225,29 @@ def test_after_a_codex_rollback_a_request_goes_on_from_the_turn_that_was_kept(pa
     assert (result["requests"], result["misses"]) == (3, [])
 
 
+def test_codexs_own_request_for_a_summary_is_billed_and_is_no_unexplained_miss(path):
+    summary = codex("token_usage_record", 3, response_id="r", usage={"input_tokens": 18_000, "cached_input_tokens": 0})
+    lines = [*codex_start(), codex_count(1, 20_000, 0, 20_000), summary]
+    lines += [codex("compacted", 3, compaction_response_id="r"), codex_count(4, 9_000, 0, 47_000)]
+    result = examined(path, lines)
+    assert (totals(result)[:2], causes(result), result["misses"][0]["parent"]) == ((3, 47_000), [(2, "declared")], 0)
+
+
+@pytest.mark.parametrize("folder", ["sessions/2026/12/01", "archived_sessions"])
+@pytest.mark.parametrize("fork", [{}, {"forked_from_id": timed_id(0)}])
+def test_a_codex_rewind_or_fork_in_a_new_file_goes_on_from_the_place_that_it_names(tmp_path, folder, fork):
+    base = {"thread_id": timed_id(0), "end_ordinal_exclusive": 3}
+    lines = [*codex_start(900, timed_id(900), history_base=base, **fork), codex_count(905, 30_000, 0, 45_000)]
+    path = written(tmp_path / "sessions/2026/12/02/rollout-new.jsonl", lines)
+    assert says(examined(path), "The parent is missing for 1 request")
+
+    earlier = [*codex_start(), codex_count(1, 15_000, 0, 15_000), codex_count(2, 25_000, 15_000, 40_000)]
+    numbered = [line | {"ordinal": number} for number, line in enumerate(earlier)]
+    written(tmp_path / folder / f"rollout-{timed_id(0)}.jsonl", numbered)
+    result = examined(path)
+    assert (totals(result), causes(result), result["misses"][0]["tokens"]) == ((1, 30_000, 10), [(0, "expiry")], 15_000)
+
+
 # pi
 
 

@@ -3,10 +3,13 @@
 - A `token_count` event has the last request's counts and a running total. If the total stands still, it is a repeat.
 - Newer versions also write a `token_usage_record` for each request, ahead of its event.
 - A fork may begin with a copy of its parent's lines, all stamped anew within moments of its own first line.
+- In newer versions a fork, and what follows a rewind, copy nothing. Their `history_base` names a line of another file.
 """
 
 import re
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from msgspec import Raw, Struct
@@ -14,11 +17,14 @@ from msgspec import Raw, Struct
 from keepwarm.doctor.tool_use import ToolUse
 from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, Opener, OpenFile
 from keepwarm.doctor.transcripts.steps import START, AgentTranscript, Count, Position, RecordedStep, moment
+from keepwarm.doctor.values import batches
 from keepwarm.prompt.usage import Usage
 
 AGENT = "Codex"
 _BURST = 0.5  # seconds; copied lines follow each other more closely than a provider answers
 _TIMED_ID = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7")  # a UUID of version 7 begins with its time
+_UUID = re.compile(r"[0-9a-f-]+")
+_FOLDERS = ("sessions", "archived_sessions")
 
 
 class _Counts(Struct, frozen=True, gc=False):
@@ -33,10 +39,18 @@ class _Info(Struct, gc=False):
     total_token_usage: _Counts | None = None
 
 
+class _Base(Struct, gc=False):
+    """The lines of another file that a file goes on from."""
+
+    thread_id: str = ""  # that file's name ends in it
+    end_ordinal_exclusive: int = 0
+
+
 class _Payload(Struct, gc=False):
     type: str = ""
     id: str | None = None
     forked_from_id: str | None = None
+    history_base: _Base | None = None
     thread_source: Any = None
     source: Any = None
     cwd: Any = None
@@ -45,6 +59,7 @@ class _Payload(Struct, gc=False):
     num_turns: int = 0
     info: _Info | None = None
     response_id: str | None = None
+    compaction_response_id: str | None = None
     usage: _Counts | None = None
     name: str | None = None
     call_id: str | None = None
@@ -79,22 +94,64 @@ def read(file: OpenFile, opener: Opener) -> Iterator[AgentTranscript]:
     reader = _RolloutReader(file.path.stem)
     for line in _LINES.lines(file):
         reader.take(line)
+    if reader.base:
+        _join(reader.transcript, _end_of(reader.base, file.path))
     yield reader.transcript
+
+
+def _end_of(base: _Base, beside: Path) -> Position | None:
+    """Where the conversation stood there. That file is billed, and its faults are named, when it is read for itself."""
+    reader = _RolloutReader(base.thread_id)
+    with suppress(OSError):
+        if path := _rollout(base.thread_id, beside):
+            for line in _LINES.lines(OpenFile(path, batches(path, _ignore, _ignore), _ignore)):
+                if not isinstance(line.ordinal, int) or line.ordinal >= base.end_ordinal_exclusive:
+                    break
+                reader.take(line)
+            return reader.position
+    return None
+
+
+def _rollout(name: str, beside: Path) -> Path | None:
+    """It may be of another day, or have been archived."""
+    if not _UUID.fullmatch(name):
+        return None
+    home = next((folder.parent for folder in beside.absolute().parents if folder.name in _FOLDERS), None)
+    pattern = f"rollout-*{name}.jsonl"
+    if home is None:
+        return next(beside.parent.glob(pattern), None)
+    return next((path for folder in _FOLDERS for path in (home / folder).rglob(pattern)), None)
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+def _join(transcript: AgentTranscript, end: Position | None) -> None:
+    for step in transcript.steps:
+        if step.origin.after or step.side or step.source == "subagent":  # a subagent has another head
+            continue
+        if end:
+            step.origin = Position(end.after, step.origin.asked, step.origin.compacted or end.compacted)
+        else:
+            transcript.missing_parents += 1
 
 
 class _RolloutReader:
     def __init__(self, name: str) -> None:
         self.transcript = AgentTranscript(agent=AGENT, session=name)
+        self.base: _Base | None = None
+        self.position = START
         self._id = ""
         self._source = "turn"
         self._model = ""
-        self._position = START
         self._turns: list[Position] = []  # where each began
         self._started = False  # a turn has begun, and the user's message in it is still to come
         self._copying = False
         self._copied_at = 0.0
         self._counted: set[Hashable] = set()
         self._recorded: Usage | None = None  # of a record whose event has not come yet
+        self._replies: dict[str | None, RecordedStep] = {}  # by the response's id
         self._calls: dict[str | None, ToolUse] = {}
         self._new_calls: list[ToolUse] = []
 
@@ -109,16 +166,18 @@ class _RolloutReader:
         elif line.type == "turn_context":
             self._model = payload.model or self._model
         elif line.type == "token_usage_record" and payload.usage:
-            step = self._add(line, payload.usage, (payload.response_id, payload.usage))
-            self._recorded = step.usage if step else self._recorded
+            if step := self._add(line, payload.usage, (payload.response_id, payload.usage)):
+                self._recorded = step.usage
+                self._replies[payload.response_id] = step
         elif line.type == "compacted":
-            self._position = self._position.with_summary()
+            self._compact(payload)
         elif line.type == "session_meta" and not self._id:  # a second one is the parent's
             self._begin(line, payload)
 
     def _begin(self, line: _Line, payload: _Payload) -> None:
         self._id = payload.id or self.transcript.session
         self.transcript.project = str(payload.cwd or "")
+        self.base = payload.history_base
         if payload.thread_source == "subagent" or (isinstance(payload.source, dict) and "subagent" in payload.source):
             self._source = "subagent"
         if payload.forked_from_id or line.ordinal:  # after a rewind, a session goes on in a new file
@@ -126,6 +185,14 @@ class _RolloutReader:
         if payload.forked_from_id:
             self._copying = True
             self._copied_at = moment(line.timestamp) or 0
+
+    def _compact(self, payload: _Payload) -> None:
+        """Only now does it show which request asked for the summary."""
+        if payload.compaction_response_id and (step := self._replies.get(payload.compaction_response_id)):
+            step.source = "compaction"
+            step.side = True
+            self.position = step.origin
+        self.position = self.position.with_summary()
 
     def _still_copied(self, line: _Line) -> bool:
         """The copy ends at the first turn that is younger than the fork, or else where the lines slow down."""
@@ -163,13 +230,13 @@ class _RolloutReader:
             self._started = False
         elif payload.type == "thread_rolled_back" and payload.num_turns > 0 and self._turns:
             kept = max(len(self._turns) - payload.num_turns, 0)
-            self._position = self._turns[kept]
+            self.position = self._turns[kept]
             del self._turns[kept:]
 
     def _begin_turn(self) -> None:
-        self._turns.append(self._position)
+        self._turns.append(self.position)
         if self._source == "turn":
-            self._position = self._position.with_question()
+            self.position = self.position.with_question()
 
     def _count(self, line: _Line, last: _Counts, total: _Counts | None) -> None:
         recorded = self._recorded
@@ -186,7 +253,7 @@ class _RolloutReader:
             return None
         step = RecordedStep(
             key=(self._id, name),
-            origin=self._position,
+            origin=self.position,
             time=moment(line.timestamp),
             model=line.payload.model or self._model,
             usage=Usage(
@@ -201,7 +268,7 @@ class _RolloutReader:
         )
         self.transcript.steps.append(step)
         self._new_calls = []
-        self._position = Position(step)
+        self.position = Position(step)
         return step
 
 
