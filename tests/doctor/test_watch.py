@@ -274,8 +274,18 @@ def test_claude_code_keeps_its_tool_search_in_front_of_anthropic_unless_the_user
     assert "ENABLE_TOOL_SEARCH" not in variables(server.url, {})
 
 
-def test_codex_is_given_the_address_as_a_setting(project, server):
+def test_codex_is_given_the_address_as_a_setting_and_sends_plain_bodies(project, server):
     codex = project.write("codex", '#!/bin/sh\necho "$@"\n')
     codex.chmod(0o755)
     done = project.run("watch", "--upstream", server.url, "--", "./codex", "exec", "Hi")
-    assert re.fullmatch(r'-c openai_base_url="http://127\.0\.0\.1:\d+/v1" exec Hi\n', done.stdout)
+    flags = r'-c features.enable_request_compression=false -c openai_base_url="http://127\.0\.0\.1:\d+/v1"'
+    assert re.fullmatch(flags + " exec Hi\n", done.stdout)
+
+
+def test_a_request_that_cannot_be_recorded_is_told_with_its_remedy_and_not_as_no_request(project, server):
+    sending = (
+        "import httpx2, os; "
+        "httpx2.post(os.environ['OPENAI_BASE_URL'] + '/responses', content=b'?', headers={'content-encoding': 'zstd'})"
+    )
+    done = project.run("watch", "--upstream", server.url, "--", sys.executable, "-c", sending)
+    assert "enable_request_compression=false" in done.stderr and "No request came" not in done.stderr

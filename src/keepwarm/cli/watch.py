@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
         _say(line)
     if diagnosis.spending.total().requests or diagnosis.failed:
         _say(f"\n{summary.as_text(diagnosis)}\n\nRecorded in {log}")
-    else:
+    elif not recorder.unrecorded:
         _say("No request came. If the agent takes its address from a file, put the proxy's there, with --port fixed.")
     return status
 

@@ -23,6 +23,8 @@ from keepwarm.proxies import Connections
 _HOP = {b"connection", b"keep-alive", b"transfer-encoding", b"te", b"trailer", b"upgrade", b"host", b"expect"}
 _HOP |= {b"proxy-authorization", b"proxy-authenticate", b"proxy-connection"}
 _LEGIBLE = ("gzip", "deflate", "identity")  # a reply in any other encoding would hide its usage
+# On a ChatGPT plan Codex compresses its requests with zstd, which Python reads only from 3.14 on.
+PLAIN_BODIES = "features.enable_request_compression=false"
 _ANTHROPIC = "api.anthropic.com"
 # Behind any other address Claude Code may turn these off, as a gateway may not support them.
 _AS_IF_DIRECT = {"ENABLE_TOOL_SEARCH": "true", "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1"}
@@ -68,9 +70,12 @@ class Proxy:
 
     def command(self, command: list[str]) -> list[str]:
         """Codex takes its address from a setting, which a flag overrides, and not from a variable."""
-        if Path(command[0]).name != "codex" or any("openai_base_url" in word for word in command):
+        if Path(command[0]).name != "codex":
             return command
-        return [command[0], "-c", f'openai_base_url="{self.versioned_url}"', *command[1:]]
+        flags = ["-c", PLAIN_BODIES]
+        if not any("openai_base_url" in word for word in command):
+            flags += ["-c", f'openai_base_url="{self.versioned_url}"']
+        return [command[0], *flags, *command[1:]]
 
     @contextmanager
     def serving(self, on_passed: Callable[[Passed], None]) -> Iterator[None]:

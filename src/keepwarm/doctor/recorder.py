@@ -13,7 +13,7 @@ from keepwarm.doctor.diagnosis import Diagnosis, MissGroup
 from keepwarm.doctor.examine import Examiner
 from keepwarm.doctor.files import examine_file
 from keepwarm.doctor.logged import Logged, usage_in
-from keepwarm.doctor.proxy import Passed
+from keepwarm.doctor.proxy import PLAIN_BODIES, Passed
 from keepwarm.doctor.summary import of_group
 from keepwarm.errors import ConfigError
 from keepwarm.private import open_for_append
@@ -24,6 +24,7 @@ class Recorder:
     """An existing log is read first, so that its conversations go on. `tell` gets each miss, in words."""
 
     def __init__(self, path: Path, diagnosis: Diagnosis, lifetime: float | None, tell: Callable[[str], None]) -> None:
+        self.unrecorded = 0
         self._path = path
         self._tell = tell
         self._secrets: set[str] = set()
@@ -52,7 +53,8 @@ class Recorder:
             line = self._line(passed, next(route for route, spoken in ROUTES.items() if spoken == dialect))
             logged = Logged.of(json.loads(line))
         except (ValueError, RecursionError, httpx2.DecodingError, MalformedRequest):
-            self._tell("A request was passed on but not recorded: its body cannot be read.")
+            self.unrecorded += 1
+            self._tell(f"A request was passed on but not recorded: {_fault(passed)}.")
             return
         try:
             data = line.encode(errors="backslashreplace") + b"\n"
@@ -78,6 +80,12 @@ class Recorder:
             "break": passed.headers.get("x-cache-break"),
         }
         return credentials.masked_json(compact(record), self._secrets)
+
+
+def _fault(passed: Passed) -> str:
+    if passed.headers.get("content-encoding") == "zstd":
+        return f"its body is compressed with zstd. If this is Codex, start it with -c {PLAIN_BODIES}"
+    return "its body cannot be read"
 
 
 def _is_ours(path: Path) -> bool:

@@ -54,7 +54,8 @@ _SETTINGS = {
         stock_head=8_000,
         head="Shorten AGENTS.md, and set enabled = false under each unused [mcp_servers.NAME] in ~/.codex/config.toml.",
         results="Set tool_output_token_limit = 2500 in ~/.codex/config.toml.",
-        watch="keepwarm watch --upstream https://api.openai.com/v1 -- codex",
+        watch="keepwarm watch --upstream URL -- codex, where URL is https://chatgpt.com/backend-api/codex on a "
+        "ChatGPT plan, and https://api.openai.com/v1 with a key",
     ),
     "pi": AgentSettings(
         long="Export PI_CACHE_RETENTION=long.",
