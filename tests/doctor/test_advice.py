@@ -93,6 +93,14 @@ def test_a_request_log_gets_advice_on_its_unused_tools_and_its_faults(path):
     assert found["unused_tools"]["saving_usd"] > 0
 
 
+def test_a_result_pays_rent_on_every_branch_that_holds_it_and_one_that_paid_none_is_not_named(path):
+    lines = claude_session([5] * 3, growth=10_020, call=reading)
+    for name, parent in [("rewound", "s1"), ("next", "rewound"), ("rewound_again", "rewound")]:
+        lines.append(claude_reply(name, parent, 15_100, 15_020, at=20))
+    (paid,) = advice(examined(path, lines))["results"]["rent"]
+    assert (paid["name"], paid["cost_usd"]) == ("Read /shop/private_0.py", approx(4 * 0.003, rel=0.01))
+
+
 def test_the_results_that_paid_the_most_rent_are_named_and_redacting_hides_them(path, capsys):
     results = advice(examined(path, claude_session([5] * 5, growth=10_020, call=reading)))["results"]
     rent = [(paid["name"], paid["cost_usd"]) for paid in results["rent"]]

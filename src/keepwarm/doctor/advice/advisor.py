@@ -53,9 +53,12 @@ class Advisor:
             self._close(self._open.pop(next(iter(self._open))))
 
     def end_session(self) -> None:
-        for conversation in self._open.values():
+        branches_first = sorted(self._open.values(), key=lambda rows: -rows[0].request)
+        for conversation in branches_first:
             self._close(conversation)
         self._open = {}
+        for costs in self._agents.values():
+            costs.results.end_session()
 
     def _close(self, conversation: list[Row]) -> None:
         costs = self._agents[conversation[0].agent]

@@ -30,20 +30,27 @@ class ResultCosts:
         self._rent: defaultdict[str, float] = defaultdict(float)  # by file or command
         self._calls: Counter[str] = Counter()
         self._saving = 0.0
+        self._on_branches: dict[int, float] = {}  # the rent for one token, by the request that they go on from
 
     def add(self, rows: list[Row]) -> None:
-        """`rows` are of one conversation, and each extends the last."""
-        ahead = 0.0  # the rent for one token, from here to the conversation's end
-        for index in range(len(rows) - 1, 0, -1):
+        """`rows` are of one conversation, and each extends the last. Add a branch before what it branches from."""
+        ahead = 0.0  # the rent for one token, from here to the end of every branch
+        for index in reversed(range(len(rows))):
             row = rows[index]
-            for result in row.results:
-                if result.size >= _LEAST_NAMED:
-                    self._add_results(row, rows[index - 1], ahead)
-                    break
+            ahead += self._on_branches.pop(row.request, 0)
+            if index and row.results:
+                self._add_results(row, rows[index - 1], ahead)
             if row.price:
                 ahead += cost.rent(row.price.at(row.usage.prompt or 0), 1)
+        if (stem := rows[0].extends) is not None:
+            self._on_branches[stem] = self._on_branches.get(stem, 0) + ahead
+
+    def end_session(self) -> None:
+        self._on_branches.clear()
 
     def _add_results(self, row: Row, before: Row, ahead: float) -> None:
+        if all(result.size < _LEAST_NAMED for result in row.results):
+            return
         for result, tokens in zip(row.results, result_tokens(row, before), strict=True):
             if result.size < _LEAST_NAMED:
                 continue
@@ -66,5 +73,5 @@ class ResultCosts:
                 at_most=True,
                 setting=setting,
                 basis=f"Each result cut to {RESULT_CAP:,} tokens, if the model never asks for the rest.",
-                rent=tuple(RentPaid(name, self._calls[name], self._rent[name]) for name in dearest),
+                rent=tuple(RentPaid(name, self._calls[name], self._rent[name]) for name in dearest if self._rent[name]),
             )
