@@ -17,7 +17,8 @@ DEAREST = 333
 MISSED = range(9, DEAREST + 1, 12)  # 28 requests that read nothing, for no reason that shows
 OUT_OF_SIGHT = """[...document.querySelectorAll("main *")].filter(element => {
     const box = element.getBoundingClientRect();
-    const hides = getComputedStyle(element).overflowX != "visible" && element.scrollWidth > element.clientWidth + 1;
+    const has_edge = getComputedStyle(element).overflowX != "visible" || element.matches("th");
+    const hides = has_edge && element.scrollWidth > element.clientWidth + 1;
     return box.width && (box.left < 0 || box.right > innerWidth || (hides && element instanceof HTMLElement));
 }).map(element => element.outerHTML.slice(0, 80))"""
 
@@ -117,6 +118,11 @@ def test_a_long_group_comes_dearest_first_with_times_and_prices_and_counts_the_r
     assert list(map(int, listed)) == list(MISSED)[::-1][:20]
     rest = sum(4_900 + 100 * request for request in MISSED[:8]) * 3.45e-6
     assert f"Not shown: 8 more, which cost ${rest:.4f}" in group
+
+
+def test_a_command_in_a_sentence_is_set_as_code(pages):
+    page = pages["one"].read_text()
+    assert "<code>keepwarm watch</code>" in page and "`" not in page
 
 
 def test_the_page_uses_no_private_words_advises_nothing_dearer_and_says_when_it_is_redacted(browser, pages):

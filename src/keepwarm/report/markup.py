@@ -1,5 +1,6 @@
 """Pieces of HTML. Whatever comes from a log goes through `text`."""
 
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 
@@ -25,8 +26,13 @@ def link(anchor: str, label: object) -> Markup:
     return Markup(f'<a href="#{anchor}">{text(label)}</a>')
 
 
+def prose(sentence: str) -> str:
+    """A sentence that the terminal shows too, with its `commands` set as code."""
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", text(sentence))
+
+
 def quiet(sentence: str) -> str:
-    return f'<p class="quiet">{text(sentence)}</p>'
+    return f'<p class="quiet">{prose(sentence)}</p>'
 
 
 def legend(meanings: dict[str, str]) -> str:

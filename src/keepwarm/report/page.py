@@ -11,7 +11,7 @@ from keepwarm.doctor.spending import PARTS, Subtotal
 from keepwarm.doctor.wording import coverage, money, saving, when
 from keepwarm.report import plots
 from keepwarm.report.content import HEADINGS, PageContent
-from keepwarm.report.markup import Markup, TableRow, legend, quiet, table, text
+from keepwarm.report.markup import Markup, TableRow, legend, prose, quiet, table, text
 from keepwarm.report.requests import RequestSections
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
@@ -101,7 +101,7 @@ def _best(content: PageContent) -> str:
     """The best change within the user's own agent, since most will not change agents."""
     best = next((advice for advice in content.advice if advice.kind != "policy"), None)
     if best:
-        body = f"<h3>{text(_title(best))}</h3><p><b>{text(saving(best))}</b> {text(best.setting)}</p>"
+        body = f"<h3>{text(_title(best))}</h3><p><b>{text(saving(best))}</b> {prose(best.setting)}</p>"
     elif content.total.priced:
         body = "<p>No change of a setting or a habit is predicted to save 2% of this bill.</p>"
     else:
@@ -126,7 +126,7 @@ def _advice(advice: Advice) -> str:
     setting = advice.setting if advice.saving_usd > 0 else ""
     rows = (TableRow([paid.name, count(paid.calls), money(paid.cost_usd)]) for paid in advice.rent)
     return (
-        f'<article class="advice"><h3>{text(_title(advice))}</h3><p><b>{text(saving(advice))}</b> {text(setting)}</p>'
+        f'<article class="advice"><h3>{text(_title(advice))}</h3><p><b>{text(saving(advice))}</b> {prose(setting)}</p>'
         f"{quiet(advice.basis)}{table(['File or command', 'Calls', 'Rent paid'], rows, words=1)}</article>"
     )
 

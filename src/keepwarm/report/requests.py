@@ -10,7 +10,7 @@ from keepwarm.doctor.findings import Miss, Row
 from keepwarm.doctor.wording import coverage, money, when, where, which
 from keepwarm.report import plots
 from keepwarm.report.content import Finding, PageContent
-from keepwarm.report.markup import TableRow, legend, link, quiet, table, text
+from keepwarm.report.markup import TableRow, legend, link, prose, quiet, table, text
 
 _PINNED = 8  # as many as a finger can tell apart on a phone
 _MOST_MISSES = 20  # listed in one group
@@ -86,7 +86,7 @@ class RequestSections:
             f'<article id="cause-{number}" tabindex="-1" class="{"avoidable" if dearest.avoidable else ""}">'
             f"<h3><span><em>{dearest.cause}</em>{text(wording.finding(dearest, self._many))}</span>"
             f"<span><small>{size}</small>{text(price)}</span></h3>"
-            f"<p><b>Remedy.</b> {text(finding.remedy)}</p>{self._miss(dearest)}{self._others(group)}</article>"
+            f"<p><b>Remedy.</b> {prose(finding.remedy)}</p>{self._miss(dearest)}{self._others(group)}</article>"
         )
 
     def _others(self, group: MissGroup) -> str:
