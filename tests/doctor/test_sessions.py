@@ -72,7 +72,8 @@ async def test_a_pause_is_expiry_and_a_fork_does_not_pay_for_its_parent(project,
     assert miss["cost_usd"] == pytest.approx(miss["tokens"] * 3.45 / 1e6)
     fork.save()
     fork.close()
-    assert examined(fork.path)["requests"] == 0
+    result = examined(fork.path)
+    assert (result["requests"], result["tenants"]) == (0, [])
 
 
 async def test_markers_that_were_turned_off_are_named(project, server):

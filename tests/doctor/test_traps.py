@@ -282,6 +282,12 @@ def test_geminis_one_object_is_no_request_body_and_its_thoughts_are_output(path)
     assert (totals(result), result["usage"]["read"]) == ((2, 18_500, 30), 8_000)
 
 
+def test_one_object_that_is_being_written_is_called_torn(path):
+    path.write_text(json.dumps(GEMINI_START | {"messages": [gemini_reply("a", 9_000, 0)]}, indent=2)[:-40])
+    with pytest.raises(ConfigError, match=r"holds no request \(line 1: torn"):
+        examined(path)
+
+
 def test_geminis_lines_are_rewritten_patched_and_rewound_and_its_subagents_lie_beside_it(path):
     first, second = gemini_reply("a", 20_000, 0), gemini_reply("b", 30_000, 20_000)
     lines = [GEMINI_START, gemini_reply("a", 19_000, 0), first, {"$set": {"lastUpdated": agents.stamp(1)}}]

@@ -44,7 +44,7 @@ class ContextContents:
         """Count blocks that were in so many requests."""
         for block in blocks:
             self.held += block.tokens * requests
-            if block.tokens >= _LEAST:
+            if requests and block.tokens >= _LEAST:
                 _tenant(self._tenants, block, blocks, block.tokens).requests += requests
 
     def enter(self, block: Block, beside: Sequence[Block], chain: int, present: Container[bytes]) -> None:

@@ -82,8 +82,13 @@ class FileExaminer:
     def _examine_values(self, path: Path, examiner: Examiner) -> None:
         """The first value that is understood says what the file is. Those before it are then read again."""
         self.opened.add(path)
-        skip = partial(self._diagnosis.skip, str(path) if self._diagnosis.many else "")
         first_fault = ""
+
+        def skip(number: int, fault: str) -> None:
+            nonlocal first_fault
+            first_fault = first_fault or f" (line {number}: {fault})"
+            self._diagnosis.skip(str(path) if self._diagnosis.many else "", number, fault)
+
         rest = batches(path, skip, self._on_read)
         passed: list[Batch] = []
         for batch in rest:

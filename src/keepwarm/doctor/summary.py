@@ -164,6 +164,9 @@ def _breakdown_json(diagnosis: Diagnosis, heading: str) -> Json:
 
 def _totals(diagnosis: Diagnosis) -> Iterator[str]:
     total = diagnosis.spending.total()
+    if not total.requests:
+        yield "0 requests were billed here."
+        return
     usage = total.usage
     within = counted(diagnosis.sessions, "session") if diagnosis.many else counted(diagnosis.chains, "chain")
     price = dollars(total.cost) + coverage(total.priced, total.requests)

@@ -85,7 +85,7 @@ class PolicyCosts:
             saved += weight * replay.saving / replayed
             misses += weight * replay.misses / replayed
         saving = self._cost * saved / weights
-        scope = f"all {self._held:,} requests"
+        scope = "the one request" if self._held == 1 else f"all {self._held:,} requests"
         if self._held < self._requests:
             scope = f"a sample of {self._held:,} of the {self._requests:,} requests, and scaled up"
         yield Advice(
