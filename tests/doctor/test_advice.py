@@ -174,6 +174,7 @@ def test_a_sample_says_that_it_is_one_and_is_scaled_to_the_whole(tmp_path, monke
     monkeypatch.setattr(replay, "MOST_REQUESTS", 70)
     sampled = row()
     assert "all 124 requests" in whole.basis and "sample of 62 of the 124" in sampled.basis
+    assert "off by half" in sampled.basis and "off by half" not in whole.basis
     assert whole.saving_usd > 0 and sampled.saving_usd == approx(whole.saving_usd, rel=0.01)
 
 

@@ -86,15 +86,18 @@ class PolicyCosts:
             misses += weight * replay.misses / replayed
         saving = self._cost * saved / weights
         scope = "the one request" if self._held == 1 else f"all {self._held:,} requests"
+        doubt = ""
         if self._held < self._requests:
             scope = f"a sample of {self._held:,} of the {self._requests:,} requests, and scaled up"
+            doubt = " A sample's saving can be off by half, so try a shorter period too."
         yield Advice(
             kind="policy",
             agent="Keepwarm",
             title="Keepwarm's policy of folding stale output",
             saving_usd=saving,
             setting='Run these tasks with Keepwarm, where context.policy = "thrifty" is the default.',
-            basis=f"Simulated on {scope}, with the same steps and pauses. Its effect on the tasks is not measured.",
+            basis=f"Simulated on {scope}, with the same steps and pauses.{doubt} "
+            "Its effect on the tasks is not measured.",
             cost_usd=bill - saving,
             misses=round(self._cost * misses / weights),
         )
