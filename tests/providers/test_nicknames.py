@@ -3,10 +3,11 @@
 import pytest
 
 from harness import breaks
+from keepwarm.bench.server import Fail
 from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError
 from keepwarm.providers.endpoint import resolve
-from keepwarm.providers.names import check_known, check_spelling, is_anothers
+from keepwarm.providers.names import check_effort, check_known, check_spelling, doubt_about, is_anothers
 from keepwarm.providers.prices import price_of
 from keepwarm.providers.profile import built_in, profile
 
@@ -77,6 +78,38 @@ def test_a_misspelt_model_is_refused_unless_the_config_declares_it(provider, nam
 )
 def test_what_may_be_a_new_model_is_let_through(provider, name):
     check_spelling(provider, name, {})
+    assert doubt_about(provider, name, {}) == ""
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "advice"),
+    [
+        ("anthropic", "gpt-6.2-sol", "/model openai gpt-6.2-sol, or --provider openai --model gpt-6.2-sol"),
+        ("anthropic", "openai:gpt-6.2-sol", "/model openai gpt-6.2-sol"),
+        ("anthropic", "gpt-5-codex", "/model openai gpt-5-codex"),
+        ("anthropic", "anthropic/opus", "/model anthropic opus"),
+        ("deepseek", "claude-opus-5-5", "/model anthropic claude-opus-5-5"),
+        ("anthropic", "opus-5.6", "Did you mean 'claude-opus-5-6'?"),
+        ("anthropic", "default", "haiku, sonnet, opus"),
+    ],
+)
+def test_a_doubtful_name_gets_advice_unless_the_config_declares_it(provider, name, advice):
+    assert advice in doubt_about(provider, name, {})
+    assert doubt_about(provider, name, {provider: {"models": {name: {}}}}) == ""
+
+
+def test_a_name_that_the_provider_refuses_gets_advice(project, server):
+    project.use("anthropic", "sonet")
+    server.will(Fail(404, "model: sonet"))
+    run = project.run("-p", "go")
+    assert run.returncode == 1 and "Did you mean 'sonnet'?" in run.stderr
+
+
+def test_a_misspelt_effort_is_refused_and_a_new_one_is_let_through():
+    found = profile("anthropic", "", {})
+    check_effort(found, "ultra")
+    with pytest.raises(ConfigError, match="Did you mean 'high'"):
+        check_effort(found, "hihg")
 
 
 def test_a_rung_must_be_a_listed_model_only_at_the_vendors_own_address():

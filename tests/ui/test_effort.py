@@ -21,6 +21,8 @@ def test_the_meter_shows_the_rung_the_budget_and_the_renewals(project, server, s
     terminal.until(lambda: "$6.9" in terminal.meter, "the new limit")
     terminal.do("/model sonet")
     terminal.sees("Did you mean 'sonnet'?")
+    terminal.do("/model gpt-6.2-sol")
+    terminal.sees("You may mean /model openai gpt-6.2-sol")
     terminal.do("/check off")
     terminal.sees("There is no check.")
     terminal.quit()

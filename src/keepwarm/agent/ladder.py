@@ -10,12 +10,9 @@ from keepwarm.agent.views import RungState
 from keepwarm.config.settings import Settings
 from keepwarm.errors import ConfigError, nearest
 from keepwarm.providers.endpoint import Endpoint
-from keepwarm.providers.names import check_known
+from keepwarm.providers.names import USUAL_EFFORTS, check_known
 from keepwarm.providers.profile import profile
 from keepwarm.store.session import StoredSession
-
-# A profile that lists no levels passes any word on, and a typing error would show only after a failed check.
-_USUAL_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class Rung(Struct, frozen=True):
@@ -42,7 +39,7 @@ class Rung(Struct, frozen=True):
                 check_known(endpoint.setup.provider, endpoint.setup.model, endpoint.url, settings.providers)
             except ConfigError as error:
                 raise ConfigError(f"The rung {self.text!r} is unknown: {error}") from None
-        known = list(endpoint.profile.efforts or _USUAL_EFFORTS)
+        known = list(endpoint.profile.efforts or USUAL_EFFORTS)
         if self.effort and self.effort not in known:
             hint = nearest(self.effort, known) or f" For a model, write {self.effort}@."
             raise ConfigError(f"The rung {self.text!r} is unknown: the efforts are {', '.join(known)}.{hint}")

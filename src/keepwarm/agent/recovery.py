@@ -18,7 +18,9 @@ from keepwarm.agent.window import ContextWindow
 from keepwarm.dialects.base import Completion
 from keepwarm.errors import KeepwarmError
 from keepwarm.providers.failures import ProviderError, Suspect
+from keepwarm.providers.names import doubt_about
 
+_FOR_A_WRONG_MODEL = (400, 404)  # statuses
 _MOST_SHRINKS = 5  # of one request
 _MOST_SHEDS = 10  # each halves the bytes of its images
 _LEAST_SUSPECTED = 4_000  # tokens; a smaller prompt is not taken to be too long unless the server hints at it
@@ -71,8 +73,19 @@ class Recovery:
                 return await self._from_this_model(max_output)
             except ProviderError as error:
                 if not (error.unavailable and self._fallback.move_on(error)):
+                    self._doubt_the_name(error)
                     raise
             max_output = None  # it was raised for the model before
+
+    def _doubt_the_name(self, error: ProviderError) -> None:
+        """A start lets any name through, as a proxy may have its own. This is the first sign that it was wrong."""
+        setup = self._client.endpoint.setup
+        last = self._client.last
+        has_answered = last is not None and last.model == setup.model
+        if has_answered or error.status not in _FOR_A_WRONG_MODEL:
+            return
+        if doubt := doubt_about(setup.provider, setup.model, {}):
+            self._emit(Notice(doubt))
 
     async def _tend_window(self) -> None:
         """A compaction is a request too, so it may be the first to find the credentials refused."""

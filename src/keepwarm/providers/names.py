@@ -11,6 +11,7 @@ from keepwarm.prompt.entries import Json
 from keepwarm.providers.prices import price_of
 from keepwarm.providers.profile import LARGE_WINDOW, Profile, built_in, profile
 
+USUAL_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _SHORTEST_FAMILY = 4  # letters; `glm` and `gpt` are one letter from real variants of themselves
 
 
@@ -28,17 +29,39 @@ def check_nickname(provider: str, found: Profile, name: str) -> None:
 
 def check_spelling(provider: str, name: str, overrides: dict[str, Json]) -> None:
     """Raise ConfigError for a name that is a letter, or some punctuation, away from a known one."""
-    known = _known(provider, overrides)
     name = name.removesuffix(LARGE_WINDOW)
-    if not _has_fixed_names(provider) or name.lower() in known:
-        return
-    meant = [other for other in known if _differs_in_punctuation(name.lower(), other)]
-    if _family(name) not in map(_family, known):
-        meant = [other for other in known if _differs_in_a_letter(name, other)]
-        if meant and price_of(profile(provider, name, overrides), name):
-            return
-    if meant:
+    if meant := _spelt_alike(provider, name, overrides):
         raise _unknown(provider, name, meant)
+
+
+def doubt_about(provider: str, name: str, overrides: dict[str, Json]) -> str:
+    """What may have been meant by a name that is unlike any of the provider's. Empty for one that may well be right."""
+    known = _known(provider, overrides)
+    found = profile(provider, "", overrides)
+    name = found.full_name(name)
+    if not _has_fixed_names(provider) or name.lower() in known:
+        return ""
+    unknown = f"Keepwarm knows of no model {name!r} at {provider}."
+    if meant := _spelt_alike(provider, name, overrides):
+        return unknown + nearest(name.lower(), meant)
+    is_new_version = _family(name) in [_family(other) for other in known if other not in found.nicknames]
+    if is_new_version or price_of(profile(provider, name, overrides), name):
+        return ""
+    is_reseller = "/" in found.model  # its own names begin with a maker's
+    if not is_reseller and (words := _how_to_choose(name, instead_of=provider)):
+        return f"{unknown} You may mean {words}."
+    nicknames = f" Its nicknames are {', '.join(found.nicknames)}." if found.nicknames else ""
+    return unknown + (nearest(name.lower(), known) or nicknames)
+
+
+def check_effort(found: Profile, effort: str) -> None:
+    """Raise ConfigError for a misspelt level. A profile that lists no levels passes any other word on."""
+    from rapidfuzz.distance import OSA
+
+    if found.efforts or effort in USUAL_EFFORTS:
+        return
+    if meant := [usual for usual in USUAL_EFFORTS if OSA.distance(effort.lower(), usual) <= 1]:
+        raise ConfigError(f"There is no effort {effort!r}.{nearest(effort.lower(), meant)}")
 
 
 def check_known(provider: str, name: str, url: str, overrides: dict[str, Json]) -> None:
@@ -59,6 +82,37 @@ def is_anothers(provider: str, name: str, url: str, overrides: dict[str, Json]) 
     if not _is_vendors_own(provider, url) or family in map(_family, _known(provider, overrides)):
         return False
     return any(family in map(_family, _known(other, {})) for other in built_in())
+
+
+def _spelt_alike(provider: str, name: str, overrides: dict[str, Json]) -> list[str]:
+    """The known names of which this may be a misspelling."""
+    known = _known(provider, overrides)
+    if not _has_fixed_names(provider) or name.lower() in known:
+        return []
+    if _family(name) in map(_family, known):
+        return [other for other in known if _differs_in_punctuation(name.lower(), other)]
+    meant = [other for other in known if _differs_in_a_letter(name, other)]
+    if meant and price_of(profile(provider, name, overrides), name):
+        return []
+    return meant
+
+
+def _how_to_choose(name: str, *, instead_of: str) -> str:
+    """The words that choose a name which has a provider before it, or which begins like another provider's models."""
+    prefix, *rest = re.split("[:/]", name, maxsplit=1)
+    if rest and prefix in built_in():
+        provider, name = prefix, rest[0]
+    else:
+        hosted = [other for other in (instead_of, *built_in()) if _has_fixed_names(other)]
+        makers = (other for other in hosted if _brand(built_in()[other].get("model", "")) == _brand(name))
+        provider = next(makers, instead_of)
+        if provider == instead_of:
+            return ""
+    return f"/model {provider} {name}, or --provider {provider} --model {name}"
+
+
+def _brand(name: str) -> str:
+    return re.split("[^a-z]", name.lower())[0]
 
 
 def _unknown(provider: str, name: str, meant: list[str]) -> ConfigError:

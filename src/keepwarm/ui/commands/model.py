@@ -9,7 +9,7 @@ from keepwarm.config.load import Layer
 from keepwarm.errors import KeepwarmError, nearest
 from keepwarm.permissions.policy import Mode
 from keepwarm.prompt.entries import Json
-from keepwarm.providers.names import check_nickname, check_spelling
+from keepwarm.providers.names import check_effort, check_nickname, check_spelling, doubt_about
 from keepwarm.providers.prices import price_of
 from keepwarm.providers.profile import built_in, profile
 from keepwarm.ui.chat import Chat
@@ -32,7 +32,12 @@ class _Model(Struct, frozen=True):
 
 async def model(chat: Chat, given: str) -> None:
     chosen = _named_model(chat.agent, given.split()) if given else await _picked_model(chat)
-    if chosen and await _choose(chat, chosen, "Another model has a cache of its own"):
+    if not chosen:
+        return
+    provider = str(chosen.get("provider", chat.agent.setup.provider))
+    if "model" in chosen and (doubt := doubt_about(provider, str(chosen["model"]), chat.agent.settings.providers)):
+        chat.screen.say(doubt, "yellow")
+    if await _choose(chat, chosen, "Another model has a cache of its own"):
         setup = chat.agent.setup
         chat.screen.say(f"The model is {setup.provider} {setup.model}.", "dim")
         if chat.agent.rung:
@@ -103,6 +108,7 @@ async def effort(chat: Chat, level: str) -> None:
         if picked is None:
             return
         level = levels[picked]
+    check_effort(chat.agent.profile, level)
     if await _choose(chat, {"effort": "" if level == "default" else level}, "This model's cache depends on the effort"):
         chat.screen.say(f"The effort is {level}.", "dim")
 
