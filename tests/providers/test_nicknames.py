@@ -89,7 +89,7 @@ def test_what_may_be_a_new_model_is_let_through(provider, name):
         ("anthropic", "gpt-5-codex", "/model openai gpt-5-codex"),
         ("anthropic", "anthropic/opus", "/model anthropic opus"),
         ("deepseek", "claude-opus-5-5", "/model anthropic claude-opus-5-5"),
-        ("anthropic", "opus-5.6", "Did you mean 'claude-opus-5-6'?"),
+        ("anthropic", "opus-5.6", "Did you mean 'opus'?"),
         ("anthropic", "default", "haiku, sonnet, opus"),
     ],
 )
