@@ -200,8 +200,9 @@ def test_in_the_terminal_a_401_asks_for_the_key_and_the_turn_goes_on(project, se
     terminal.sees("Incorrect key", "Log in to deepseek again")
     terminal.answer()
     terminal.pick("Your deepseek API key", STORED)
-    terminal.sees("Done.")
+    terminal.sees("A new run uses KEEPWARM_API_KEY in its place", "Done.")
     terminal.idle()
+    assert "The key came from KEEPWARM_API_KEY" in project.run("-p", "go").stderr
 
     terminal.type("/login anthropic\r")
     terminal.sees("does not allow a Claude plan")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from keepwarm.agent import questions
+from keepwarm.agent.events import Emit, Notice
 from keepwarm.agent.questions import Approve, Questions
 from keepwarm.config.credentials import Credential, CredentialStore
 from keepwarm.config.settings import Settings
@@ -115,11 +116,14 @@ async def in_browser(
 class Relogin:
     """Answers a refusal of the credentials, so that the turn can go on."""
 
-    def __init__(self, account: Callable[[], Account], reconnect: Callable[[], bool], asking: Questions) -> None:
+    def __init__(
+        self, account: Callable[[], Account], reconnect: Callable[[], bool], asking: Questions, emit: Emit
+    ) -> None:
         """`reconnect` takes up the credentials as they now are, and says whether those are others."""
         self._account = account
         self._reconnect = reconnect
         self._asking = asking
+        self._emit = emit
 
     async def mend(self, error: ProviderError) -> None:
         """Returns if the request is worth sending again. Otherwise raises, with the command that would mend it."""
@@ -138,6 +142,9 @@ class Relogin:
                     return
         if error.status is not None and refused and (account.profile.on_plan or refused.key == account.key):
             raise ProviderError(error.cause, "credentials", remedy=f"Run `keepwarm login {account.provider}`.")
+        if error.status is not None and refused and refused.key and (source := _outranking(account, refused.key)):
+            remedy = f"The key came from {source}. Mend that, or remove it to use the stored key."
+            raise ProviderError(error.cause, "credentials", remedy=remedy)
         raise error
 
     async def _asked(self, account: Account, error: ProviderError, ask: Approve) -> bool:
@@ -149,7 +156,8 @@ class Relogin:
             if answer.choice == questions.TRY_AGAIN:
                 return True
             try:
-                if await log_in(account, ask):
+                if told := await log_in(account, ask):
+                    self._emit(Notice(told))
                     return True
             except KeepwarmError as failure:
                 reason = str(failure)

@@ -110,7 +110,7 @@ class AgentParts:
         self.ladder = Ladder(rungs, own_settings.model, self.reconfiguration, self.session, self.budget, self.emit)
         self.runner = Runner(self._surroundings(), self.window)
         fallback = Fallback(self.reconfiguration, self.client, self.budget, self.emit)
-        relogin = Relogin(self.reconfiguration.account, self.reconfiguration.reconnect, self.asking)
+        relogin = Relogin(self.reconfiguration.account, self.reconfiguration.reconnect, self.asking, self.emit)
         is_unattended = parent is not None or options.front_end == "headless"
         self.loop = Loop(
             reconfiguration=self.reconfiguration,
