@@ -28,6 +28,7 @@ async def test_forbidding_and_prompting_rules_hold_and_allowing_ones_are_named(p
     commands = "touch a", "true && touch a b", "touch 'two words'", "env X=1 /usr/bin/touch a", "touch ab"
     *refused, _ = await results(project, *map(shell, commands))
     assert all("forbids" in result and "default.rules" in result for result in refused), refused
+    assert 'Its reason: "Use mkdir."' in refused[0]
     assert [path.name for path in project.root.iterdir()] == ["ab"]
     assert breaks(server) == []
 

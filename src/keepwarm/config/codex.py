@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from keepwarm import regex
 from keepwarm.display import counted
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _EFFECTS: dict[str, Effect] = {"forbidden": "deny", "prompt": "ask"}
 _MAY_FORBID = regex.lazy(r"^[^#\n]*forbid", re.IGNORECASE | re.MULTILINE)
 _REMARKS = ("justification", "match", "not_match")  # arguments that decide nothing
+_LONGEST_JUSTIFICATION = 300  # characters
 _MOST_COMMANDS = 1_000  # that the alternatives of one rule stand for
 
 
@@ -42,14 +44,15 @@ class _PrefixRule(Struct, forbid_unknown_fields=True):
     pattern: Annotated[list[str | Annotated[list[str], Meta(min_length=1)]], Meta(min_length=1)]
     decision: Literal["allow", "prompt", "forbidden"] = "allow"
 
-    def as_rules(self, source: str) -> list[Rule]:
+    def as_rules(self, source: str, justification: str) -> list[Rule]:
         choices = [[part] if isinstance(part, str) else part for part in self.pattern]
         if prod(map(len, choices)) > _MOST_COMMANDS:
             raise ValueError(f"it stands for more than {_MOST_COMMANDS:,} commands")
         commands = [" ".join(words) for words in product(*choices)]
         if any("\ufffd" in command for command in commands):
             raise ValueError("it is not UTF-8")
-        return [parse_rule(f"shell({command} *)", _EFFECTS[self.decision], source=source) for command in commands]
+        rules = [parse_rule(f"shell({command} *)", _EFFECTS[self.decision], source=source) for command in commands]
+        return [replace(rule, justification=justification) for rule in rules]
 
 
 def read(layout: Layout) -> CodexRules:
@@ -67,6 +70,15 @@ def _files(layout: Layout) -> Iterator[Path]:
     folders = [layout.others.codex, *(folder for folder in in_project if not layout.is_a_home(folder))]
     for folder in filter(None, folders):
         yield from (folder / "rules" / name for name in visible_names(folder / "rules") if name.endswith(".rules"))
+
+
+def _justification(node: "ast.expr | None") -> str:
+    """As one line. It decides nothing, so one that is computed is passed over."""
+    import ast
+
+    if not (isinstance(node, ast.Constant) and isinstance(node.value, str)):
+        return ""
+    return " ".join(node.value.split())[:_LONGEST_JUSTIFICATION]
 
 
 class _FileReader:
@@ -132,7 +144,7 @@ class _FileReader:
             if rule.decision == "allow":
                 self._allowing += 1
             else:
-                self.rules += rule.as_rules(self._name)
+                self.rules += rule.as_rules(self._name, _justification(arguments.get("justification")))
         except (msgspec.ValidationError, ValueError, ConfigError) as error:
             return str(error).rstrip(".")
         return ""

@@ -68,6 +68,7 @@ class Rule(Struct, frozen=True):
     base: str = ""  # where a relative path starts; by default, in the folder where Keepwarm was started
     slash_base: str = ""  # where a path with one leading slash starts, as in Claude Code's settings
     source: str = ""  # the file or flag that it came from, for messages
+    justification: str = ""  # its author's reason, which may say what to do instead
 
     @property
     def restricts(self) -> bool:

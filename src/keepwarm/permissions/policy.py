@@ -213,12 +213,13 @@ def _is_plain(name: str, signs: str) -> bool:
 
 def _restricted(rule: Rule, how: str = "") -> Verdict:
     detail = f": {how}" if how else ""
+    why = f' Its reason: "{rule.justification}"' if rule.justification else ""
     if rule.effect == "ask":
-        return Verdict("ask", f"The rule {rule.label} says that this needs approval{detail}.")
+        return Verdict("ask", f"The rule {rule.label} says that this needs approval{detail}.{why}")
     advice = "Go on without it, or tell the user."
     if how:
         advice = f"{_NARROW} Otherwise tell the user."
-    return Verdict("deny", f"The rule {rule.label} forbids this{detail}.", cause="rule", advice=advice)
+    return Verdict("deny", f"The rule {rule.label} forbids this{detail}.{why}", cause="rule", advice=advice)
 
 
 def _ask(reasons: list[str], rules: list[str]) -> Verdict:
