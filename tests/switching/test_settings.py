@@ -218,3 +218,13 @@ async def test_a_bare_command_or_path_as_a_deny_rule_is_said_to_do_nothing(proje
     with pytest.raises(KeepwarmError, match=r"write shell\(mkdir \*\)"):
         agent.add_rule("deny", "mkdir")
     assert "mkdir" not in [rule.text for rule in agent.rules()]
+
+
+async def test_an_allow_rule_that_a_restriction_overrules_is_said_to_lose(project):
+    project.set(permissions_deny=["shell(git push *)"])
+    agent = project.agent()
+    for rule in ("shell(git *)", "Bash(git push origin:*)"):
+        agent.add_rule("allow", rule)
+    assert notices(project) == [
+        "The deny rule shell(git push *) in permissions.deny still wins over Bash(git push origin:*)."
+    ]

@@ -313,7 +313,10 @@ class Agent:
         """It holds from the next call on, and is saved for this project."""
         if warning := rules.idle_warning(parse_rule(text, effect), self.config, self._parts.toolbox.tools):
             raise KeepwarmError(warning)
-        rules.add(self.config, self._parts.workspace.policy, effect, text)
+        policy = self._parts.workspace.policy
+        rules.add(self.config, policy, effect, text)
+        if effect == "allow" and (winner := rules.overruling(policy, text)):
+            self._parts.emit(Notice(f"The {winner.effect} rule {winner.label} still wins over {text}."))
 
     def remove_rule(self, rule: RuleInForce) -> None:
         rules.remove(self.config, self._parts.workspace.policy, rule.effect, rule.text)

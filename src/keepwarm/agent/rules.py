@@ -9,6 +9,7 @@ from keepwarm.agent.views import RuleInForce
 from keepwarm.config import trust
 from keepwarm.config.load import Config
 from keepwarm.errors import ConfigError
+from keepwarm.permissions.patterns import strictest
 from keepwarm.permissions.policy import Effect, Policy, Rule, parse_rule
 
 
@@ -34,6 +35,15 @@ def remove(config: Config, policy: Policy, effect: Effect, text: str) -> None:
     if text in saved:
         trust.save_rules(config.folders, config.root, effect, [other for other in saved if other != text])
     policy.remove(*(rule for rule in policy.rules if (rule.effect, rule.text) == (effect, text)))
+
+
+def overruling(policy: Policy, text: str) -> Rule | None:
+    """A restriction that plainly covers all that this allow rule names, and so wins over it."""
+    allowed = parse_rule(text)
+    alike = [rule for rule in policy.rules if rule.name == allowed.name]
+    if allowed.name in ("shell", "fetch"):
+        return strictest(rule for rule in alike if rule.matches(allowed.pattern))
+    return strictest(rule for rule in alike if not rule.pattern)
 
 
 def _is_saved(rule: Rule, grants: trust.Grants) -> bool:
