@@ -444,7 +444,10 @@ def test_the_command_adds_lists_and_removes_servers_and_keeps_the_rest_of_the_fi
     listed = "web (user): https://example.com/mcp\nlocal (project, not trusted): npx -y 'two words'\n"
     assert project.run("mcp", "list").stdout == listed
 
-    for args in "--transport sse a https://example.com/sse -H K:v", "b -e K=v -- run -e x", "c run -e x":
+    registered = "--scope project app --url https://example.com --client-id x --callback-port 81"
+    project.run("mcp", "add", *registered.split())
+    assert json.loads(shared.read_text())["mcpServers"]["app"]["oauth"] == {"clientId": "x", "callbackPort": 81}
+    for args in "-s user -t sse a https://example.com/sse -H K:v", "b -e K=v -- run -e x", "c run -e x":
         project.run("mcp", "add", *args.split())
     mine = json.loads((project.data / "mcp.json").read_text())["mcpServers"]
     assert mine["a"] == {"type": "sse", "url": "https://example.com/sse", "headers": {"K": "v"}}

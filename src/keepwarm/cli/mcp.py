@@ -49,7 +49,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--project", action="store_true", help=_PROJECT)
-    add("--transport", choices=["stdio", "http", "sse"], help="by default stdio for a command, and http for a URL")
+    add("-s", "--scope", choices=["user", "project"], help="as in Claude Code; project is the same as --project")
+    add("--url", action="store_true", help="may stand before a URL, as in Codex")
+    add("--client-id", default="", metavar="ID", help="of an app that you have registered with the server")
+    add("--callback-port", type=int, default=0, metavar="PORT", help="the port in that app's callback address")
+    add(
+        "-t", "--transport", choices=["stdio", "http", "sse"], help="by default stdio for a command, and http for a URL"
+    )
     add("-e", "--env", action="append", default=[], metavar="NAME=VALUE", help="for a command; may be repeated")
     add("-H", "--header", action="append", default=[], metavar="'NAME: VALUE'", help="for a URL; likewise")
 
@@ -79,6 +85,7 @@ def run(args: argparse.Namespace) -> int:
     user, project = files(folders, root)
     if args.action == "add":
         _take_later_options(args)
+        args.project = args.project or args.scope == "project"
     path = project if args.project else user
     document = config.document(path)
     entries = document[config.KEY]
@@ -146,6 +153,12 @@ def _entry(args: argparse.Namespace) -> Json:
     else:
         spec = config.Spec(command=first, args=rest, env={**_pairs(args.env, "=", "--env")})
     entry: Json = msgspec.to_builtins(spec)
+    if args.client_id or args.callback_port:
+        if not remote:
+            raise ConfigError("--client-id and --callback-port are for a URL.")
+        if not 0 <= args.callback_port <= config.LAST_PORT:
+            raise ConfigError(f"--callback-port takes a number up to {config.LAST_PORT}.")
+        entry["oauth"] = msgspec.to_builtins(config.RegisteredApp(args.client_id, callback_port=args.callback_port))
     return entry
 
 

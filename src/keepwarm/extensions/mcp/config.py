@@ -17,6 +17,7 @@ from keepwarm.prompt.entries import Json
 from keepwarm.workspace import text
 
 KEY = "mcpServers"
+LAST_PORT = 65_535
 _TYPES = ("", "stdio", "http", "streamable-http", "streamable_http", "streamableHttp", "sse")
 
 
@@ -25,7 +26,7 @@ class RegisteredApp(Struct, frozen=True, omit_defaults=True, rename="camel"):
 
     client_id: str = ""
     client_secret: str = ""
-    callback_port: Annotated[int, Meta(ge=0, le=65535)] = 0
+    callback_port: Annotated[int, Meta(ge=0, le=LAST_PORT)] = 0
 
 
 class Spec(Struct, frozen=True, omit_defaults=True):

@@ -78,7 +78,7 @@ class ServerAccount:
         except PreRegistrationRequiredError:
             raise KeepwarmError(
                 f"MCP server {self._name} takes only apps that are registered with it, and Keepwarm is not. "
-                "Register one and add it to the server's entry as `oauth` (docs/mcp.md), "
+                "Register one and add its clientId to the server's entry under `oauth` (docs/mcp.md), "
                 "or give a token of yours in an Authorization header."
             ) from None
         except (OAuthError, KeepwarmError) as error:
