@@ -60,6 +60,18 @@ async def test_text_that_leaves_code_out_is_held_back_until_it_is_confirmed(proj
         "# Existing methods omitted",
         "[... truncated ...]",
         "# ... 其余代码不变 ...",
+        "# ... Rest der Datei unverändert ...",
+        "# --- rest of file unchanged ---",
+        "// Keep everything else the same",
+        "# (f2 through f59 unchanged)",
+        "<!-- existing content -->",
+        "{# ... rest of template ... #}",
+        '"""Rest of the file unchanged."""',
+        "REM ... rest of the script",
+        "*(rest of the document unchanged)*",
+        "...existing code...",
+        "pass  # ... rest of the file ...",
+        "function f() { /* ... unchanged ... */ }",
     ],
 )
 def test_the_ways_in_which_models_leave_code_out(line):
@@ -77,10 +89,25 @@ def test_the_ways_in_which_models_leave_code_out(line):
         "...otherProps",
         "# Read the rest of the file lazily.",
         "print('and so on...')",
+        "[...existing, item]",
+        "(previous, ...rest) => {",
+        "<p>Loading more items...</p>",
+        "# Return early if the file is unchanged",
+        "# The rest of the code assumes UTF-8.",
+        "x = 1  # unchanged",
     ],
 )
 def test_ordinary_code_is_not_taken_for_that(line):
     assert elision.mark_in(line, FUNCTIONS) is None
+
+
+def test_a_doubtful_remark_counts_only_in_text_that_has_shrunk():
+    assert elision.mark_in("# unchanged\n", FUNCTIONS)
+    assert not elision.mark_in("# unchanged\n" + FUNCTIONS.replace("return", "yield"), FUNCTIONS)
+
+
+def test_a_sure_mark_counts_in_a_short_file_too():
+    assert elision.mark_in("a = 1\n# ... rest unchanged ...\n", "a = 1\nb = 2\nc = 3\n")
 
 
 async def test_several_edits_are_found_in_the_file_as_it_was(project, call):

@@ -1,35 +1,87 @@
-"""Noticing text in which a model has left code out, and written "... rest unchanged ..." in its place."""
+"""Noticing text in which a model has left code out, and written "... rest unchanged ..." in its place.
 
+A line is first reduced to the words of its remark, so that `/* ... Rest of file ... */` becomes "… rest of file …".
+Some remarks can only be such a mark. Others might be ordinary comments, and count only if the text has also shrunk.
+"""
+
+import re
 from collections import Counter
 
-from keepwarm import regex
+_LEAST_LOST = 3  # lines
+_LONGEST_LINE = 200
 
-_LEAST_LOST = 3  # lines; a change that loses fewer has not left anything out
-_COMMENT = r"(?:#+|//+|/\*+|\{/\*|<!--|--|;+|%+|\*|\(\*|[\[(<])"
-_DOTS = r"(?:\.{3,}|…)"
-_STANDS_FOR_CODE = (
-    r"rest of|remainder|remaining|unchanged|existing|as before|same as|(?:stays?|remains?) the same|omitted|truncated"
-    r"|other \w+|previous|original|and so on|more \w+|snip|省略|其余|不变|保持"
+# The patterns are compiled at their first use, as that would be a noticeable part of start-up.
+_COMMENT = r"""(?:[{<]*[#%]|//|\{*/\*|<!--|\{\{!|\{-|--|;|\(?\*|::|\.\. |"{3}|'{3}|['"!] |(?i:rem) )"""
+_TRAILING_COMMENT = r"(?P<code>.*?)\s(?:#|//|/\*|<!--|--)\s(?P<remark>.*)"
+_BRACKETED = r"[\[(<_][^\[\]()<>]* [^\[\]()<>]*[\])>_]"
+_SPREAD = r"[\[({,]\s*\.{3}[\w$]+\s*[,.\])}]|\.{3}[\w$.]+,?$"  # JavaScript's [...rest]
+_PROSE = r"""[\w\s.…,:'"()-]*"""
+
+_CODE = (
+    r"(?:file|code|class(?:e)?|function|module|method|implementation|content|import|test|style|logic|body|config"
+    r"|component|script|template|document|section)s?"
 )
-_PLAINLY_LEFT_OUT = (
-    r"(?:the )?(?:rest|remainder) of (?:the |this )?(?:file|code|class|function|module|method|implementation)s?\b"
-    r"|.{0,60}\b(?:remains?|stays?|left|is|are) (?:unchanged|the same|as before)\W*$"
-    r"|(?:keep )?(?:all )?(?:existing|other|remaining|previous) \w+(?: \w+)? (?:unchanged|here|omitted)"
-    r"|.{0,60}\bomitted for brevity"
+_REST = r"(?:rest|remainder|remaining|existing|others?|everything (?:else|below|above))"
+_SAME = (
+    r"(?:unchanged|unmodified|untouched|the same|same as \w+|as before|as is|as (?:it was|they were)|no changes?"
+    r"|omitted|elided|not shown|truncated|snip(?:ped)?)"
 )
-_MARK = regex.lazy(
-    rf"""(?i)(?:{_COMMENT}\s*)?{_DOTS}\s.{{0,80}}(?:{_STANDS_FOR_CODE})
-    |{_COMMENT}\s*{_DOTS}.{{0,80}}(?:{_STANDS_FOR_CODE})
-    |{_COMMENT}.{{0,80}}(?:{_STANDS_FOR_CODE}).{{0,80}}{_DOTS}
-    |{_COMMENT}\s*{_DOTS}\W*$
-    |{_COMMENT}\s*(?:{_PLAINLY_LEFT_OUT})""".replace("\n    ", "")
+_HINT = rf"\b(?:{_REST}|{_SAME}|previous|original|more|etc|and so on)\b|省略|其余|不变|保持"
+_CONDITION = r"\b(?:if|when|unless|whether|that|which|must|should)\b"
+_SURE = (
+    r"…",
+    rf"… .*(?:{_HINT}).*",
+    rf".*(?:{_HINT}).* …",
+    rf"(?:keep )?(?:all )?(?:the )?{_REST}(?: \w+){{0,6}} (?:{_SAME}|here)(?: \w+){{0,3}}",
+    rf"(?:\w+ ){{0,4}}(?:rest|remainder) of (?:\w+ )?{_CODE}",
+    rf"(?:\w+ ){{0,4}}{_CODE} (?:\w+ ){{0,2}}{_SAME}",
+    r".*omitted for brevity.*",
+)
+_LIKELY = (
+    r"… .*",
+    rf"(?:\S+ ){{0,5}}{_SAME}(?: (?:{_CODE}|below|above|here))*",
+    r"(?:the )?(?:rest|remainder) of(?: \w+){1,3}",
+    rf"(?:keep )?(?:all )?(?:the |your )?(?:existing|remaining) {_CODE}",
+    r".{0,12}(?:省略|不变|変更なし).{0,6}",
 )
 
 
 def mark_in(new: str, old: str) -> str | None:
     """The line of `new` that seems to stand for lines of `old`, if `new` has one and has lost such lines."""
-    old_lines = Counter(filter(None, map(str.strip, old.split("\n"))))
-    new_lines = Counter(filter(None, map(str.strip, new.split("\n"))))
-    if (old_lines - new_lines).total() < _LEAST_LOST:
+    old_lines = _lines(old)
+    new_lines = _lines(new)
+    lost = (old_lines - new_lines).total()
+    added = new_lines - old_lines
+    has_shrunk = lost > added.total()
+    if lost < _LEAST_LOST and not has_shrunk:
         return None
-    return next((line for line in new_lines - old_lines if _MARK.match(line[:200])), None)
+    may_be_likely = has_shrunk and lost >= _LEAST_LOST
+    return next((line for line in added if _is_mark(line[:_LONGEST_LINE], may_be_likely)), None)
+
+
+def _lines(text: str) -> Counter[str]:
+    return Counter(filter(None, map(str.strip, text.split("\n"))))
+
+
+def _is_mark(line: str, may_be_likely: bool) -> bool:
+    any_form = _SURE + _LIKELY if may_be_likely else _SURE
+    if re.match(_COMMENT, line):
+        return _reads_as(re.sub(r"(?i)^rem ", "", line), any_form)
+    if trailing := re.fullmatch(_TRAILING_COMMENT, line):
+        has_no_body = trailing["code"].rstrip().endswith(("...", "pass", "{"))
+        return _reads_as(trailing["remark"], any_form if has_no_body else _SURE)
+    if re.search(_SPREAD, line):
+        return False
+    if re.fullmatch(_BRACKETED, line):
+        return _reads_as(line, any_form)
+    # With no sign of a comment, only a line that begins as a mark does is taken for one.
+    begins_as_mark = re.match(r'(?i)"?(?:\.{3}.*\w|…)|(?:the )?rest of', line)
+    return bool(begins_as_mark and re.fullmatch(_PROSE, line)) and _reads_as(line, _SURE)
+
+
+def _reads_as(remark: str, forms: tuple[str, ...]) -> bool:
+    dotted = re.sub(r"\.{3,}|\. \. \.|…+", " … ", remark.lower())
+    words = " ".join(re.findall(r"…|[^\W_]+(?:_[^\W_]+)*", dotted))
+    if "…" not in words and re.search(_CONDITION, words):
+        return False  # as in "return early if the file is unchanged"
+    return re.fullmatch("|".join(forms), words) is not None
