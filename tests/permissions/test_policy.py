@@ -82,6 +82,19 @@ def test_search_leaves_out_secrets_until_a_rule_names_them(guarded):
     assert not policy.hides(guarded.root / ".env")
 
 
+@pytest.mark.parametrize("name", ["../home/.keepwarm-home/config.toml", "out/../home/.keepwarm-home/config.toml"])
+def test_search_leaves_out_keepwarms_own_files_however_it_comes_to_them(guarded, name):
+    assert guarded.policy(yes=True).hider()(guarded.root / name)
+
+
+def test_a_folder_is_no_secret_for_having_the_name_of_one(tmp_path):
+    (tmp_path / "credentials").mkdir()
+    (tmp_path / ".aws").mkdir()
+    policy = Policy(tmp_path, "ask", home=tmp_path / "home")
+    verdicts = [policy.judge(Access("read", "search", str(tmp_path / name))) for name in ("credentials", ".aws")]
+    assert [verdict.action for verdict in verdicts] == ["allow", "ask"]
+
+
 def test_always_takes_effect_at_once_and_is_not_offered_for_secrets_or_settings(guarded):
     policy, edit = guarded.policy(), Access("edit", "write", str(guarded.root / "src/app.py"))
     assert policy.judge(edit).rules == ("edit(src/app.py)",)
@@ -245,6 +258,7 @@ def test_a_further_folder_is_worked_in_like_the_project(guarded):
     [
         *(".claude/skills/x/SKILL.md", ".agents/skills/x/run.sh", ".keepwarm/commands/x.md", ".claude/agents/x.md"),
         *(".claude/rules/x.md", ".claude/settings.local.json", ".mcp.json", ".claude.json", ".codex/config.toml"),
+        ".codex/hooks.json",
     ],
 )
 def test_the_model_cannot_write_itself_a_permission(guarded, place, name):

@@ -53,7 +53,9 @@ class Paths:
         """Why this use of a path needs approval in every mode, or nothing."""
         real = resolve(path)
         spellings = {self.show(path), self.show(real)}
-        if any(map(is_secret, spellings)):
+        # A folder is judged by what it would hold: one named .env is usually a Python environment.
+        within_it = "/file" if os.path.isdir(real) else ""
+        if any(is_secret(spelling + within_it) for spelling in spellings):
             return SECRET
         if self._is_protected(real) or any(map(grants.is_settings, spellings)):
             return SETTINGS
@@ -97,11 +99,12 @@ class Paths:
         guarded = is_secret(self.show(path)) or self._is_protected(path)
         return guarded and not self.allows("read", path)
 
-    def hides(self, path: str) -> bool:
-        """Whether a search must leave this file's content out. Costs one stat unless a rule or a link is involved."""
-        if self.holds_secret(path) or (os.path.islink(path) and self.holds_secret(resolve(path))):
-            return True
-        return self.restriction("read", path) is not None
+    def hides(self, path: str, resolve_folder: Callable[[str], str] = resolve) -> bool:
+        """Whether a search must leave this file's content out. A `..` or a link may lie anywhere in its path."""
+        folder, name = os.path.split(path)
+        real = resolve(path) if os.path.islink(path) else os.path.normpath(os.path.join(resolve_folder(folder), name))
+        spellings = {os.path.normpath(path), real}
+        return any(self.holds_secret(each) or self.restriction("read", each, follow=False) for each in spellings)
 
     def rule_for(self, use: Use, path: str) -> str:
         """The rule that allows just this path, or nothing where that should be decided each time."""

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Callable, Iterable
 from copy import copy
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from keepwarm.permissions.access import Access, Mode, Use, Verdict
-from keepwarm.permissions.paths import Paths
+from keepwarm.permissions.paths import Paths, resolve
 from keepwarm.permissions.patterns import Effect, Rule, parse_rule, rules_for, strictest
 from keepwarm.workspace.grants import within
 from keepwarm.workspace.sandbox.scratch import Scratch
@@ -99,6 +100,11 @@ class Policy:
     def hides(self, path: Path) -> bool:
         """Whether a search must leave this file's content out: a likely secret, or one that a rule withholds."""
         return self.paths.hides(os.path.join(self.paths.root, path))
+
+    def hider(self) -> Callable[[Path], bool]:
+        """`hides` for the many files of one search: it follows the links to each folder only once."""
+        resolve_folder = cache(resolve)
+        return lambda path: self.paths.hides(os.path.join(self.paths.root, path), resolve_folder)
 
     def withholds(self, path: Path) -> bool:
         """Whether a deny or ask rule stands against reading this file."""

@@ -61,6 +61,7 @@ class Search(BaseTool[_Search]):
             limit=max(args.limit, 0),
             whole=LONGEST_FOR_SCRIPT if context.nested else 0,
         )
+        hides = workspace.policy.hider()
         # A file that was named has just been judged; only those met on the way need hiding.
         found = await search(
             workspace.root,
@@ -68,7 +69,7 @@ class Search(BaseTool[_Search]):
             args.pattern or None,
             args.glob or None,
             workspace.env,
-            lambda path: path != where and workspace.policy.hides(path),
+            lambda path: path != where and hides(path),
             wanted,
         )
         return Output(found.text, for_user=found.for_user)

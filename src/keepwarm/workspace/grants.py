@@ -13,11 +13,11 @@ from keepwarm.workspace.probe import ProbeTooLong, names_from
 AGENT_FOLDERS = (".keepwarm", ".claude", ".agents", ".codex")
 AGENT_FILES = (".mcp.json", ".claude.json")
 _DEFINITIONS = ("skills", "commands", "agents", "rules", "hooks", "plugins", "prompts")
-_SETTINGS_FILES = ("settings.json", "settings.local.json", "config.toml")
+_SETTINGS_FILES = ("settings.json", "settings.local.json", "config.toml", "hooks.json")
 _SETTINGS = regex.lazy(
     r"(?:^|/)(?:\.keepwarm|\.mcp\.json|\.claude\.json|\.claude/settings[^/]*\.json|\.codex/config\.toml)(?:/|$)"
 )
-_DEFINITION = regex.lazy(rf"(?:^|/)\.(?:claude|agents|codex)(?:$|/(?:{'|'.join(_DEFINITIONS)})(?:/|$))")
+_DEFINITION = regex.lazy(rf"(?:^|/)\.(?:claude|agents|codex)(?:$|/(?:{'|'.join(_DEFINITIONS)}|hooks\.json)(?:/|$))")
 # A git hook that one of these tools has installed runs whatever the file says.
 _HOOK_LISTS = (".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml", "lefthook-local.yml")
 _DEEPEST_LINK = 3
