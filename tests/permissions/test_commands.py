@@ -41,6 +41,10 @@ RUN_UNASKED = table(r"""
     git grep process.env
     ls && \⏎  pwd
     git stash list
+    git stash show --stat stash@{0}
+    git branch --contains HEAD --sort=-committerdate
+    git diff --text
+    git status --short | awk '{print $2}'
     cd src && cat app.py ../README.md
     (cd docs; ls)
     LC_ALL=C sort README.md
@@ -98,6 +102,8 @@ MAY_CHANGE_THINGS = table(r"""
     sed 's/a/b/e' README.md
     sed -n p README.md -i
     awk 'BEGIN{system("touch x")}'
+    awk '{print $1 > "x"}' README.md
+    awk '{print $1}' -f x
     find . -delete
     find . -exec touch x \;
     find . -fprintf out %p
@@ -112,6 +118,8 @@ MAY_CHANGE_THINGS = table(r"""
     git branch new
     git branch -D main
     git tag v1
+    git tag --sort=refname v1
+    git config user.name B
     git stash
     git diff --output=out
     git grep -Otouch x
@@ -154,20 +162,24 @@ READ_WHAT_IS_GUARDED = table(r"""
     cd deploy && cat server.key
     grep -f.env README.md
     grep --file=.env README.md
+    grep -R password docs
+    grep -R password .
+    echo ../*
+    git -C src diff app.py ../../outside/notes.txt
+    git show HEAD:.env
+    git diff README.md ../outside/notes.txt
+    find .. -name notes.txt
+""")
+
+MEET_A_SECRET = table(r"""
     grep -r password .
     grep -r src
     grep -r -e password -e src
-    grep -R password docs
     grep -rn password --include=*.key .
     rg password
     rg -r x src
     grep -r -e --exclude-dir=deploy -e password --include=*.key .
-    echo ../*
-    git -C src diff app.py ../../outside/notes.txt
     diff -r deploy src
-    git show HEAD:.env
-    git diff README.md ../outside/notes.txt
-    find .. -name notes.txt
 """)
 
 
@@ -189,6 +201,13 @@ def test_reading_a_guarded_path_asks_even_with_a_sandbox_or_a_wide_rule(guarded,
     assert guarded.run(command, allow=["shell(cat *)", "shell(grep *)"]).action == "ask"
     assert guarded.run(command, mode="accept-edits", sandbox=True).action == "ask"
     assert guarded.run(command, mode="readonly").action == "ask"
+
+
+@pytest.mark.parametrize("command", MEET_A_SECRET)
+def test_a_search_that_would_meet_a_secret_asks_unless_the_sandbox_can_hide_it(guarded, command):
+    assert guarded.run(command, allow=["shell(grep *)"]).action == "ask"
+    assert guarded.run(command, mode="readonly", sandbox=True).action == "ask"
+    assert guarded.run(command, mode="accept-edits", sandbox=True).sandboxed
 
 
 @pytest.mark.parametrize("joined", ["&& touch x", "; touch x", "| touch x", "\ntouch x", "$(touch x)", "> x"])

@@ -108,6 +108,26 @@ READS_IT = table(r"""
     (cd src); grep -r x .
     cd missing; grep -r x .
     mkdir new && cd new && cd .. && grep -r x .
+    cd src && cd - && grep -r x .
+    echo x | rg -f -
+    find shop -type f | xargs grep -l x | xargs cat
+    while read f; do cat "$f"; done < <(git ls-files)
+    mapfile -t all < <(git ls-files); cat "${all[@]}"
+    all=(shop/*/*.csv); cat "${all[@]}"
+    cat $(find . \( -name '*.csv' -o -name '*.tsv' \))
+    cat "${D:-shop}/customers/list.csv"
+    echo "$(<shop/customers/list.csv)"
+    shopt -s globstar; cat **/*.csv
+    git ls-files | tar cf - -T -
+    git ls-files | zip build/out.zip -@
+    git show "$(./pick-a-commit)"
+    git rev-parse other | git show --stdin
+    git reset --soft other && git diff --cached
+    git worktree add ../copy
+    git clone . ../copy
+    python -c "print(open(os.path.join('shop', 'customers', 'list.csv')).read())"
+    python -c "print([p.read_text() for p in Path('shop').rglob('*.csv')])"
+    cat > s.py <<'EOF'⏎open("shop/customers/list.csv")⏎EOF⏎python s.py
 """)
 
 READS_ITS_CHANGES = table("""
@@ -153,6 +173,12 @@ CHANGES_IT = table(r"""
     uv run ruff format shop/customers
     python -c "open('shop/customers/list.csv', 'w').close()"
     f=shop/customers/list.csv; echo x > $f
+    for f in shop/*/*.csv src/*.py; do cp "$f" "${f%.*}.bak"; done
+    find shop -type f -exec sh -c 'mv "$1" "$1.old"' _ {} \;
+    git pull . other
+    python -c "import shutil; shutil.rmtree('shop')"
+    python -c "open('shop/customers/new.csv', mode='w')"
+    python - <<'EOF'⏎p = Path("shop/customers/list.csv")⏎p.write_text("x")⏎EOF
 """)
 
 DISCARDS_ITS_CHANGES = [
@@ -189,6 +215,10 @@ ORDINARY_READING = table("""
     rg --files
     find . -path ./shop/customers -prune -o -name '*.py' -print
     ls -R
+    du -sh shop/*
+    git log --oneline | rg -i second
+    grep -rn x mistyped/
+    git log -p -G 'more$' -- src
 """)
 
 ORDINARY_CHANGES = table(r"""
@@ -206,6 +236,8 @@ ORDINARY_CHANGES = table(r"""
     for f in src/*.py; do echo "$f has no customers"; done
     echo shop/customers/list.csv >> .gitignore
     python -c 'print(2 * 3)'
+    python -c "print([p.read_text() for p in Path('src').rglob('*.py')])"
+    git clone https://example.test/other.git
 """)
 
 
@@ -239,6 +271,23 @@ def test_ordinary_reading_needs_no_question(clean, command):
 @pytest.mark.parametrize("command", ORDINARY_CHANGES)
 def test_ordinary_changes_are_not_refused(clean, command):
     assert judge(clean, command).action == "allow"
+
+
+def test_a_secret_that_a_search_meets_does_not_hide_what_the_next_command_changes(tmp_path):
+    bash("mkdir customers; echo x | tee .env customers/list.csv", tmp_path)
+    assert judge(tmp_path, "grep -rl x . | xargs sed -i s/x/y/", "edit(customers/**)").action == "deny"
+
+
+def test_a_formatter_is_refused_only_if_it_would_meet_a_denied_file_of_its_language(tmp_path):
+    bash("git init -q; mkdir src made dist; touch {src,made}/a.py dist/a.js; echo dist > .gitignore", tmp_path)
+    refused = ["ruff format", "python -m black .", "uv run ruff check --fix made/.."]
+    others = ["ruff format src", "ruff format --exclude made .", "ruff format --check", "npx prettier --write ."]
+    assert [each for each in refused + others if judge(tmp_path, each, "edit({made,dist})").action == "deny"] == refused
+
+
+def test_a_certificate_of_a_dependency_is_no_reason_to_ask(tmp_path):
+    bash("mkdir -p .venv/site-packages/certifi; touch .venv/site-packages/certifi/cacert.pem", tmp_path)
+    assert judge(tmp_path, "grep -r x .", deny=None, yes=False).action == "allow"
 
 
 def test_a_file_is_known_by_the_hash_of_its_content(clean):
@@ -289,12 +338,14 @@ def test_a_command_rule_is_read_as_its_author_meant(clean, rule, command):
     assert judge(clean, command, rule).action == "deny"
 
 
-@pytest.mark.parametrize("command", ["git grep TOKEN", "git show", "git log -p"])
-async def test_a_tracked_secret_is_not_sent_unasked_in_plan_mode(project, server, command):
+@pytest.mark.parametrize(
+    ("command", "mode"), [("git grep TOKEN", "plan"), ("git show", "plan"), ("git log -p", "accept-edits")]
+)
+async def test_a_tracked_secret_is_not_sent_unasked(project, server, command, mode):
     project.write(".env", "TOKEN=hunter2\n")
     bash("git init -q; git add .; git -c user.name=A -c user.email=a@example.com commit -qm first", project.root)
     server.will(Call("shell", {"command": command}))
-    await project.agent({"mode": "plan"}, yes=False).turn("go")
+    await project.agent({"mode": mode}, yes=False).turn("go")
     assert ".env, which probably holds a secret" in added(server)
     assert "hunter2" not in server.exchanges[-1].text
 

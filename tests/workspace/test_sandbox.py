@@ -163,6 +163,13 @@ async def test_what_is_denied_or_secret_cannot_be_read_or_changed(project, run):
     assert all((project.root / name).read_text() == f"text of {name}\n" for name in hidden + shown)
 
 
+async def test_a_search_that_would_meet_a_secret_runs_there_without_it(project, run):
+    project.write(".env", "TOKEN=hunter2\n")
+    project.write("app.py", "TOKEN = None\n")
+    (result,) = await run("grep -rs TOKEN .")
+    assert ("TOKEN = None" in result, "hunter2" in result) == (True, False)
+
+
 @pytest.mark.parametrize("worktree", [False, True])
 async def test_git_does_not_take_hidden_files_for_deleted_and_print_them(project, run, worktree):
     project.set(permissions_deny=["read(customers/**)"])

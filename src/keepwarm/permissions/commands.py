@@ -17,8 +17,11 @@ from keepwarm.permissions.patterns import Rule, matches, strictest
 from keepwarm.permissions.shell import Part, Script, Word
 from keepwarm.permissions.touches import TooManyFiles, Touch, spellings
 from keepwarm.permissions.tracing import Tracer, folders_of, in_other_repository
+from keepwarm.permissions.wrappers import ShellText
+from keepwarm.workspace.grants import within_any
 from keepwarm.workspace.probe import ProbeTooLong, names_from
-from keepwarm.workspace.secrets import is_secret
+from keepwarm.workspace.sandbox.walker import NOT_ENTERED
+from keepwarm.workspace.secrets import DEPENDENCY_FOLDERS, is_secret
 
 _MOST_FOLDERS = 16
 _MOST_NESTED = 20  # command lines within one command line
@@ -31,6 +34,7 @@ class Concern(Struct, frozen=True):
     reason: str
     rule: str = ""  # would settle it for good
     containable: bool = True  # running in the sandbox would settle it
+    is_met_on_the_way: bool = False  # it is about a file that the command does not name
 
 
 class Breach(Struct, frozen=True):
@@ -43,16 +47,21 @@ class Breach(Struct, frozen=True):
 class CommandCheck:
     """What a command line needs: the rule that it runs into, and the concerns that are open.
 
-    `rules` are those about commands. The rules about paths come with `paths`.
+    `rules` are those about commands. The rules about paths come with `paths`. `arguments` are for $1 and its kin.
     """
 
     def __init__(
-        self, command: str, folders: Sequence[str], paths: Paths, rules: Sequence[Rule], nested: list[str] | None = None
+        self,
+        command: str,
+        folders: Sequence[str],
+        paths: Paths,
+        rules: Sequence[Rule],
+        nested: list[str] | None = None,
+        arguments: Sequence[str] = (),
     ) -> None:
         self.breach: Breach | None = None
         self.concerns: list[Concern] = []
         self.read_only = True
-        self.meets_secret = False  # on its way through a folder or a patch
         self.matched = False  # some part was named by an allow rule
         self._command = command
         self._paths = paths
@@ -65,7 +74,11 @@ class CommandCheck:
         # A cd may fail or end with its subshell, so later parts are judged in every folder they could run in.
         self._folders = list(folders)
         self._made: set[str] = set()  # by mkdir, earlier in the line
+        self._left: list[str] = []  # the folders that `cd -` or popd may return to
+        self._outputs: dict[tuple[str, str], list[str]] = {}  # by command line and folder
         script = Script(command)
+        for name in "012@*" if arguments else "":
+            script.variables[name] = [Word(each) for each in arguments]
         self._last_part = script.parts[-1] if script.parts else None
         self._guesses = Guesses(script.variables, paths.home, self._output_of)
         self._tracer = Tracer(paths, self._has_path_rules, self._output_of, self._check_inner_line)
@@ -76,6 +89,11 @@ class CommandCheck:
             self._check_touches(self._tracer.mentioned(text, self._folders))
         if not script.understood:
             self._not_understood()
+
+    @property
+    def meets_secret(self) -> bool:
+        """On its way through a folder or a patch."""
+        return any(concern.is_met_on_the_way for concern in self.concerns)
 
     def _not_understood(self) -> None:
         self.read_only = False
@@ -107,8 +125,7 @@ class CommandCheck:
             only_leaves = argv[0] == "cd" and part is self._last_part and not self.read_only
             if not takes_text or any(word.glob for word in part.words):
                 self._check_arguments(argv, reads and not only_leaves, rules, exact)
-            likely = argv if known or not self._has_path_rules else self._guessed(part.words)
-            self._check_touches(self._tracer.touches(likely, part, self._folders))
+            self._trace(part, argv, known)
         if not reads and not rules:
             prefix = programs.routine_prefix(text) if len(self.concerns) == concerns_before else ""
             reason = f"`{_brief(part.source)}` is not known to be read-only"
@@ -119,12 +136,25 @@ class CommandCheck:
             self._check_redirection("edit", word)
         if argv[:1] == ["mkdir"] and known:
             self._note_made(CommandOptions(argv[1:], "m").operands)
-        if argv[:1] in (["cd"], ["pushd"]):
+        if argv[:1] == ["popd"] or argv in (["cd", "-"], ["cd", "$OLDPWD"]):
+            self._enter(self._left, certain=False)
+        elif argv[:1] in (["cd"], ["pushd"]):
             targets = self._guessed(part.words[-1:]) if argv[1:] else [self._paths.home]
             # Without &&, a later part also runs after a cd that failed, as into a folder that it may not enter.
             cannot_fail = all(os.access(path, os.X_OK) for path in self._in_each_folder(targets) if "\0" not in path)
             worked = part.gates_the_rest or (part.comes_first and cannot_fail)
             self._enter(targets, worked and known and len(argv) == 2)
+
+    def _trace(self, part: Part, argv: list[str], known: bool) -> None:
+        if known and programs.only_lists(argv):
+            # `du -sh *` shows no more than `du -a .` does, so a wildcard is not held against it.
+            words = [Word(word.text, home=word.home) for word in part.words]
+            argv = self._guessed(words)
+        elif not known and self._has_path_rules:
+            argv = self._guessed(part.words)
+            if argv[:1] == ["cp"]:  # in a loop, each value of its last word is a target
+                self._check_touches(self._tracer.touches(["tee", *self._guessed(part.words[-1:])], part, self._folders))
+        self._check_touches(self._tracer.touches(argv, part, self._folders))
 
     def _guessed(self, words: Sequence[Word]) -> list[str]:
         try:
@@ -156,6 +186,7 @@ class CommandCheck:
         reached = [each for path in self._in_each_folder(targets) for each in spellings(path)]
         present = [each for each in reached if os.path.isdir(each) or each in self._made]
         left_behind = [] if certain and present == reached else self._folders
+        self._left = list(dict.fromkeys([*self._left, *self._folders]))
         folders = list(dict.fromkeys([*left_behind, *present]))
         if len(folders) > _MOST_FOLDERS:
             self._not_understood()
@@ -210,7 +241,7 @@ class CommandCheck:
     # The files that it reaches
 
     def _check_touches(self, touches: Iterable[Touch]) -> None:
-        disclosure = ""
+        disclosure: Concern | None = None
         try:
             for touch in touches:
                 is_restricted = self._restricted[touch.use](touch.path)
@@ -218,29 +249,35 @@ class CommandCheck:
                     self._run_into(rule, self._would(touch.use, touch.path))
                     if rule.effect == "deny":
                         break
-                elif touch.printed:
-                    disclosure = disclosure or self._disclosure(touch.path)
+                elif touch.printed and (disclosure is None or disclosure.containable):
+                    disclosure = self._disclosure(touch) or disclosure
                 elif touch.use == "edit" and touch.named:
                     self._check_grant(touch.path)
-                if disclosure and not self._has_path_rules:
+                if disclosure and not disclosure.containable and not self._has_path_rules:
                     break
         except (TooManyFiles, ProbeTooLong):
             self._cannot_check_paths()
         if disclosure:
-            self.meets_secret = True
-            self.concerns.append(Concern(disclosure, containable=False))
+            self.concerns.append(disclosure)
 
     def _would(self, use: Use, path: str) -> str:
         verb = "read" if use == "read" else "change"
         return f"it would {verb} {self._paths.show(path)}"
 
-    def _disclosure(self, path: str) -> str:
+    def _disclosure(self, touch: Touch) -> Concern | None:
+        path = touch.path
         if self._paths.holds_secret(path):
-            return f"it would also read {self._paths.show(path)}, which {SECRET}"
+            shown = self._paths.show(path)
+            if not DEPENDENCY_FOLDERS.isdisjoint(shown.split("/")) and self._paths.is_inside(path):
+                return None
+            is_hidden_there = within_any(path, self._paths.folders) and NOT_ENTERED.isdisjoint(shown.split("/"))
+            reason = f"it would also read {shown}, which {SECRET}"
+            return Concern(reason, containable=is_hidden_there and not touch.from_git, is_met_on_the_way=True)
         is_own_link = os.path.islink(path) and self._paths.is_inside(path)
         if is_own_link and not self._paths.is_inside(resolve(path)):
-            return f"it may follow {self._paths.show(path)} out of the project"
-        return ""
+            reason = f"it may follow {self._paths.show(path)} out of the project"
+            return Concern(reason, containable=False, is_met_on_the_way=True)
+        return None
 
     def _check_grant(self, path: str) -> None:
         guard = self._paths.guard(path, "edit")
@@ -253,29 +290,40 @@ class CommandCheck:
         self._run_into(strictest(self._paths.restrictions("edit")), reason)
         self.concerns.append(Concern(reason, containable=False))
 
-    def _inner_check(self, command: str, folders: Sequence[str]) -> "CommandCheck | None":
+    def _inner_check(self, text: ShellText, folders: Sequence[str]) -> "CommandCheck | None":
         if len(self._nested) >= _MOST_NESTED:
             return None
-        self._nested.append(command)
-        return CommandCheck(command, folders, self._paths, self._restricting, self._nested)
+        self._nested.append(text.line)
+        return CommandCheck(text.line, folders, self._paths, self._restricting, self._nested, text.arguments)
 
-    def _check_inner_line(self, command: str) -> None:
-        inner = self._inner_check(command, self._folders)
+    def _check_inner_line(self, text: ShellText) -> None:
+        inner = self._inner_check(text, self._folders)
         if inner is None:
-            self._check_touches(self._tracer.mentioned(command, self._folders))
+            self._check_touches(self._tracer.mentioned(text.line, self._folders))
         elif inner.breach:
             self._run_into(inner.breach.rule, inner.breach.how)
 
     def _output_of(self, command: str) -> list[str]:
-        """The names that a command prints. It is run to find out, but only if it could run unasked in any mode."""
+        """The names that a command prints, in any of the folders."""
         names: list[str] = []
         for folder in self._folders if self._has_path_rules else ():
-            inner = self._inner_check(command, [folder])
-            if inner and inner.read_only and not inner.concerns and not inner.breach:
-                pieces = names_from(["bash", "--norc", "-c", command], folder, self._paths.home, fine=range(256))
-                for line in "\n".join(pieces or []).splitlines():
-                    names += dict.fromkeys([line, *line.split()])
+            if (command, folder) not in self._outputs:
+                self._outputs[command, folder] = self._output_in(folder, command)
+            names += self._outputs[command, folder]
         return names
+
+    def _output_in(self, folder: str, command: str) -> list[str]:
+        """It is run to find out, but only if it changes nothing and names nothing that is guarded."""
+        inner = self._inner_check(ShellText(command), [folder])
+        if inner is None or inner.breach:
+            return []
+        if not inner.read_only or not all(concern.is_met_on_the_way for concern in inner.concerns):
+            # The end of a pipeline usually picks from what it is fed, so all of that counts.
+            supplier = inner._last_part.fed_by if inner._last_part else ""
+            return self._output_in(folder, supplier) if supplier else []
+        pieces = names_from(["bash", "--norc", "-c", command], folder, self._paths.home, fine=range(256))
+        lines = "\n".join(pieces or []).splitlines()
+        return [name for line in lines for name in dict.fromkeys([line, *line.split()])]
 
     # The files that it names
 

@@ -53,11 +53,13 @@ class Git:
         if not command:
             return
         subcommand, *arguments = self._without_alias(command) if deep else command
-        yield from (Touch("read", path, printed=True) for path in self._printed(subcommand, arguments))
+        yield from (Touch("read", path, printed=True, from_git=True) for path in self._printed(subcommand, arguments))
         if subcommand == "mv":
             yield from Reach(self._folder, self._home, deep=deep).of(["mv", *arguments])
         elif deep:
             yield from (Touch("edit", path) for path in self._changed(subcommand, arguments))
+        if deep and self._copies_the_project(subcommand, arguments):
+            yield from (Touch("read", path) for path in self._tracked())
         self._recorded += self._records(subcommand, arguments)
 
     def _without_alias(self, command: Sequence[str]) -> Sequence[str]:
@@ -74,7 +76,7 @@ class Git:
     # What is printed
 
     def _printed(self, subcommand: str, arguments: list[str]) -> list[str]:
-        options = CommandOptions(arguments, "SGLnOI", "grep author committer since until")
+        options = _patch_options(arguments)
         if subcommand == "grep":
             return self._searched(arguments)
         if subcommand in ("blame", "annotate"):
@@ -98,7 +100,19 @@ class Git:
             return self._from_top(found) if found is not None else self._tracked()
         if subcommand == "format-patch":
             return self._in_mailed_patches(arguments) + self._recorded
+        if subcommand == "merge-tree" and len(options.operands) == 3:
+            return self._differing(options.operands[0], options.operands[2])
         return self._tracked() if subcommand in _EXPORTS else []
+
+    def _copies_the_project(self, subcommand: str, arguments: list[str]) -> bool:
+        """Whether it checks the tracked files out elsewhere, where no rule is about them."""
+        if subcommand == "worktree":
+            return arguments[:1] == ["add"]
+        if subcommand != "clone":
+            return False
+        sources = CommandOptions(arguments, "bco", "branch depth origin config").operands[:1]
+        places = (os.path.realpath(os.path.join(self._folder, each.removeprefix("file://"))) for each in sources)
+        return any(place.removesuffix("/.git") == self._top for place in places)
 
     def _in_patch(self, subcommand: str, arguments: list[str], options: CommandOptions) -> list[str]:
         by_default = subcommand in _PATCH_BY_DEFAULT and not options.named(*_SUMMARIES)
@@ -181,7 +195,11 @@ class Git:
             case "stash":
                 return self._records(subcommand, arguments)
             case "merge" | "rebase":
-                return [path for revision in operands for path in self._differing(f"HEAD...{revision}")]
+                merged = [path for revision in operands for path in self._differing(f"HEAD...{revision}")]
+                return merged + [path for base in options.values("--onto") for path in self._differing(base, "HEAD")]
+            case "pull":  # as far as it has been fetched
+                upstream = "/".join(operands[:2]).removeprefix("./") if operands[1:] else "@{upstream}"
+                return self._differing(f"HEAD...{upstream}")
             case "cherry-pick" | "revert" if operands:
                 return self._compared(["show"], operands)
             case "apply" | "am" if not options.named("--stat", "--numstat"):
@@ -215,7 +233,7 @@ class Git:
         return self._from_top([name for name in found if not name.endswith("/")])
 
     def _records(self, subcommand: str, arguments: list[str]) -> list[str]:
-        """The files whose present text the command puts into the index, a commit or a stash."""
+        """The files whose text the command puts where a later `git diff` or `git show` would find it."""
         options = CommandOptions(arguments, "mF", "message file")
         if subcommand == "add":
             paths = options.operands or [":/"]
@@ -225,6 +243,8 @@ class Git:
             if options.has("-a", "--all"):
                 return self._differing("HEAD")
             return self._differing("HEAD", paths=options.operands) if options.operands else self._differing("--cached")
+        if subcommand == "reset" and options.operands and not options.has("--hard"):
+            return self._differing(options.operands[0], "HEAD")  # what the undone commits held
         if subcommand == "stash" and (options.operands[:1] in ([], ["push"], ["save"]) or arguments[0] == "--"):
             paths = options.operands[1:] if options.operands[:1] == ["push"] else options.after_dashes
             takes_new = options.has("-u", "-a", "--include-untracked", "--all")
@@ -240,7 +260,9 @@ class Git:
     def _compared(self, command: list[str], arguments: list[str]) -> list[str]:
         """The files in a command's patch. Where git cannot tell, every tracked file counts."""
         paths = CommandOptions(arguments).after_dashes
-        if self._foreign or not programs.has_safe_git_options(arguments):
+        revisions = _patch_options(arguments[: len(arguments) - len(paths)]).operands
+        has_unknown_revision = "--stdin" in arguments or any("$" in each or "`" in each for each in revisions)
+        if self._foreign or has_unknown_revision or not programs.has_safe_git_options(arguments):
             return self._tracked(paths)
         kept = [each for each in arguments if not _LAYOUT.fullmatch(each)]
         no_headers = [] if command in (["diff"], ["stash", "show"]) else ["--format="]
@@ -273,6 +295,10 @@ class Git:
 
     def _ask(self, arguments: list[str], fine: Sequence[int] = (0,)) -> list[str] | None:
         return names_from(["git", *arguments], self._folder, self._home, fine=fine)
+
+
+def _patch_options(arguments: Sequence[str]) -> CommandOptions:
+    return CommandOptions(arguments, "SGLnOI", "grep author committer since until")
 
 
 def _names_a_file(operand: str) -> bool:

@@ -3,7 +3,6 @@
 A guess can only count against a command. It never makes one pass for understood.
 """
 
-import glob
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -13,11 +12,19 @@ from itertools import islice
 from keepwarm.permissions import globs
 from keepwarm.permissions.arguments import expand
 from keepwarm.permissions.shell import Word
+from keepwarm.permissions.touches import matching
 
 _MOST_GUESSES = 100_000
 _MOST_STEPS = 200
 _DEEPEST = 4
-_EXPANSION = re.compile(r"\$\((?P<command>[^()]*)\)|`(?P<ticked>[^`]*)`|\$\{?(?P<variable>\w+)\}?")
+_EXPANSION = re.compile(
+    r"""\$\( (?P<command> (?: [^()] | \([^()]*\) )* ) \)
+    | `(?P<ticked>[^`]*)`
+    | \$ (?P<variable>\w+|[@*])
+    | \$\{ (?P<braced>\w+|[@*]) (?: :?[-=](?P<default>[^{}]*) | [^{}]* ) \}  # ${f%.csv} is taken for $f
+    """,
+    re.VERBOSE,
+)
 
 
 class Guesses:
@@ -47,12 +54,14 @@ class Guesses:
         return [name for text in texts for name in self._matches(text + rest, folders)]
 
     def _values(self, expansion: re.Match[str], folders: Sequence[str], depth: int) -> list[str]:
-        name = expansion["variable"]
+        name = expansion["variable"] or expansion["braced"]
         if name is None:
-            return self._output_of(expansion["command"] or expansion["ticked"] or "")
+            command = expansion["command"] or expansion["ticked"] or ""
+            return self._output_of(f"cat {command}" if command.startswith("<") else command)
         if name in self._variables:
             return [value for word in self._variables[name] for value in self.of(word, folders, depth + 1)]
-        return {"HOME": [self._home], "PWD": list(folders)}.get(name, [])
+        default = [_unquoted(expansion["default"])] if expansion["default"] else []
+        return {"HOME": [self._home], "PWD": list(folders)}.get(name, default)
 
     def _matches(self, text: str, folders: Sequence[str]) -> list[str]:
         choices = [text]
@@ -65,7 +74,7 @@ class Guesses:
             found: list[str] = []
             if re.search(r"[*?\[]", choice) and "\0" not in choice:
                 for folder in folders:
-                    found += islice(glob.iglob(choice, root_dir=folder), _MOST_GUESSES)
+                    found += matching(choice, folder, _MOST_GUESSES)
             names += found or [choice]
         return names
 

@@ -16,7 +16,7 @@ def _names(text: str) -> frozenset[str]:
 TAKES_TEXT = _names("echo printf true false pwd whoami id uname nproc basename dirname tr seq sleep which date")
 # Some arguments are patterns, which may look like paths.
 TAKES_PATTERNS = _names("grep egrep fgrep rg sed jq find git")
-SEARCHERS = _names("grep egrep fgrep rg ag ack")
+SEARCHERS = _names("grep egrep fgrep rgrep rg ag ack")
 # They may be given a program as text.
 INTERPRETERS = re.compile(r"(?:python|pypy|perl|ruby|php|lua)[\d.]*|node|deno|bun|[gm]?awk|sqlite3|duckdb|Rscript")
 SHELLS = _names("sh bash dash zsh ksh fish eval source . trap alias su")
@@ -38,21 +38,25 @@ _READ_UNLESS = {
     "tree": ("oR", ""),
     "file": ("CfzZ", "compile files-from uncompress-noreport"),
     "md5sum": ("c", "check"),
+    "sha1sum": ("c", "check"),
     "sha256sum": ("c", "check"),
     "test": ("vR", ""),
 }
 _FIND_ACTIONS = ("-exec", "-ok", "-delete", "-fprint", "-fls", "-files0-from")
 _GIT_READS = _names(
-    "status diff log show blame grep shortlog describe rev-parse rev-list merge-base ls-files ls-tree cat-file show-ref"
+    "status diff log show blame grep shortlog describe rev-parse rev-list merge-base ls-files ls-tree cat-file "
+    "show-ref diff-tree check-ignore name-rev cherry"
 )
 _GIT_UNSAFE = "output ext-diff textconv filters open-files-in-pager no-index untracked show-signature help"
+_GIT_SELECTION = r"--sort=\S+|--(?:list|contains|merged|no-merged)(?: \w\S*)?"
 _GIT_LISTS = {
-    "branch": r"(?: (?:-[arv]+|--all|--remotes|--list|--show-current|--(?:no-)?merged))*",
-    "tag": r"(?: (?:-l|--list)(?: \w\S*)?)?",
-    "remote": r"(?: -v)?",
-    "stash": r" list",
+    "branch": rf"(?: (?:-[arv]+|--all|--remotes|--show-current|{_GIT_SELECTION}))*",
+    "tag": rf"(?: (?:-l(?: \w\S*)?|{_GIT_SELECTION}))*",
+    "remote": r"(?: -v| get-url \w+)?",
+    "config": r"(?: --get)? user\.(?:name|email)",
+    "stash": r" list(?: --oneline)?| show (?:-p|--stat|--name-only|--name-status)(?: stash@\{\d+\})?",
     "worktree": r" list",
-    "reflog": r"(?: -\d+)?",
+    "reflog": r"(?: show)?(?: -(?:n ?)?\d+)?",
 }
 _SED_ADDRESS = r"(?:\d+|\$|/[^/\\\[\n]*/)"
 _SED_STEP = rf"(?:{_SED_ADDRESS}(?:,(?:{_SED_ADDRESS}|\+\d+))?)?(?:[pdq=]|s/[^/\\\[\n]*/[^/\\\n]*/[gpi]*)"
@@ -123,19 +127,20 @@ def split_git(arguments: Sequence[str]) -> GitArguments:
 
 def _git_reads(arguments: Sequence[str]) -> bool:
     git = split_git(arguments)
-    own = [option for option in git.own if option != "--no-pager"]
+    own = [option for option in git.own if option not in ("--no-pager", "-P")]
     only_changes_folder = len(own) == 2 and own[0] == "-C"
     if not git.command or (own and not only_changes_folder):
         return False
     name = git.command[0]
     if name in _GIT_LISTS:
-        return bool(re.fullmatch(name + _GIT_LISTS[name], " ".join(git.command)))
+        return bool(re.fullmatch(f"{name}(?:{_GIT_LISTS[name]})", " ".join(git.command)))
     return name in _GIT_READS and has_safe_git_options(git.command)
 
 
 def has_safe_git_options(arguments: Sequence[str]) -> bool:
     """Whether none of these options makes git write a file or start a program."""
-    return not has_option(arguments, "O", _GIT_UNSAFE)
+    options = [each for each in arguments if each != "--text"]  # which is not short for --textconv
+    return not has_option(options, "O", _GIT_UNSAFE)
 
 
 def _sed_reads(arguments: Sequence[str]) -> bool:
@@ -150,9 +155,17 @@ def _uniq_reads(arguments: Sequence[str]) -> bool:
     return not files
 
 
+def _awk_reads(arguments: Sequence[str]) -> bool:
+    """Only a program that picks fields. To gawk, a file under /inet is a connection."""
+    rest = arguments[1:] if arguments and re.fullmatch("-F.+", arguments[0]) else arguments
+    picks_fields = bool(rest and re.fullmatch(r"\{ ?print \$(?:\d+|NF)(?:, ?\$(?:\d+|NF))* ?\}", rest[0]))
+    return picks_fields and not any(argument.startswith(("-", "/inet")) or "=" in argument for argument in rest[1:])
+
+
 _READ_IF: dict[str, Callable[[Sequence[str]], bool]] = {
     "git": _git_reads,
     "sed": _sed_reads,
+    "awk": _awk_reads,
     "uniq": _uniq_reads,
     "cd": lambda arguments: len(arguments) == 1 and not arguments[0].startswith("-"),
     "find": lambda arguments: not any(argument.startswith(_FIND_ACTIONS) for argument in arguments),
@@ -173,6 +186,14 @@ def only_reads(argv: Sequence[str]) -> bool:
     if name in _READ_IF:
         return _READ_IF[name](arguments)
     return name in _ALWAYS_READ
+
+
+def only_lists(argv: Sequence[str]) -> bool:
+    """Whether this command shows no more of the files that it is given than their names and sizes."""
+    name = name_of(argv)
+    if name == "git":
+        return split_git(argv[1:]).command[:1] in (["status"], ["ls-files"], ["add"])
+    return name in ("ls", "du", "stat", "tree", "find") and only_reads([name, *argv[1:]])
 
 
 def runs_others(argv: Sequence[str]) -> bool:

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from keepwarm.permissions import programs
 from keepwarm.permissions.access import Use
 from keepwarm.permissions.options import CommandOption, CommandOptions
+from keepwarm.permissions.paths import resolve
 from keepwarm.permissions.touches import Touch, files_below, patched_names, spellings
 from keepwarm.workspace.probe import names_from
 
@@ -14,8 +15,18 @@ _RG_FILTERS = (
     *("-g", "--glob", "--iglob", "-t", "--type", "-T", "--type-not", "--type-add", "--ignore-file", "-d"),
     *("--max-depth", "-u", "--unrestricted", "-.", "--hidden", "-L", "--follow", "--glob-case-insensitive"),
 )
+_GREP_RECURSES = ("-r", "-R", "-d", "--recursive", "--dereference-recursive", "--directories")
 _REWRITING_OPTIONS = ("--in-place", "--inplace", "--write", "--fix")
 _REWRITERS = ("black", "isort", "rustfmt", "ed", "ex", "vi", "vim", "sponge", "rename")
+_PYTHON = (".py", ".pyi")
+_JAVASCRIPT = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".vue")
+# What each of these rewrites in a folder that it is given.
+_FORMATTED = {
+    **dict.fromkeys(("black", "isort", "ruff"), _PYTHON),
+    **dict.fromkeys(("gofmt", "goimports"), (".go",)),
+    "eslint": _JAVASCRIPT,
+    "prettier": (*_JAVASCRIPT, ".json", ".css", ".scss", ".html", ".md", ".yaml", ".yml"),
+}
 _FORMATTERS = ("gofmt", "goimports", "prettier", "shfmt")  # they rewrite with -w
 
 
@@ -29,6 +40,8 @@ class Reach:
         self._input = input
 
     def of(self, argv: Sequence[str]) -> Iterator[Touch]:
+        if len(argv) > 2 and argv[1] == "-m" and argv[2] in _FORMATTED:  # python -m black
+            argv = argv[2:]
         name = programs.name_of(argv)
         return _PROGRAMS.get(name, Reach._other)(self, name, list(argv[1:]))
 
@@ -40,11 +53,13 @@ class Reach:
             if name not in ("", "-", "/dev/null"):
                 yield from (Touch(use, path, named=True) for path in spellings(self._path(name)))
 
-    def _trees(self, use: Use, names: Iterable[str], excluded: Sequence[str] = ()) -> Iterator[Touch]:
+    def _trees(
+        self, use: Use, names: Iterable[str], excluded: Sequence[str] = (), *, follows: bool = False
+    ) -> Iterator[Touch]:
         for name in filter(None, names):
             yield from self._named(use, [name])
             if self._deep:
-                found = files_below(self._path(name), follows=use == "read", skips=self._excluding(excluded))
+                found = files_below(self._path(name), follows=follows, skips=self._excluding(excluded))
                 yield from (Touch(use, path) for path in found)
 
     def _excluding(self, patterns: Sequence[str]) -> Callable[[str], bool]:
@@ -60,7 +75,13 @@ class Reach:
     def _searched(self, options: CommandOptions) -> list[str]:
         """The files and folders that a search is given, or else the working folder."""
         names = options.operands[1:] if programs.starts_with_pattern(options) else options.operands
-        return [name for name in names if os.path.exists(self._path(name))] or ["."]
+        present = [name for name in names if os.path.exists(self._path(name))]
+        if present or "-" in names:
+            return present
+        # A name that is not there may be empty once expanded, or be the pattern after an option's value.
+        is_unexpanded = any(sign in name for name in names for sign in "$`{*")
+        may_take_a_value = any(option.name.startswith("--") and not option.value for option in options.given)
+        return ["."] if not names or is_unexpanded or may_take_a_value else []
 
     def _printed(self, names: Iterable[str], follows: bool, skips: Callable[[str], bool]) -> Iterator[Touch]:
         for top in filter(os.path.isdir, map(self._path, names)):
@@ -68,9 +89,8 @@ class Reach:
 
     def _grep(self, name: str, arguments: list[str]) -> Iterator[Touch]:
         options = programs.search_options(name, arguments)
-        if "grep" in name and not options.has(
-            "-r", "-R", "-d", "--recursive", "--dereference-recursive", "--directories"
-        ):
+        always_recurses = name in ("rgrep", "ag", "ack")
+        if not always_recurses and not options.has(*_GREP_RECURSES):
             return
         filters = options.named("--include", "--exclude")
         if options.named("--exclude-from"):
@@ -89,9 +109,9 @@ class Reach:
 
     def _ripgrep(self, name: str, arguments: list[str]) -> Iterator[Touch]:
         options = programs.search_options(name, arguments)
-        if options.named("--files", "--version", "--help", "--type-list"):
-            return
         tops = self._searched(options)
+        if not tops or options.named("--files", "--version", "--help", "--type-list"):
+            return
         filters = [option for option in options.given if option.name.startswith("--no-") or option.name in _RG_FILTERS]
         spelled: list[str] = []
         for option in filters:
@@ -141,7 +161,8 @@ class Reach:
             return
         *sources, target = names
         excluded = options.values("--exclude")
-        yield from self._trees("edit" if name == "mv" else "read", sources, excluded)
+        follows = name == "scp" or options.has("-L", "-k", "--dereference", "--copy-links", "--copy-dirlinks")
+        yield from self._trees("edit" if name == "mv" else "read", sources, excluded, follows=follows)
         if name == "rsync" and any(option.name.startswith("--del") for option in options.given):
             yield from self._trees("edit", [target], excluded)
         if name == "rsync" and options.has("--remove-source-files"):
@@ -168,7 +189,9 @@ class Reach:
         if options.has("-c", "-r", "-u", "--create", "--append", "--update"):
             members = [os.path.join(folder, member) for folder in folders for member in options.operands]
             use: Use = "edit" if options.has("--remove-files") else "read"
-            yield from self._trees(use, members, options.values("--exclude"))
+            yield from self._trees(
+                use, members, options.values("--exclude"), follows=options.has("-h", "--dereference")
+            )
             yield from self._named("edit", archives)
         elif options.has("-x", "--extract", "--get") and archives and self._deep:
             listing = ["tar", "-tf", self._path(archives[0]), "--", *options.operands]
@@ -180,7 +203,8 @@ class Reach:
         options = CommandOptions(arguments[:end])
         yield from self._named("edit", options.operands[:1])
         if name != "zip" or options.has("-r", "-R", "--recurse-paths"):
-            yield from self._trees("edit" if options.has("-m") else "read", options.operands[1:], arguments[end + 1 :])
+            use: Use = "edit" if options.has("-m") else "read"
+            yield from self._trees(use, options.operands[1:], arguments[end + 1 :], follows=not options.has("-y"))
 
     def _unzip(self, name: str, arguments: list[str]) -> Iterator[Touch]:
         import zipfile
@@ -219,7 +243,7 @@ class Reach:
 
     def _other(self, name: str, arguments: list[str]) -> Iterator[Touch]:
         """Editors and formatters, and any program with an option that says that it rewrites the files it is given."""
-        options = CommandOptions(arguments, "ef" if name == "sed" else "")
+        options = CommandOptions(arguments, "ef" if name == "sed" else "", "exclude extend-exclude")
         has_short_form = name in ("sed", "perl", "ruby", "yq", "clang-format") or "inplace" in arguments
         in_place = has_short_form and options.has("-i", "--in-place")
         formats = (
@@ -228,8 +252,22 @@ class Reach:
             or [name, *arguments[:1]] == ["ruff", "format"]
         )
         reformats = formats and not options.named("--check", "--diff")
-        if in_place or reformats or options.named(*_REWRITING_OPTIONS):
-            yield from self._named("edit", [each for each in options.operands if os.path.lexists(self._path(each))])
+        if not (in_place or reformats or options.named(*_REWRITING_OPTIONS)):
+            return
+        given = [each for each in options.operands if os.path.lexists(self._path(each))]
+        yield from self._named("edit", given)
+        if self._deep and name in _FORMATTED:
+            tops = given or (["."] if name in ("ruff", "eslint") else [])
+            yield from self._formatted(tops, _FORMATTED[name], options.values("--exclude", "--extend-exclude"))
+
+    def _formatted(self, tops: list[str], suffixes: tuple[str, ...], excluded: list[str]) -> Iterator[Touch]:
+        """A formatter skips what git ignores. Its own settings are not read, so it may skip more."""
+        for top in filter(os.path.isdir, map(self._path, tops)):
+            listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+            unignored = names_from(listing, top, self._home)
+            found = files_below(top) if unignored is None else (resolve(top) + "/" + name for name in unignored)
+            is_excluded = self._excluding([form for each in excluded for form in (each, f"*{each.rstrip('/')}/*")])
+            yield from (Touch("edit", path) for path in found if path.endswith(suffixes) and not is_excluded(path))
 
 
 def _passes_filters(name: str, filters: list[CommandOption]) -> bool:
@@ -241,7 +279,7 @@ def _passes_filters(name: str, filters: list[CommandOption]) -> bool:
 
 
 _PROGRAMS: dict[str, Callable[[Reach, str, list[str]], Iterator[Touch]]] = {
-    **dict.fromkeys(("grep", "egrep", "fgrep", "ag", "ack"), Reach._grep),
+    **dict.fromkeys(("grep", "egrep", "fgrep", "rgrep", "ag", "ack"), Reach._grep),
     **dict.fromkeys(("rm", "chmod", "chown", "chgrp"), Reach._remove),
     **dict.fromkeys(("rmdir", "mkdir", "tee", "touch", "truncate", "shred", "unlink", "dos2unix"), Reach._rewrite),
     **dict.fromkeys(("gzip", "gunzip", "bzip2", "xz"), Reach._compress),

@@ -43,7 +43,7 @@ class Part(Struct):
     reads: list[Word] = []
     writes: list[Word] = []
     input: str = ""  # a here-document or here-string
-    piped_from: str = ""  # the commands before it in a pipeline
+    fed_by: str = ""  # a command line that prints its input, such as the start of its pipeline
     comes_first: bool = False  # a cd that runs before all later parts, in their shell
     gates_the_rest: bool = False  # a cd without whose success no later part runs
 
@@ -56,6 +56,7 @@ class Script:
         self.variables: dict[str, list[Word]] = {}  # the values that the command line itself gives them
         self.unparsed: list[str] = []  # text in which commands may have gone unseen
         self._source = command.replace("\0", "\ufffd").encode(errors="replace")  # no path may hold a NUL
+        self._has_globstar = "globstar" in command
         tree = _parser().parse(self._source).root_node
         self.understood = not tree.has_error and not _MISREAD.search(command)
         self._check_skipped(0, len(self._source), [tree])
@@ -75,6 +76,10 @@ class Script:
             self._redirected(node, depth)
         elif node.type == "variable_assignment":
             self.parts.append(Part(self._text(node), [self._assignment(node, depth)]))
+        elif node.type == "file_redirect":  # $(<file)
+            self.understood = False
+            self.parts.append(Part(self._text(node)))
+            self._redirect(node, self.parts[-1], depth)
         elif node.type == "comment":
             before = self._source[max(node.start_byte - 2, 0) : node.start_byte]
             self.understood &= before[-1:] in b" \t\n;" and not before.startswith(b"\\")
@@ -88,7 +93,7 @@ class Script:
                 self._statement(child, depth + 1)
 
     def _command(self, node: Node, depth: int) -> None:
-        part = Part(self._text(node), piped_from=self._piped_into(node))
+        part = Part(self._text(node), fed_by=self._feeding(node))
         if part.source.startswith("cd "):
             self._place_cd(node, part)
         self._check_gaps(node)
@@ -100,6 +105,18 @@ class Script:
             else:
                 part.words.append(self._word(child, depth))
         self.parts.append(part)
+        if part.source.startswith(("mapfile ", "readarray ")) and part.words:
+            self._note_lines_read(part.words[-1].text, part.fed_by)
+
+    def _feeding(self, node: Node) -> str:
+        """A command line that prints what this command or loop reads, or nothing."""
+        is_redirected = node.parent and node.parent.type == "redirected_statement"
+        for redirect in node.parent.children_by_field_name("redirect") if node.parent and is_redirected else ():
+            source = redirect.child_by_field_name("destination")
+            if source and redirect.children[0].type == "<":
+                text = self._text(source)
+                return text[2:-1] if source.type == "process_substitution" else f"cat {text}"
+        return self._piped_into(node)
 
     def _piped_into(self, node: Node) -> str:
         """The part of a pipeline that comes before this command or loop."""
@@ -129,11 +146,15 @@ class Script:
         variable = node.child_by_field_name("variable")
         if node.type == "for_statement" and variable:
             values = [self._word(value, depth) for value in node.children_by_field_name("value")]
-            self.variables.setdefault(self._text(variable), []).extend(values)
+            self.variables.setdefault(self._text(variable), []).extend(values or [Word("$@", False, source="$@")])
         elif node.type == "while_statement":
             reading = re.match(r"while [^;\n]*?\bread (?:-\w+ (?:'' )?)*(\w+)", self._text(node))
-            if reading and (upstream := self._piped_into(node)):
-                self.variables.setdefault(reading[1], []).append(Word(upstream, False, source=f"$({upstream})"))
+            if reading:
+                self._note_lines_read(reading[1], self._feeding(node))
+
+    def _note_lines_read(self, variable: str, supplier: str) -> None:
+        if supplier:
+            self.variables.setdefault(variable, []).append(Word(supplier, False, source=f"$({supplier})"))
 
     def _redirected(self, node: Node, depth: int) -> None:
         self._check_gaps(node)
@@ -196,7 +217,9 @@ class Script:
         self.understood &= bool(re.match(r"[A-Za-z_][A-Za-z0-9_]*=", self._text(node)))
         if value := node.child_by_field_name("value"):
             name = self._text(node).partition("=")[0]
-            self.variables.setdefault(name, []).append(self._word(value, depth))
+            self.understood &= value.type != "array"
+            values = value.named_children if value.type == "array" else [value]
+            self.variables.setdefault(name, []).extend(self._word(each, depth) for each in values)
         return self._text(node)
 
     def _check_skipped(self, start: int, end: int, children: list[Node]) -> None:
@@ -225,7 +248,8 @@ class Script:
             self.understood &= not re.search(r"[\s`;&|<>()]", bare)
             self.understood &= not re.search(r"`|\$[\w({\[@*$#!-]", re.sub(r"\\.", "_", double) + " " + bare)
         braced = unquoted.partition("{")[2].rpartition("}")[0]
-        expands = "," in braced or ".." in braced or re.search(r"^~[^/]|\[[\^:=.]|\$_", unquoted)
+        is_deep_glob = self._has_globstar and "**" in unquoted
+        expands = "," in braced or ".." in braced or is_deep_glob or re.search(r"^~[^/]|\[[\^:=.]|\$_", unquoted)
         has_wildcard = re.search(r"[*?\[]", unquoted)
         return Word(text, not expands, pattern if has_wildcard else "", raw.startswith("~"), raw)
 

@@ -1,8 +1,10 @@
 """A file that a command would read or change, and how to find all those below a folder."""
 
+import glob
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 
 from msgspec import Struct
 
@@ -18,6 +20,7 @@ class Touch(Struct, frozen=True):
     use: Use
     path: str  # absolute and normalised; a link is not followed
     printed: bool = False  # its text may appear in the command's output
+    from_git: bool = False  # git may print it from its history, which the sandbox does not hide
     named: bool = False  # the command spells it out, rather than meeting it on its way
 
 
@@ -28,6 +31,15 @@ class TooManyFiles(Exception):
 def spellings(path: str) -> list[str]:
     """A path as it is written, and with its links followed."""
     return list(dict.fromkeys([os.path.normpath(path), resolve(path)]))
+
+
+def matching(pattern: str, folder: str, most: int) -> list[str]:
+    """The names that a glob matches, with `**` for any number of folders."""
+    if "**/" not in pattern:
+        return list(islice(glob.iglob(pattern, root_dir=folder), most))
+    from wcmatch import glob as deep_glob  # unlike glob, it does not go round a loop of links
+
+    return list(islice(deep_glob.iglob(pattern, root_dir=folder, flags=deep_glob.GLOBSTAR), most))
 
 
 def files_below(top: str, *, follows: bool = False, skips: Callable[[str], bool] = lambda path: False) -> Iterator[str]:

@@ -1,24 +1,20 @@
 """Follow a command to every file that it is seen to touch: by name, below a folder, or through another program."""
 
-import glob
 import os
-import re
+import shlex
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
 
-from keepwarm.permissions import programs, wrappers
-from keepwarm.permissions.access import Use
+from keepwarm.permissions import programs, scripts, wrappers
 from keepwarm.permissions.arguments import file_arguments, is_plain, named_paths
 from keepwarm.permissions.git import Git
 from keepwarm.permissions.paths import Paths, resolve
 from keepwarm.permissions.reach import Reach
 from keepwarm.permissions.shell import Part
 from keepwarm.permissions.touches import Touch, patched_names, spellings
+from keepwarm.permissions.wrappers import ShellText
 from keepwarm.workspace.grants import within
 
 _MOST_WRAPPERS = 10
-_MOST_MATCHES = 2_000
-_WRITES = re.compile(r""", *["'][wa]b?\+?["']\)|write_(?:text|bytes)|writeFile|unlink|os\.remove|rmtree|rmSync""")
 
 
 class Tracer:
@@ -28,18 +24,23 @@ class Tracer:
     """
 
     def __init__(
-        self, paths: Paths, deep: bool, output_of: Callable[[str], list[str]], check_line: Callable[[str], None]
+        self, paths: Paths, deep: bool, output_of: Callable[[str], list[str]], check_line: Callable[[ShellText], None]
     ) -> None:
         self._paths = paths
         self._deep = deep
         self._output_of = output_of
         self._check_line = check_line
         self._recorded_by_git: list[str] = []
+        self._written: dict[str, str] = {}  # by name, the here-documents that earlier parts save
 
     def touches(self, argv: list[str], part: Part, folders: Sequence[str], depth: int = 0) -> Iterator[Touch]:
         if not argv or depth > _MOST_WRAPPERS:
             return
         name = programs.name_of(argv)
+        if name != "xargs":
+            argv = argv + self._listed(argv, part)
+        if depth == 0 and _searches_its_input(argv, part):
+            argv = [*argv, "-"]
         inner = list(self._inner_commands(argv, part, folders))
         for folder in folders_of(argv, folders):
             yield from self._reached(argv, part, folder)
@@ -49,28 +50,24 @@ class Tracer:
             return
         if name not in programs.TAKES_TEXT and (name == "find" or not inner):
             yield from self._named(argv, folders_of(argv, folders))
-        if name in programs.SHELLS:
-            line = wrappers.shell_text(argv) or part.input or "\n".join(self._piped_lines(part))
-            self._check_line(line)
-        elif programs.INTERPRETERS.fullmatch(name):
-            yield from self.mentioned(" ".join([*argv[1:], part.input]), folders)
+        yield from self._in_script(argv, part, folders)
+        for word in part.writes if part.input else ():
+            self._written[os.path.normpath(word.text)] = part.input
 
     def mentioned(self, text: str, folders: Sequence[str]) -> Iterator[Touch]:
-        """The files named in text that cannot be followed, such as a script. A folder's bare name is only a word."""
-        for statement in re.split(r"[;\n]", text) if self._deep else ():
-            use: Use = "edit" if _WRITES.search(statement) else "read"
-            for path in self._files_in(statement, folders):
-                yield from (Touch(use, spelling) for spelling in spellings(path))
+        """The files named in text that cannot be followed, such as a script."""
+        if self._deep:
+            yield from scripts.mentioned(text, folders, self._paths.home)
 
-    def _files_in(self, text: str, folders: Sequence[str]) -> Iterator[str]:
-        for word in dict.fromkeys(re.findall(r"[\w./~*-]+", text)):
-            name = self._paths.home + word[1:] if word.startswith("~/") else word
-            is_glob = "*" in name and re.search(r"\w", name) and re.search("[./]", name)
-            for folder in folders:
-                for each in islice(glob.iglob(name, root_dir=folder), _MOST_MATCHES) if is_glob else [name]:
-                    path = os.path.join(folder, each)
-                    if os.path.isfile(path) or ("/" in each and os.path.exists(path)):
-                        yield path
+    def _in_script(self, argv: list[str], part: Part, folders: Sequence[str]) -> Iterator[Touch]:
+        """A script may be an argument, the input, or a file that this command line has written."""
+        name = programs.name_of(argv)
+        saved = "\n".join(self._written.get(os.path.normpath(each), "") for each in argv[1:]).strip()
+        if name in programs.SHELLS:
+            given = wrappers.shell_text(argv)
+            self._check_line(given or ShellText(saved or part.input or "\n".join(self._fed_lines(part))))
+        elif programs.INTERPRETERS.fullmatch(name):
+            yield from self.mentioned("\n".join([*argv[1:], part.input, saved]), folders)
 
     def _named(self, argv: list[str], folders: Sequence[str]) -> Iterator[Touch]:
         may_be_pattern = programs.name_of(argv) in programs.TAKES_PATTERNS
@@ -82,7 +79,7 @@ class Tracer:
         patch = part.input
         if self._deep and any(each in ("patch", "apply", "am") for each in argv):
             fed = [os.path.join(folder, word.text) for word in part.reads]
-            names = patched_names(fed, "\n".join([patch, *self._piped_lines(part)]))
+            names = patched_names(fed, "\n".join([patch, *self._fed_lines(part)]))
             patch = "\n".join(f"+++ {name}" for name in names)
         if programs.name_of(argv) != "git":
             return Reach(folder, self._paths.home, deep=self._deep, input=patch).of(argv)
@@ -90,19 +87,35 @@ class Tracer:
         git = Git(folder, self._paths.home, foreign=foreign, recorded=self._recorded_by_git, input=patch)
         return git.touches(programs.split_git(argv[1:]).command, deep=self._deep)
 
-    def _piped_lines(self, part: Part) -> list[str]:
-        return self._output_of(part.piped_from) if part.piped_from else []
+    def _fed_lines(self, part: Part) -> list[str]:
+        return self._output_of(part.fed_by) if part.fed_by else []
+
+    def _listed(self, argv: list[str], part: Part) -> list[str]:
+        """The names that a program takes from its input or from a file, as `xargs` and `tar -T` do."""
+        source = wrappers.list_of_names(argv)
+        if source == "-":
+            from_files = [line for word in part.reads for line in self._output_of(f"cat {word.source}")]
+            return list(dict.fromkeys(self._fed_lines(part) + from_files + part.input.split()))
+        if source and self._deep:
+            return self._output_of(f"cat {shlex.quote(source)}") or ["."]  # the list may be made only now
+        return []
 
     def _inner_commands(self, argv: list[str], part: Part, folders: Sequence[str]) -> Iterator[list[str]]:
         name = programs.name_of(argv)
         if name == "xargs":
-            listed = [line for word in part.reads for line in self._output_of(f"cat {word.source}")]
-            yield wrappers.run_by_xargs(argv, self._piped_lines(part) + listed + part.input.split())
+            yield wrappers.run_by_xargs(argv, self._listed(argv, part))
         elif name == "find" and self._deep:
             for folder in folders:
                 yield from wrappers.run_by_find(argv, folder, self._paths.home)
         elif name in programs.WRAPPERS | programs.LAUNCHERS and (command := wrappers.wrapped(argv)):
             yield command
+
+
+def _searches_its_input(argv: Sequence[str], part: Part) -> bool:
+    """Given no path, `rg` searches a pipe if it has one, and otherwise the working folder."""
+    if programs.name_of(argv) != "rg" or part.reads or not (part.fed_by or part.input):
+        return False
+    return not programs.search_options("rg", argv[1:]).has("-f", "--file")
 
 
 def folders_of(argv: Sequence[str], folders: Sequence[str]) -> list[str]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec import Struct
+
 from keepwarm.permissions import programs, reach
 from keepwarm.permissions.options import CommandOptions
 from keepwarm.workspace.probe import names_from
@@ -65,12 +67,33 @@ def run_by_find(argv: Sequence[str], folder: str, home: str) -> Iterator[list[st
         yield from (_filled(command, "{}", found) for command in commands if command)
 
 
-def shell_text(argv: Sequence[str]) -> str:
+def list_of_names(argv: Sequence[str]) -> str:
+    """The file from which a program takes the names to work on: "-" for its input, or nothing."""
+    match programs.name_of(argv):
+        case "tar":
+            return "".join(CommandOptions(argv[1:], "fCT", "files-from").values("-T", "--files-from")[:1])
+        case "zip" if "-@" in argv:
+            return "-"
+        case "cpio" if CommandOptions(argv[1:]).has("-o", "-p"):
+            return "-"
+        case "xargs":
+            return argv[2] if len(argv) > 2 and argv[1] == "-a" else "-"
+    return ""
+
+
+class ShellText(Struct, frozen=True):
+    line: str
+    arguments: Sequence[str] = ()  # what $1 and its kin may stand for
+
+
+def shell_text(argv: Sequence[str]) -> ShellText | None:
     """The command line that a shell is given as an argument."""
     if programs.name_of(argv) == "eval":
-        return " ".join(argv[1:])
+        return ShellText(" ".join(argv[1:]))
     options = CommandOptions(argv[1:], "o")
-    return "".join(options.operands[:1]) if options.has("-c") else ""
+    if options.has("-c") and options.operands:
+        return ShellText(options.operands[0], options.operands[1:])
+    return None
 
 
 def _until_end(arguments: Iterator[str]) -> str | None:
@@ -84,7 +107,8 @@ def _filled(command: list[str], placeholder: str, names: Sequence[str]) -> list[
         if placeholder not in argument:
             filled.append(argument)
         elif " " in argument:  # a shell's command line, which stays one argument
-            filled += [argument.replace(placeholder, ""), *names]
+            line = argument.replace(f"'{placeholder}'", "$1").replace(placeholder, "${1}")
+            filled += [line, *names]
         else:
             filled += [argument.replace(placeholder, name) for name in names]
     return filled

@@ -30,6 +30,9 @@ CREDENTIALS = (
     ".zsh_history",
 )
 
+# Other people's published code. What is named like a secret there is a certificate or a test's key.
+DEPENDENCY_FOLDERS = frozenset({"node_modules", "site-packages", "dist-packages"})
+
 _SECRET = regex.lazy(
     rf"""/(?:{"|".join(map(re.escape, CREDENTIALS))})(?:/|$)
     | /(?: \.envrc | \.env(?:\.[^/]*)? | [^/]+\.(?:env|pem|key|p12|pfx|jks|keystore|kdbx|tfstate|tfvars)

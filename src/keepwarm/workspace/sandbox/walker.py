@@ -6,8 +6,10 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
-# Other people's code, in bulk. It holds certificates that programs need, and nothing that Keepwarm loads.
-_NOT_ENTERED = frozenset({".git", "node_modules", "site-packages", "dist-packages", "__pycache__"})
+from keepwarm.workspace.secrets import DEPENDENCY_FOLDERS
+
+# They are large, and hold nothing that Keepwarm loads.
+NOT_ENTERED = frozenset({".git", "__pycache__", *DEPENDENCY_FOLDERS})
 _COARSEST_CLOCK_NS = 2_000_000_000
 
 
@@ -31,7 +33,7 @@ class FolderWalker:
         while waiting:
             listing = self._list(waiting.popleft())
             yield listing
-            inner = (os.path.join(listing.path, name) for name in sorted(listing.folders - _NOT_ENTERED))
+            inner = (os.path.join(listing.path, name) for name in sorted(listing.folders - NOT_ENTERED))
             waiting += filter(enters, inner)
 
     def _list(self, path: str) -> FolderContents:
