@@ -290,6 +290,7 @@ def test_what_grants_through_a_link_or_gits_settings_is_guarded_too(tmp_path):
     [
         *("Bash(touch:*),Bash(rm:*)", "Bash(touch *) Bash(rm *)", "Bash(touch:*, rm:*)", "Bash(command:touch *)"),
         *("Read(data/**),Read(.env)", "Read(data:*)", "Edit(file_path:data/**)"),
+        *("read(*.csv,*.tsv)", "read(data/** logs/**)", "read(*.(csv|tsv))", "read(*.{csv})", "read(data/...)"),
     ],
 )
 def test_a_restriction_that_would_match_nothing_is_an_error(guarded, rule):

@@ -50,6 +50,9 @@ _PATH_MISTAKES = {
     **_SEVERAL_RULES,
     r":\*$": "only a command can end in :*. Write just the path; a folder includes its contents.",
     r"^(?:file_|notebook_)?path:": "it names the argument. Write just the path.",
+    r"\*(?:\.\w+)?[,;]|\*(?:\.\w+|\*) \S*[*/]": "it seems to list several paths. Write one rule for each.",
+    r"(?<![@+!?*\\])\([^)]*\||\*\.\{\w+\}": "alternatives are two or more in braces. Write {a,b}, or just the one.",
+    r"/\.\.\.$": "... is not a wildcard. Write just the folder, which includes its contents.",
 }
 _MISTAKES = {"shell": _COMMAND_MISTAKES, "read": _PATH_MISTAKES, "edit": _PATH_MISTAKES}
 
