@@ -65,6 +65,11 @@ class Paths:
             return GRANTS
         return "" if self.is_inside(real) else OUTSIDE
 
+    @property
+    def has_restrictions(self) -> bool:
+        """Whether any deny or ask rule is about paths."""
+        return bool(self.restrictions("edit") or self.restrictions("read"))
+
     def restrictions(self, use: Use) -> list[Rule]:
         """The deny and ask rules on this use. What may not be read may not be edited either: an edit shows the text."""
         restricting = (rule for rule in self.rules if rule.restricts)

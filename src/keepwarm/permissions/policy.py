@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from copy import copy
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -13,6 +14,9 @@ from keepwarm.permissions.paths import Paths, resolve
 from keepwarm.permissions.patterns import Effect, Rule, parse_rule, rules_for, strictest
 from keepwarm.workspace.grants import within
 from keepwarm.workspace.sandbox.scratch import Scratch
+
+if TYPE_CHECKING:
+    from keepwarm.permissions.commands import CommandCheck
 
 __all__ = ["Access", "Effect", "Mode", "Policy", "Rule", "Verdict", "parse_rule"]
 
@@ -160,35 +164,45 @@ class Policy:
         return _ask([reason], [self.paths.rule_for(use, path)])
 
     def _judge_command(self, access: Access, rules: list[Rule]) -> Verdict:
-        could_be_denied = strictest(rules) or self.paths.restrictions("edit") or self.paths.restrictions("read")
+        could_be_denied = strictest(rules) or self.paths.has_restrictions
         if self._yes and self.mode == "ask" and not could_be_denied:
             return _ALLOW
-        from keepwarm.permissions.commands import CommandCheck  # loads the parser
-
-        folders = [access.cwd or self.paths.root]
-        may_confine = self.mode == "accept-edits" and not access.unsandboxed
-        respelled = self._scratch.respelled(access.subject) if self._scratch and may_confine else access.subject
-        check = CommandCheck(access.subject, folders, self.paths, rules)
-        is_allowed_by_rule = not check.concerns and not check.read_only
-        if respelled != access.subject and not check.breach and not is_allowed_by_rule:
-            # It names /tmp, where sandboxed commands have their own files. Only in the sandbox will it find them.
-            inside = CommandCheck(respelled, folders, self.paths, rules)
-            if not inside.breach and all(concern.containable for concern in inside.concerns) and self._sandbox():
-                return _CONFINED
-        if check.breach and check.breach.rule.effect == "deny":
-            return _restricted(check.breach.rule, check.breach.how)
+        check = self._checked(access.subject, access, rules)
+        breach, concerns = check.findings.breach, check.findings.concerns
+        is_allowed_by_rule = not concerns and not check.read_only
+        if not breach and not is_allowed_by_rule and self._belongs_with_scratch(access, rules):
+            return _CONFINED
+        if breach and breach.rule.effect == "deny":
+            return _restricted(breach.rule, breach.how)
         if self._refuses_changes and not check.read_only:
             return self._refused("only simple commands that are known to be read-only can run")
-        if check.breach:
-            return _restricted(check.breach.rule, check.breach.how)
-        if not check.concerns:
+        if breach:
+            return _restricted(breach.rule, breach.how)
+        if not concerns:
             return _ALLOW
-        if may_confine and all(concern.containable for concern in check.concerns) and self._sandbox():
+        if self._may_confine(access) and check.findings.are_containable and self._sandbox():
             return _CONFINED
-        verdict = _ask([concern.reason for concern in check.concerns], [concern.rule for concern in check.concerns])
+        verdict = _ask([concern.reason for concern in concerns], [concern.rule for concern in concerns])
         if self.mode == "accept-edits" and self._sandbox():
             verdict = replace(verdict, reason=f"{verdict.reason} It would run outside the sandbox.")
-        return replace(verdict, advice=_NARROW) if check.meets_secret else verdict
+        return replace(verdict, advice=_NARROW) if check.findings.meets_secret else verdict
+
+    def _checked(self, command: str, access: Access, rules: list[Rule]) -> "CommandCheck":
+        from keepwarm.permissions.commands import CommandCheck  # loads the parser
+
+        return CommandCheck(command, [access.cwd or self.paths.root], self.paths, rules)
+
+    def _may_confine(self, access: Access) -> bool:
+        return self.mode == "accept-edits" and not access.unsandboxed
+
+    def _belongs_with_scratch(self, access: Access, rules: list[Rule]) -> bool:
+        """Whether it names /tmp and can run in the sandbox, where alone it finds the files of sandboxed commands."""
+        if not self._scratch or not self._may_confine(access):
+            return False
+        respelled = self._scratch.respelled(access.subject)
+        if respelled == access.subject:
+            return False
+        return self._checked(respelled, access, rules).findings.are_containable and self._sandbox()
 
     def _judge_host(self, host: str, rules: list[Rule]) -> Verdict:
         name, _, port = host.rpartition(":")

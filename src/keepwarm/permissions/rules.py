@@ -33,5 +33,5 @@ def permits(rules: Iterable[str], access: Access, root: Path) -> bool:
         from keepwarm.permissions.commands import CommandCheck  # loads the parser
 
         check = CommandCheck(access.subject, [access.cwd or paths.root], paths, relevant)
-        return check.matched and not check.concerns
+        return check.matched and not check.findings.concerns
     return any(rule.matches(access.subject.lower()) for rule in relevant)
