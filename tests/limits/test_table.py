@@ -43,6 +43,7 @@ CONSTANTS = {
     "Lines on each side of a match": "workspace.neighbours:MOST",
     "Nesting in a command": "permissions.shell:_MOST_DEPTH",
     "Files below a folder that a command reaches": "permissions.touches:MOST_WALKED",
+    "Substitutions and pipelines that are run beforehand, in one command": "permissions.commands:_MOST_NESTED",
     "Listing the files that a command reaches": "workspace.probe:MOST_SECONDS",
     "Alternatives in the braces of a rule": "permissions.globs:MOST_ALTERNATIVES",
     "Separate files that the sandbox hides or protects": "workspace.sandbox.mounts:MOST_MOUNTS",

@@ -8,7 +8,7 @@ import pytest
 from harness import added, breaks
 from keepwarm.agent.events import Notice
 from keepwarm.bench.server import Call
-from keepwarm.permissions import touches
+from keepwarm.permissions import commands, touches
 from keepwarm.permissions.policy import Access, Policy
 
 SETUP = """
@@ -118,6 +118,8 @@ READS_IT = table(r"""
     cat "${D:-shop}/customers/list.csv"
     echo "$(<shop/customers/list.csv)"
     shopt -s globstar; cat **/*.csv
+    find "$PWD" -name '*.csv' | xargs cat
+    for d in src shop; do cat $(find $d -type f); done
     git ls-files | tar cf - -T -
     git ls-files | zip build/out.zip -@
     git show "$(./pick-a-commit)"
@@ -236,6 +238,8 @@ ORDINARY_CHANGES = table(r"""
     for f in src/*.py; do echo "$f has no customers"; done
     echo shop/customers/list.csv >> .gitignore
     python -c 'print(2 * 3)'
+    a=src; a=$(ls $a); cat $(find "$PWD/src" -type f)
+    find src -type f | xargs grep -l a | xargs grep -l b | xargs grep -l c | xargs grep -l d | xargs wc -l
     python -c "print([p.read_text() for p in Path('src').rglob('*.py')])"
     git clone https://example.test/other.git
 """)
@@ -324,6 +328,11 @@ def test_what_is_too_large_to_check_is_refused_rather_than_let_through(clean, mo
     assert "too many files" in judge(clean, "grep -r x build").reason
     assert judge(clean, "grep -r x build").action == "deny"
     assert judge(clean, "grep -r x build", deny=None, yes=False).action == "ask"
+
+
+def test_many_substitutions_do_not_let_a_later_one_through_unchecked(clean, monkeypatch):
+    monkeypatch.setattr(commands, "_MOST_NESTED", 2)
+    assert judge(clean, "echo $(echo 1) $(echo 2); cat $(git ls-files)").action == "deny"
 
 
 @pytest.mark.parametrize(

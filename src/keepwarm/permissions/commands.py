@@ -25,7 +25,7 @@ from keepwarm.permissions.wrappers import ShellText
 from keepwarm.workspace.probe import ProbeTooLong, names_from
 from keepwarm.workspace.secrets import is_secret
 
-_MOST_NESTED = 20  # command lines within one command line
+_MOST_NESTED = 50  # command lines within one command line
 _STREAMS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 _POSITIONAL = ("0", "1", "2", "@", "*")
 
@@ -47,6 +47,13 @@ class _Expanded(Struct, frozen=True):
         return f"shell({self.text})" if self.known and is_literal else ""
 
 
+class _Nested(Struct):
+    """What the check of a command line shares with those of the lines within it."""
+
+    count: int = 0
+    outputs: dict[tuple[str, str], list[str]] = {}  # by command line and folder
+
+
 class CommandCheck:
     """What a command line needs: its `findings` are the rule that it runs into, and the concerns that are open.
 
@@ -59,7 +66,7 @@ class CommandCheck:
         folders: Sequence[str],
         paths: Paths,
         rules: Sequence[Rule],
-        nested: list[str] | None = None,
+        nested: _Nested | None = None,
         arguments: Sequence[str] = (),
     ) -> None:
         self.findings = Findings()
@@ -69,8 +76,8 @@ class CommandCheck:
         self._allowing = [rule for rule in rules if not rule.restricts]
         self._restricting = [rule for rule in rules if rule.restricts]
         self._allows_all = any(not rule.pattern for rule in self._allowing)
-        self._nested = [] if nested is None else nested  # shared with the checks of inner command lines
-        self._outputs: dict[tuple[str, str], list[str]] = {}  # by command line and folder
+        self._nested = nested or _Nested()
+        self._being_guessed: set[str] = set()
 
         self._command = command
         self._script = Script(command)
@@ -222,9 +229,9 @@ class CommandCheck:
     # Command lines within this one
 
     def _inner_check(self, text: ShellText, folders: Sequence[str]) -> "CommandCheck | None":
-        if len(self._nested) >= _MOST_NESTED:
+        if self._nested.count >= _MOST_NESTED:
             return None
-        self._nested.append(text.line)
+        self._nested.count += 1
         return CommandCheck(text.line, folders, self._paths, self._restricting, self._nested, text.arguments)
 
     def _check_inner_line(self, text: ShellText) -> None:
@@ -238,17 +245,35 @@ class CommandCheck:
         """The names that a command prints, in any of the folders. Without rules about paths, none are needed."""
         if not self._paths.has_restrictions:
             return []
-        names: list[str] = []
-        for folder in self._where.folders:
-            if (command, folder) not in self._outputs:
-                self._outputs[command, folder] = self._output_in(folder, command)
-            names += self._outputs[command, folder]
-        return names
+        literal = self._with_guesses(command)
+        return [name for folder in self._where.folders for name in self._output_in(folder, literal)]
+
+    def _with_guesses(self, command: str) -> str:
+        """A command line with each unknown word spelled out, so that `find "$dir"` can be checked and run."""
+        if command in self._being_guessed:
+            return ""  # as in a=$(ls $a)
+        self._being_guessed.add(command)
+        unknown = {word.source: word for part in Script(command).parts for word in part.words if not word.known}
+        literal = command
+        for source in sorted(unknown, key=len, reverse=True):
+            if source in literal:
+                literal = literal.replace(source, shlex.join(self._guessed([unknown[source]])))
+        self._being_guessed.remove(command)
+        return literal
 
     def _output_in(self, folder: str, command: str) -> list[str]:
+        outputs = self._nested.outputs
+        if (command, folder) not in outputs:
+            outputs[command, folder] = self._run_beforehand(folder, command)
+        return outputs[command, folder]
+
+    def _run_beforehand(self, folder: str, command: str) -> list[str]:
         """It is run to find out, but only if it changes nothing and names nothing that is guarded."""
         inner = self._inner_check(ShellText(command), [folder])
-        if inner is None or inner.findings.breach:
+        if inner is None:
+            raise ProbeTooLong
+        if breach := inner.findings.breach:
+            self.findings.run_into(breach.rule, breach.how)
             return []
         if inner.read_only and all(concern.is_met_on_the_way for concern in inner.findings.concerns):
             return _names_printed(command, folder, self._paths.home)
