@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import urllib.request
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from harness import breaks, wait_for
 from keepwarm import Answer
 from keepwarm.bench.server import Call
 from keepwarm.workspace import sandbox
+from keepwarm.workspace.sandbox.confinement import Confinement
 
 pytestmark = pytest.mark.skipif(not sandbox.available(), reason="needs bubblewrap")
 
@@ -241,10 +243,18 @@ async def test_a_job_is_watched_while_it_runs_whatever_other_sessions_do(project
     assert not (project.root / ".claude/settings.json").exists()
 
 
-async def test_a_file_that_the_user_approves_stays_and_no_running_job_can_change_it(project, server, run):
+async def test_a_file_that_the_user_approves_stays_and_no_running_job_can_change_it(project, server, run, monkeypatch):
     async def approve(question):
         return Answer(True)
 
+    def is_gone_only_at_the_second_look(confinement, shell):
+        """A killed process may linger. The watcher's own thread is never told otherwise."""
+        if shell.status is not None and threading.current_thread().name.startswith("asyncio"):
+            looks.append(shell)
+        return len(looks) > 1 and is_gone(confinement, shell)
+
+    looks, is_gone = [], Confinement._is_gone
+    monkeypatch.setattr(Confinement, "_is_gone", is_gone_only_at_the_second_look)
     write = Call("write", {"path": ".claude/skills/x/SKILL.md", "content": "approved"})
     jobs = Call("call_tool", {"name": "jobs", "arguments": {}})
     *_, listed = await run(shell("env sleep 600", background=True), write, jobs, approve=approve)

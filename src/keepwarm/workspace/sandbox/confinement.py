@@ -99,8 +99,14 @@ class Confinement:
             )
 
     async def stop(self) -> None:
-        if self.shell and not self.is_over:
-            await self.shell.stop()
+        """A killed process may linger. The watch must be over all the same, or it would sweep what is written next."""
+        if not self.shell or self.is_over:
+            return
+        await self.shell.stop()
+        deadline = time.monotonic() + _LONGEST_EXIT
+        await asyncio.to_thread(self.sweep)
+        while not self.is_over and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
             await asyncio.to_thread(self.sweep)
 
     def _is_gone(self, shell: Shell) -> bool:
