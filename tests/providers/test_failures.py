@@ -135,7 +135,7 @@ async def test_an_overload_is_outlasted_for_minutes_but_not_for_ever(project, se
 
 async def test_an_overload_that_always_names_a_short_wait_is_outlasted_too(project, server, monkeypatch):
     real, waited = transport._as_told, []
-    monkeypatch.setattr(transport, "_as_told", lambda wait, failed: waited.append(real(wait, failed)) or 0)
+    monkeypatch.setattr(transport, "_as_told", lambda *given: waited.append(real(*given)) or 0)
     server.script = lambda exchange: Fail(529, "Overloaded", headers={"retry-after": "1"})
     await project.agent().turn("go")
     assert waited[:6] == [1, 1, 1, 1, 1, 2] and 200 < sum(waited) < 320

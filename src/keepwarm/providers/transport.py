@@ -28,7 +28,8 @@ _CONNECT_TIMEOUT = 20
 _RETRIES = 5
 _RETRIES_UNREACHED = 2  # a server that never answered is more likely a wrong address than a busy one
 _LONGEST_BACKOFF = 30  # seconds
-_WAITS_BELIEVED = 5  # failures after which the wait that a server names has proved too short
+_GROWING_WAITS = 10  # the last retries, by when the wait that a server names has proved too short
+_WAITS_BELIEVED = 5  # the first, whatever their number
 _CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-amz-security-token")
 _SHORTEST_CREDENTIAL = 16  # anything shorter is a placeholder, and may be a common word
 
@@ -76,10 +77,11 @@ class Http:
                 failed = failures_by_kind.total()
                 # A number that the user set is for all kinds together.
                 counted = failures_by_kind[error.kind] if post.retries is None else failed
-                if counted > self._retries(post, error):
+                retries = self._retries(post, error)
+                if counted > retries:
                     error.args = (f"{error} Gave up after attempt {failed}.",)
                     raise
-                wait = backoff(failed) if error.wait is None else _as_told(error.wait, failed)
+                wait = backoff(failed) if error.wait is None else _as_told(error.wait, failed, retries)
                 post.on_retry(failed, wait, str(error))
                 await asyncio.sleep(wait)
 
@@ -158,9 +160,10 @@ def backoff(failed: int) -> float:
     return min(2.0**failed / 4, _LONGEST_BACKOFF) * random.uniform(0.75, 1)
 
 
-def _as_told(wait: float, failed: int) -> float:
+def _as_told(wait: float, failed: int, retries: int) -> float:
     """Never less than the server asks. One that always asks for a second would use up the retries in moments."""
-    doubled = wait * 2.0 ** max(failed - _WAITS_BELIEVED, 0)
+    believed = max(retries - _GROWING_WAITS, _WAITS_BELIEVED)
+    doubled = wait * 2.0 ** max(failed - believed, 0)
     return max(wait, min(doubled, _LONGEST_BACKOFF))
 
 
@@ -209,13 +212,13 @@ def _explained(who: str, url: str) -> Iterator[None]:
         yield
     except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
         where = httpx2.URL(url).netloc.decode()
-        reason = str(error) or "timed out"
+        reason = str(error).rstrip(".") or "timed out"
         remedy = "Check that the server is running, and base_url, the network and any proxy."
         raise ProviderError(f"Cannot reach {who} at {where}: {reason}. {remedy}", "passing") from None
     except httpx2.SSEError:
         raise ProviderError(f"{who} sent an event over {_LARGEST >> 20} MB. Check base_url.", "final") from None
     except httpx2.HTTPError as error:
-        reason = str(error) or type(error).__name__
+        reason = str(error).rstrip(".") or type(error).__name__
         raise ProviderError(f"The connection to {who} broke: {reason}.", "passing") from None
     except StreamError as error:
         raise failures.from_response(who, IN_STREAM, {}, json.dumps(error.payload)) from None
