@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,6 +8,7 @@ from harness import NO_METADATA, PROVIDERS, Project
 from keepwarm.bench.server import Server
 
 os.environ.update(NO_METADATA)  # the libraries read the process's own environment
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, the programs that tests hang up on would ignore it
 
 settings.register_profile("ci", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("ci")

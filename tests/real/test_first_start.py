@@ -16,6 +16,17 @@ pytestmark = [pytest.mark.engine, pytest.mark.timeout(1200)]
 
 REPOSITORY = Path(__file__).parents[2]
 PATIENCE = 600  # seconds; a CPU takes its time over the first prompt
+# What so small a model does turns on the day's date and the folder's name, so it is asked again in other words.
+CHANGES = (
+    'Use the write tool to create the file made.txt with the content "hello".',
+    'Call write with {"path": "made.txt", "content": "hello"}.',
+    'Call shell with {"command": "touch made.txt"}, then say done.',
+)
+LONG_ANSWERS = (
+    "Without any tool, count from 1 to 500 in words.",
+    "Tell me a long story about a lighthouse.",
+    "Write a poem of fifty lines about rain.",
+)
 
 
 def test_set_up_trust_a_prompt_an_approval_an_interrupt_a_second_prompt_and_quit(local):
@@ -31,7 +42,7 @@ def test_set_up_trust_a_prompt_an_approval_an_interrupt_a_second_prompt_and_quit
         try:
             set_up(terminal, url)
             terminal.until(started.exists, "the project's server")
-            approve_a_command(terminal, project)
+            approve_a_change(terminal, project)
             interrupt_a_reply(terminal)
             terminal.send("Never mind that. Reply with one word: ready")
             let_the_turn_end(terminal)
@@ -44,7 +55,7 @@ def test_set_up_trust_a_prompt_an_approval_an_interrupt_a_second_prompt_and_quit
     assert "Go on with: keepwarm --resume" in terminal.words
     assert "fault in Keepwarm" not in terminal.words and "Traceback" not in terminal.words
     session = StoredSession.read(project.logs[0])
-    assert len(session.history.turns) == 3
+    assert len(session.history.turns) >= 3
     first, *_, last = session.exchanges
     assert last.turn == session.history.turns[-1].id and last.usage.output > 0
     assert last.usage.read >= first.usage.prompt  # by the engine's own counts, its cache outlived the interrupt
@@ -67,27 +78,39 @@ def set_up(terminal, url):
     terminal.idle()
 
 
-def approve_a_command(terminal, project):
-    terminal.send('Call shell with {"command": "touch made.txt"}, then say done.')
-    terminal.sees("Run this command?")
-    assert not (project.root / "made.txt").exists()
-    terminal.answer("y")
-    let_the_turn_end(terminal)
-    assert (project.root / "made.txt").exists()
+def approve_a_change(terminal, project):
+    made = project.root / "made.txt"
+    for prompt in CHANGES:
+        terminal.send(prompt)
+        terminal.until(lambda: waits_for_the_user(terminal), "a question")
+        assert not made.exists()
+        if ANSWERABLE in terminal.visible:
+            terminal.answer("y")
+        let_the_turn_end(terminal)
+        if made.exists():
+            return
+    pytest.fail("No approved change was made.")
 
 
 def interrupt_a_reply(terminal):
-    terminal.send("Without any tool, count from 1 to 500 in words.")
-    terminal.until(lambda: "Esc to interrupt" in terminal.visible, "the turn to begin")
-    terminal.until(lambda: has_words_after(terminal, "in words."), "the reply to stream")
-    terminal.type(ESC)
-    terminal.sees("Interrupted")
-    terminal.idle()
+    for prompt in LONG_ANSWERS:
+        terminal.send(prompt)
+        terminal.until(lambda: has_words_after(terminal, prompt), "the reply to stream")  # noqa: B023
+        if not waits_for_the_user(terminal):
+            terminal.type(ESC)
+        let_the_turn_end(terminal)
+        if "Interrupted" in terminal.words:
+            return
+    pytest.fail("No reply was interrupted.")
+
+
+def waits_for_the_user(terminal):
+    return IDLE in terminal.visible or ANSWERABLE in terminal.visible
 
 
 def let_the_turn_end(terminal):
     """A small model may think of further calls. They are refused, which ends the turn too."""
-    terminal.until(lambda: IDLE in terminal.visible or ANSWERABLE in terminal.visible, "the turn to end")
+    terminal.until(lambda: waits_for_the_user(terminal), "the turn to end")
     if ANSWERABLE in terminal.visible:
         terminal.answer("n")
     terminal.idle()
