@@ -130,6 +130,13 @@ READS_IT = table(r"""
     python -c "print(open(os.path.join('shop', 'customers', 'list.csv')).read())"
     python -c "print([p.read_text() for p in Path('shop').rglob('*.csv')])"
     cat > s.py <<'EOF'⏎open("shop/customers/list.csv")⏎EOF⏎python s.py
+    git request-pull -p main . other
+    git filter-branch --tree-filter 'cat */*/*'
+    python -m zipfile -c build/out.zip shop
+    python -m tarfile -c build/out.tar .
+    git ls-files > list; for f in $(cat list); do cat $f; done
+    git ls-files | tee list; sort list > sorted; while read f; do cat $f; done < sorted
+    bash -c "$(cat <<'EOF'⏎grep -r x .⏎EOF⏎)"
 """)
 
 READS_ITS_CHANGES = table("""
@@ -181,6 +188,17 @@ CHANGES_IT = table(r"""
     python -c "import shutil; shutil.rmtree('shop')"
     python -c "open('shop/customers/new.csv', mode='w')"
     python - <<'EOF'⏎p = Path("shop/customers/list.csv")⏎p.write_text("x")⏎EOF
+    git bisect start other main~1
+    git read-tree -u --reset other
+    git sparse-checkout set src
+    git format-patch --stdout main..other | git am
+    git format-patch -1 other && git am *.patch
+    git diff main other > p && patch -p1 < p
+    git archive other | tar x
+    python -m zipfile -e build/all.zip .
+    split -l 1 src/app.py shop/customers/part
+    gzip -k shop/customers/list.csv
+    awk '{print $1 >> "shop/customers/new.csv"}' src/app.py
 """)
 
 DISCARDS_ITS_CHANGES = [
@@ -221,6 +239,9 @@ ORDINARY_READING = table("""
     git log --oneline | rg -i second
     grep -rn x mistyped/
     git log -p -G 'more$' -- src
+    git log --oneline -- shop/customers
+    git check-ignore shop/customers/list.csv
+    wc -l shop/*
 """)
 
 ORDINARY_CHANGES = table(r"""
@@ -242,6 +263,15 @@ ORDINARY_CHANGES = table(r"""
     find src -type f | xargs grep -l a | xargs grep -l b | xargs grep -l c | xargs grep -l d | xargs wc -l
     python -c "print([p.read_text() for p in Path('src').rglob('*.py')])"
     git clone https://example.test/other.git
+    git commit -am "$(cat <<'EOF'⏎1) Keep shop/customers/list.csv out of `cat shop/*/*`⏎EOF⏎)" && git show
+    git stash && pytest; git stash pop
+    git bisect start HEAD HEAD~1
+    git fetch && git tag v1 && git push --tags
+    sudo apt-get install git curl
+    git archive HEAD src | tar x
+    git ls-files src > list; cat $(cat list)
+    python -m pytest --ignore shop/customers
+    python - <<'EOF'⏎# not shop/customers/list.csv⏎EOF
 """)
 
 
@@ -284,9 +314,17 @@ def test_a_secret_that_a_search_meets_does_not_hide_what_the_next_command_change
 
 def test_a_formatter_is_refused_only_if_it_would_meet_a_denied_file_of_its_language(tmp_path):
     bash("git init -q; mkdir src made dist; touch {src,made}/a.py dist/a.js; echo dist > .gitignore", tmp_path)
-    refused = ["ruff format", "python -m black .", "uv run ruff check --fix made/.."]
+    refused = ["ruff format", "python -m black .", "uv run ruff check --fix made/..", "python -m compileall"]
     others = ["ruff format src", "ruff format --exclude made .", "ruff format --check", "npx prettier --write ."]
     assert [each for each in refused + others if judge(tmp_path, each, "edit({made,dist})").action == "deny"] == refused
+
+
+def test_prettier_passes_over_the_lock_file_and_what_it_is_told_to_ignore(tmp_path):
+    bash("git init -q; mkdir made; touch package-lock.json made/a.js", tmp_path)
+    assert judge(tmp_path, "npx prettier --write .", "edit(package-lock.json)").action == "allow"
+    assert judge(tmp_path, "npx prettier --write '**/*.{js,md}'", "edit(made)").action == "deny"
+    bash("echo made > .prettierignore", tmp_path)
+    assert judge(tmp_path, "npx prettier --write .", "edit(made)").action == "allow"
 
 
 def test_a_certificate_of_a_dependency_is_no_reason_to_ask(tmp_path):

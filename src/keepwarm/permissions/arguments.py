@@ -14,6 +14,8 @@ from keepwarm.permissions.shell import Word
 _MOST_MATCHES = 2_000
 _LONGEST_PATH = 4096
 _FIND_PATTERNS = ("-name", "-iname", "-path", "-ipath", "-wholename", "-regex", "-iregex")
+_CHECKERS = ("pytest", "ruff", "black", "isort", "mypy", "flake8", "pylint", "eslint", "vitest")
+_CHECKER_FILTERS = "exclude extend-exclude ignore ignore-glob ignore-pattern deselect skip"
 
 
 def expand(word: Word, folders: Sequence[str], home: str, most: int = _MOST_MATCHES) -> list[str] | None:
@@ -63,6 +65,10 @@ def file_arguments(argv: Sequence[str]) -> list[str]:
     if name == "git":
         git = programs.split_git(arguments)
         return git.own + _without(git.command[1:], _text_in_git(git.command))
+    checker = programs.launched(argv)
+    if programs.name_of(checker) in _CHECKERS:
+        before = list(argv[1 : len(argv) - len(checker) + 1])
+        return before + _without(list(checker[1:]), _text_in_checker(checker))
     return _without(arguments, _text_in(name, arguments))
 
 
@@ -87,6 +93,12 @@ def _text_in(name: str, arguments: list[str]) -> set[int]:
     if name == "zip" and "-x" in arguments:
         return set(range(arguments.index("-x"), len(arguments)))
     return set()
+
+
+def _text_in_checker(argv: Sequence[str]) -> set[int]:
+    options = CommandOptions(argv[1:], "km" if programs.name_of(argv) == "pytest" else "", _CHECKER_FILTERS)
+    filters = [f"--{name}" for name in _CHECKER_FILTERS.split()]
+    return {option.at for option in options.named("-k", "-m", *filters) if option.value}
 
 
 def _text_in_search(options: CommandOptions) -> set[int]:

@@ -47,11 +47,20 @@ class _Expanded(Struct, frozen=True):
         return f"shell({self.text})" if self.known and is_literal else ""
 
 
+class _Saved(Struct, frozen=True):
+    """Output that an earlier part of the line puts into a file."""
+
+    name: str
+    supplier: str  # a command line that prints the same
+    folders: Sequence[str]
+
+
 class _Nested(Struct):
     """What the check of a command line shares with those of the lines within it."""
 
     count: int = 0
     outputs: dict[tuple[str, str], list[str]] = {}  # by command line and folder
+    saved: list[_Saved] = []
 
 
 class CommandCheck:
@@ -100,6 +109,7 @@ class CommandCheck:
                 self._check_redirection("read", word)
             for word in part.writes:
                 self._check_redirection("edit", word)
+            self._note_saved(command)
             self._follow(command)
         for text in self._script.unparsed:
             self._reached.check(self._tracer.mentioned(text, self._where.folders))
@@ -207,6 +217,19 @@ class CommandCheck:
         for path in self._where.paths(targets):
             self._named.check_redirection(use, path)
 
+    def _note_saved(self, command: _Expanded) -> None:
+        part = command.part
+        files = [word.text for word in part.writes]
+        supplier = f"{part.fed_by} | {part.source}" if part.fed_by else part.source
+        if command.argv[:1] == ["tee"]:
+            files += CommandOptions(command.argv[1:]).operands
+            supplier = part.fed_by
+        if part.input:
+            supplier = f"echo {shlex.quote(part.input)}"
+        for file in files:
+            if supplier and file not in _STREAMS:
+                self._nested.saved.append(_Saved(os.path.normpath(file), supplier, self._where.folders))
+
     # Where the next part runs
 
     def _follow(self, command: _Expanded) -> None:
@@ -245,8 +268,18 @@ class CommandCheck:
         """The names that a command prints, in any of the folders. Without rules about paths, none are needed."""
         if not self._paths.has_restrictions:
             return []
+        names = self._output_across(self._where.folders, command)
+        # If it reads a file that this line has yet to write, all that will be written there counts too.
+        words = _words_of(command) if self._nested.saved else set()
+        for saved in self._nested.saved[::-1]:
+            if saved.name in words:
+                names += self._output_across(saved.folders, saved.supplier)
+                words |= _words_of(saved.supplier)
+        return names
+
+    def _output_across(self, folders: Sequence[str], command: str) -> list[str]:
         literal = self._with_guesses(command)
-        return [name for folder in self._where.folders for name in self._output_in(folder, literal)]
+        return [name for folder in folders for name in self._output_in(folder, literal)]
 
     def _with_guesses(self, command: str) -> str:
         """A command line with each unknown word spelled out, so that `find "$dir"` can be checked and run."""
@@ -288,6 +321,10 @@ def _names_printed(command: str, folder: str, home: str) -> list[str]:
     pieces = names_from(["bash", "--norc", "-c", command], folder, home, fine=range(256))
     lines = "\n".join(pieces or []).splitlines()
     return [name for line in lines for name in dict.fromkeys([line, *line.split()])]
+
+
+def _words_of(command: str) -> set[str]:
+    return {os.path.normpath(word.text) for part in Script(command).parts for word in (*part.words, *part.reads)}
 
 
 def _quote(word: Word) -> str:

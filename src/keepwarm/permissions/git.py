@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from msgspec import Struct
+
 from keepwarm.permissions import programs
 from keepwarm.permissions.options import CommandOptions
 from keepwarm.permissions.reach import Reach
@@ -31,21 +33,46 @@ _LAYOUT = re.compile(
 )
 _EXPORTS = ("range-diff", "difftool", "fast-export", "bundle", "checkout-index")
 _GREP_SCOPES = ("--cached", "--untracked", "--no-index", "--no-exclude-standard", "--recurse-submodules")
-_NO_ALIAS = ("status", "branch", "rev-parse", "ls-files", "add", "commit", "push", "fetch", "grep", "stash")
+# Any subcommand that is in none of the next three tables is taken to reach every tracked file.
+_FOLLOWED = frozenset(
+    {*_PATCH_BY_DEFAULT, *_PATCH_ON_REQUEST}
+    | programs.names(
+        "add am annotate apply archive blame bundle cat-file checkout cherry-pick clean clone commit difftool "
+        "fast-export format-patch grep merge merge-tree mv pull range-diff rebase request-pull reset restore revert rm "
+        "stash status switch worktree"
+    )
+)
+# These neither print a file's text nor change the work tree, beyond a submodule or a large file's stand-in.
+_HARMLESS = programs.names(
+    "branch check-attr check-ignore check-mailmap check-ref-format cherry commit-graph commit-tree config "
+    "count-objects describe fetch for-each-ref fsck gc hash-object help init interpret-trailers lfs ls-files ls-remote "
+    "ls-tree maintenance merge-base mktag mktree name-rev notes pack-refs patch-id prune push remote repack rev-list "
+    "rev-parse shortlog show-branch show-ref stripspace submodule symbolic-ref tag update-index update-ref var "
+    "verify-commit verify-pack verify-tag version write-tree"
+)
+_BISECT_MOVES = ("start", "good", "bad", "old", "new", "skip", "next", "run", "reset")
+_KNOWN_ACTIONS = {"bisect": (*_BISECT_MOVES, "log", "terms", "help"), "sparse-checkout": ("list",)}
+
+
+class Earlier(Struct):
+    """What the earlier git commands of a line will have done by the time that this one runs."""
+
+    recorded: list[str] = []  # the files that they stage, commit or stash
+    has_stashed: bool = False
 
 
 class Git:
     """Git, as started in one folder.
 
     In a `foreign` repository only the index is consulted: its settings could make any other question start a program.
-    `recorded` collects the files that earlier commands of the same line stage, commit or stash.
     """
 
-    def __init__(self, folder: str, home: str, *, foreign: bool, recorded: list[str], input: str = "") -> None:
+    def __init__(self, folder: str, home: str, *, foreign: bool, earlier: Earlier, input: str = "") -> None:
         self._folder = folder
         self._home = home
         self._foreign = foreign
-        self._recorded = recorded
+        self._earlier = earlier
+        self._recorded = earlier.recorded
         self._input = input
 
     def touches(self, command: Sequence[str], *, deep: bool) -> Iterator[Touch]:
@@ -60,10 +87,15 @@ class Git:
             yield from (Touch("edit", path) for path in self._changed(subcommand, arguments))
         if deep and self._copies_the_project(subcommand, arguments):
             yield from (Touch("read", path) for path in self._tracked())
-        self._recorded += self._records(subcommand, arguments)
+        if deep and not _is_known(subcommand, arguments) and self._exists(command[0]):
+            yield from (Touch("edit", path, presumed_of=f"git {command[0]}") for path in self._tracked())
+        records = self._records(subcommand, arguments)
+        self._recorded += records
+        if subcommand == "stash":
+            self._earlier.has_stashed = bool(records)
 
     def _without_alias(self, command: Sequence[str]) -> Sequence[str]:
-        if command[0] in (*_NO_ALIAS, *_PATCH_BY_DEFAULT, *_PATCH_ON_REQUEST):
+        if command[0] in _FOLLOWED | _HARMLESS:
             return command
         meaning = self._ask(["config", "-z", "--get", f"alias.{command[0]}"])
         if not meaning or not meaning[0].strip():
@@ -100,6 +132,9 @@ class Git:
             return self._from_top(found) if found is not None else self._tracked()
         if subcommand == "format-patch":
             return self._in_mailed_patches(arguments) + self._recorded
+        if subcommand == "request-pull" and options.has("-p") and options.operands:
+            end = options.operands[2].partition(":")[0] if options.operands[2:] else "HEAD"
+            return self._differing(f"{options.operands[0]}...{end}") + self._recorded
         if subcommand == "merge-tree" and len(options.operands) == 3:
             return self._differing(options.operands[0], options.operands[2])
         return self._tracked() if subcommand in _EXPORTS else []
@@ -191,7 +226,7 @@ class Git:
             case "reset" if options.has("--hard", "--merge", "--keep"):
                 return self._differing(*operands[:1] or ["HEAD"])
             case "stash" if arguments[:1] in (["pop"], ["apply"]):
-                return self._compared(["stash", "show"], ["--include-untracked", *operands[1:]])
+                return self._unstashed(operands[1:])
             case "stash":
                 return self._records(subcommand, arguments)
             case "merge" | "rebase":
@@ -200,12 +235,32 @@ class Git:
             case "pull":  # as far as it has been fetched
                 upstream = "/".join(operands[:2]).removeprefix("./") if operands[1:] else "@{upstream}"
                 return self._differing(f"HEAD...{upstream}")
+            case "bisect" if operands and operands[0] in _BISECT_MOVES and not options.has("--no-checkout"):
+                return self._bisected(operands)
             case "cherry-pick" | "revert" if operands:
                 return self._compared(["show"], operands)
             case "apply" | "am" if not options.named("--stat", "--numstat"):
                 patches = [os.path.join(self._folder, operand) for operand in operands]
                 return self._from_top(patched_names(patches, self._input))
         return []
+
+    def _unstashed(self, named: list[str]) -> list[str]:
+        if self._earlier.has_stashed and not named:
+            return []  # it puts back what has been judged already
+        if not self._is_revision("refs/stash"):
+            return []
+        return self._compared(["stash", "show"], ["--include-untracked", *named])
+
+    def _bisected(self, operands: list[str]) -> list[str]:
+        """Any commit between those that are marked may be checked out."""
+        action, *given = operands
+        ends = list(filter(self._is_revision, given))
+        if action != "reset":
+            ends += "".join(self._ask(["rev-parse", "--glob=refs/bisect"]) or []).split()
+        if not ends:
+            return []
+        base = "".join(self._ask(["merge-base", "--octopus", "HEAD", *ends]) or []).split()
+        return self._compared(["log"], ["HEAD", *ends, "--not", *base])
 
     def _checked_out(self, options: CommandOptions) -> list[str]:
         discarded = self._differing("HEAD") if options.has("-f", "--force", "--discard-changes") else []
@@ -215,7 +270,7 @@ class Git:
         if len(options.after_dashes) < len(operands):
             first = "@{-1}" if operands[0] == "-" else operands[0]
             for revision in (first, f"origin/{first}"):
-                if self._ask(["rev-parse", "--verify", "--quiet", f"{revision}^{{tree}}"]):
+                if self._is_revision(revision):
                     if operands[1:]:
                         return self._differing(revision, paths=operands[1:])
                     return discarded + self._differing("HEAD", revision)
@@ -253,6 +308,13 @@ class Git:
         return []
 
     # Questions to git
+
+    def _exists(self, subcommand: str) -> bool:
+        listed = self._ask(["--list-cmds=main,others,alias"])
+        return listed is None or subcommand in "".join(listed).split()
+
+    def _is_revision(self, name: str) -> bool:
+        return bool(self._ask(["rev-parse", "--verify", "--quiet", f"{name}^{{tree}}"]))
 
     def _differing(self, *revisions: str, paths: Sequence[str] = ()) -> list[str]:
         return self._compared(["diff"], [*revisions, "--", *paths])
@@ -295,6 +357,21 @@ class Git:
 
     def _ask(self, arguments: list[str], fine: Sequence[int] = (0,)) -> list[str] | None:
         return names_from(["git", *arguments], self._folder, self._home, fine=fine)
+
+
+def shows_only_names(command: Sequence[str]) -> bool:
+    """Whether the paths that a subcommand is given only pick the names or commits that it lists."""
+    subcommand, options = "".join(command[:1]), _patch_options(command[1:])
+    if subcommand == "log":
+        looks_at_text = options.named(*_ASKS_FOR_PATCH, "-L", "-S", "-G")
+        return not looks_at_text and programs.has_safe_git_options(command)
+    return subcommand == "check-ignore" or (subcommand == "status" and not options.has("-v", "--verbose"))
+
+
+def _is_known(subcommand: str, arguments: list[str]) -> bool:
+    if subcommand in _KNOWN_ACTIONS:
+        return not arguments or arguments[0] in _KNOWN_ACTIONS[subcommand]
+    return subcommand in _FOLLOWED | _HARMLESS
 
 
 def _patch_options(arguments: Sequence[str]) -> CommandOptions:

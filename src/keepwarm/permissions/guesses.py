@@ -25,6 +25,8 @@ _EXPANSION = re.compile(
     """,
     re.VERBOSE,
 )
+# The usual way to pass a long message. It is one argument, whatever its words are.
+_HERE_DOCUMENT = re.compile(r'"\$\(cat <<-? ?\W?(?P<end>\w+)\W?\n(?P<text>.*?)\n\t*(?P=end)\s*\)"', re.DOTALL)
 
 
 class Guesses:
@@ -40,6 +42,8 @@ class Guesses:
         known = expand(word, folders, self._home, _MOST_GUESSES)
         if known is not None:
             return known
+        if message := _HERE_DOCUMENT.fullmatch(word.source):
+            return [message["text"]]
         self._steps_left -= 1
         if depth > _DEEPEST or self._steps_left < 0:
             return [word.text]

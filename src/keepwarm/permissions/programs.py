@@ -8,27 +8,29 @@ from msgspec import Struct
 from keepwarm.permissions.options import CommandOptions
 
 
-def _names(text: str) -> frozenset[str]:
+def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
 # Their arguments are text, not paths.
-TAKES_TEXT = _names("echo printf true false pwd whoami id uname nproc basename dirname tr seq sleep which date")
+TAKES_TEXT = names("echo printf true false pwd whoami id uname nproc basename dirname tr seq sleep which date")
 # Some arguments are patterns, which may look like paths.
-TAKES_PATTERNS = _names("grep egrep fgrep rg sed jq find git")
-SEARCHERS = _names("grep egrep fgrep rgrep rg ag ack")
+TAKES_PATTERNS = names("grep egrep fgrep rg sed jq find git")
+SEARCHERS = names("grep egrep fgrep rgrep rg ag ack")
+# Given a folder, they open nothing in it, unless reach.py says otherwise.
+TAKES_FILES = names("cat head tail wc file grep egrep fgrep md5sum sha1sum sha256sum")
 # They may be given a program as text.
 INTERPRETERS = re.compile(r"(?:python|pypy|perl|ruby|php|lua)[\d.]*|node|deno|bun|[gm]?awk|sqlite3|duckdb|Rscript")
-SHELLS = _names("sh bash dash zsh ksh fish eval source . trap alias su")
-WRAPPERS = _names(
+SHELLS = names("sh bash dash zsh ksh fish eval source . trap alias su")
+WRAPPERS = names(
     "env sudo doas xargs parallel nohup nice ionice timeout time command builtin exec setsid stdbuf watch flock "
     "chroot busybox strace coproc"
 )
 # Their `run` or `exec` starts another program.
-LAUNCHERS = _names("uv poetry pipenv pdm bundle npx")
+LAUNCHERS = names("uv poetry pipenv pdm bundle npx")
 
-_ALWAYS_READ = _names("cat head tail ls stat cut nl tac rev paste comm cmp od column realpath readlink df")
-_ALWAYS_READ |= _names("grep egrep fgrep diff") | (TAKES_TEXT - {"printf", "date"})
+_ALWAYS_READ = names("cat head tail ls stat cut nl tac rev paste comm cmp od column realpath readlink df")
+_ALWAYS_READ |= names("grep egrep fgrep diff") | (TAKES_TEXT - {"printf", "date"})
 # Short and long options that write, execute, or read files named somewhere else.
 _READ_UNLESS = {
     "sort": ("oT", "output temporary-directory compress-program files0-from"),
@@ -43,7 +45,7 @@ _READ_UNLESS = {
     "test": ("vR", ""),
 }
 _FIND_ACTIONS = ("-exec", "-ok", "-delete", "-fprint", "-fls", "-files0-from")
-_GIT_READS = _names(
+_GIT_READS = names(
     "status diff log show blame grep shortlog describe rev-parse rev-list merge-base ls-files ls-tree cat-file "
     "show-ref diff-tree check-ignore name-rev cherry"
 )
@@ -60,7 +62,7 @@ _GIT_LISTS = {
 }
 _SED_ADDRESS = r"(?:\d+|\$|/[^/\\\[\n]*/)"
 _SED_STEP = rf"(?:{_SED_ADDRESS}(?:,(?:{_SED_ADDRESS}|\+\d+))?)?(?:[pdq=]|s/[^/\\\[\n]*/[^/\\\n]*/[gpi]*)"
-_HAS_VERSION = _names("python python3 node git gcc clang make ruby")
+_HAS_VERSION = names("python python3 node git gcc clang make ruby")
 _HARMLESS_VARIABLE = re.compile(r"(?:LC_[A-Z]+|LANG|TZ|NO_COLOR|COLUMNS|CI)=[\w.-]*")
 # Commands whose further arguments seldom change what kind of thing they do.
 _ROUTINE = re.compile(
@@ -77,6 +79,16 @@ _ROUTINE = re.compile(
 def name_of(argv: Sequence[str]) -> str:
     """The program's name, without its folder."""
     return argv[0].rpartition("/")[2]
+
+
+def launched(argv: Sequence[str]) -> Sequence[str]:
+    """The command less the `uv run`, `npx` or `python -m` before it."""
+    name = name_of(argv)
+    if len(argv) > 2 and name in LAUNCHERS and argv[1] in ("run", "exec"):
+        return launched(argv[2:])
+    if len(argv) > 2 and name.startswith("python") and argv[1] == "-m":
+        return argv[2:]
+    return argv[1:] if name == "npx" and argv[1:] else argv
 
 
 def search_options(name: str, arguments: Sequence[str]) -> CommandOptions:

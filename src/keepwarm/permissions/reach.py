@@ -27,20 +27,31 @@ _FORMATTED = {
     "eslint": _JAVASCRIPT,
     "prettier": (*_JAVASCRIPT, ".json", ".css", ".scss", ".html", ".md", ".yaml", ".yml"),
 }
+_MODULES = ("zipfile", "tarfile", "compileall")  # of Python's own, run with -m
+_IGNORE_FILES = {"prettier": ".prettierignore"}
+# Prettier lays this out as npm does, unless it is set to indent otherwise.
+_LOCK_FILE = "/package-lock.json"
+_EXCLUDING = ("--exclude", "--extend-exclude", "--ignore-pattern")
+_COMPRESSED = {"gzip": ".gz", "bzip2": ".bz2", "xz": ".xz", "zstd": ".zst"}
+_DECOMPRESSORS = ("gunzip", "bunzip2", "unxz", "unzstd")
 _FORMATTERS = ("gofmt", "goimports", "prettier", "shfmt")  # they rewrite with -w
 
 
 class Reach:
-    """What one program would touch, when run in one folder. Unless `deep`, what it only moves about is not listed."""
+    """What one program would touch, when run in one folder. Unless `deep`, what it only moves about is not listed.
 
-    def __init__(self, folder: str, home: str, *, deep: bool, input: str = "") -> None:
+    `members` are those of an archive that cannot be looked into, as it is not made yet.
+    """
+
+    def __init__(self, folder: str, home: str, *, deep: bool, input: str = "", members: Sequence[str] = ()) -> None:
         self._folder = folder
         self._home = home
         self._deep = deep
         self._input = input
+        self._members = members
 
     def of(self, argv: Sequence[str]) -> Iterator[Touch]:
-        if len(argv) > 2 and argv[1] == "-m" and argv[2] in _FORMATTED:  # python -m black
+        if len(argv) > 2 and argv[1] == "-m" and argv[2] in (*_FORMATTED, *_MODULES):  # python -m black
             argv = argv[2:]
         name = programs.name_of(argv)
         return _PROGRAMS.get(name, Reach._other)(self, name, list(argv[1:]))
@@ -151,8 +162,42 @@ class Reach:
 
     def _compress(self, name: str, arguments: list[str]) -> Iterator[Touch]:
         options = CommandOptions(arguments)
-        keeps = options.has("-c", "-k", "-l", "-t", "--stdout", "--keep")
-        return self._trees("read" if keeps else "edit", options.operands)
+        only_reads = options.has("-c", "-l", "-t", "--stdout", "--list", "--test")
+        keeps = only_reads or options.has("-k", "--keep") or ("zstd" in name and not options.has("--rm"))
+        expands = name in _DECOMPRESSORS or options.has("-d", "--decompress")
+        for touch in self._trees("read" if keeps else "edit", options.operands):
+            yield touch
+            if not only_reads:
+                yield Touch("edit", os.path.splitext(touch.path)[0] if expands else touch.path + _COMPRESSED[name])
+
+    def _split(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        """The first of the pieces stands for them all."""
+        if name == "csplit":
+            prefixes = CommandOptions(arguments, "fbn", "prefix").values("-f", "--prefix")
+            return self._named("edit", [f"{prefix}00" for prefix in prefixes or ["xx"]])
+        options = CommandOptions(arguments, "abClnt", "bytes lines number suffix-length additional-suffix")
+        suffix = "".join(options.values("--additional-suffix"))
+        return self._named("edit", [f"{prefix}aa{suffix}" for prefix in options.operands[1:] or ["x"]])
+
+    def _python_archive(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        options = CommandOptions(arguments)
+        if not options.operands:
+            return
+        archive, *rest = options.operands
+        if options.has("-c", "--create"):
+            yield from self.of(["zip", "-r", archive, *rest])
+        elif options.has("-e", "--extract"):
+            target = rest[0] if rest else "."
+            yield from self.of(
+                ["unzip", archive, "-d", target] if name == "zipfile" else ["tar", "xf", archive, "-C", target]
+            )
+
+    def _compileall(self, name: str, arguments: list[str]) -> Iterator[Touch]:
+        for source in self._trees("read", CommandOptions(arguments, "dspxijroe").operands or ["."]):
+            if source.path.endswith(".py"):
+                folder, base = os.path.split(source.path)
+                yield source
+                yield Touch("edit", f"{folder}/__pycache__/{base}c")
 
     def _copy(self, name: str, arguments: list[str]) -> Iterator[Touch]:
         options = CommandOptions(arguments, "e" if name == "rsync" else "tS", "target-directory exclude")
@@ -193,9 +238,12 @@ class Reach:
                 use, members, options.values("--exclude"), follows=options.has("-h", "--dereference")
             )
             yield from self._named("edit", archives)
-        elif options.has("-x", "--extract", "--get") and archives and self._deep:
-            listing = ["tar", "-tf", self._path(archives[0]), "--", *options.operands]
-            members = "".join(names_from(listing, self._folder, self._home) or []).splitlines()
+        elif options.has("-x", "--extract", "--get") and self._deep:
+            wanted = tuple(f"{os.path.normpath(each)}/" for each in options.operands)
+            members = [member for member in self._members if f"{member}/".startswith(wanted or "")]
+            for archive in archives[:1]:
+                listing = ["tar", "-tf", self._path(archive), "--", *options.operands]
+                members += "".join(names_from(listing, self._folder, self._home) or []).splitlines()
             yield from self._named("edit", [os.path.join(folders[-1], member) for member in members])
 
     def _zip(self, name: str, arguments: list[str]) -> Iterator[Touch]:
@@ -243,7 +291,7 @@ class Reach:
 
     def _other(self, name: str, arguments: list[str]) -> Iterator[Touch]:
         """Editors and formatters, and any program with an option that says that it rewrites the files it is given."""
-        options = CommandOptions(arguments, "ef" if name == "sed" else "", "exclude extend-exclude")
+        options = CommandOptions(arguments, "ef" if name == "sed" else "", "exclude extend-exclude ignore-pattern")
         has_short_form = name in ("sed", "perl", "ruby", "yq", "clang-format") or "inplace" in arguments
         in_place = has_short_form and options.has("-i", "--in-place")
         formats = (
@@ -258,16 +306,42 @@ class Reach:
         yield from self._named("edit", given)
         if self._deep and name in _FORMATTED:
             tops = given or (["."] if name in ("ruff", "eslint") else [])
-            yield from self._formatted(tops, _FORMATTED[name], options.values("--exclude", "--extend-exclude"))
+            negated = [each[1:] for each in options.operands if each.startswith("!")]
+            excluded = options.values(*_EXCLUDING) + negated
+            yield from self._formatted(name, tops, excluded)
+            if patterns := [each for each in options.operands if "*" in each and not each.startswith("!")]:
+                yield from self._matching(patterns, self._formatted(name, ["."], excluded))
 
-    def _formatted(self, tops: list[str], suffixes: tuple[str, ...], excluded: list[str]) -> Iterator[Touch]:
+    def _matching(self, patterns: list[str], touches: Iterable[Touch]) -> Iterator[Touch]:
+        """For a glob that the program expands by itself."""
+        from wcmatch.glob import BRACE, DOTGLOB, GLOBSTAR, globmatch
+
+        tidy = [pattern.removeprefix("./") for pattern in patterns]
+        start = resolve(self._folder) + "/"
+        for touch in touches:
+            if globmatch(touch.path.removeprefix(start), tidy, flags=BRACE | DOTGLOB | GLOBSTAR):
+                yield touch
+
+    def _formatted(self, name: str, tops: list[str], excluded: list[str]) -> Iterator[Touch]:
         """A formatter skips what git ignores. Its own settings are not read, so it may skip more."""
+        is_excluded = self._excluding([form for each in excluded for form in (each, f"*{each.rstrip('/')}/*")])
+        ignored = self._ignored_by(name)
         for top in filter(os.path.isdir, map(self._path, tops)):
             listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
             unignored = names_from(listing, top, self._home)
-            found = files_below(top) if unignored is None else (resolve(top) + "/" + name for name in unignored)
-            is_excluded = self._excluding([form for each in excluded for form in (each, f"*{each.rstrip('/')}/*")])
-            yield from (Touch("edit", path) for path in found if path.endswith(suffixes) and not is_excluded(path))
+            found = files_below(top) if unignored is None else (resolve(top) + "/" + each for each in unignored)
+            for path in found:
+                is_skipped = path in ignored or path.endswith(_LOCK_FILE)
+                if path.endswith(_FORMATTED[name]) and not is_skipped and not is_excluded(path):
+                    yield Touch("edit", path)
+
+    def _ignored_by(self, formatter: str) -> set[str]:
+        """The files that its own ignore file lists. That is written as git's is, so git is asked."""
+        if formatter not in _IGNORE_FILES or not os.path.isfile(self._path(_IGNORE_FILES[formatter])):
+            return set()
+        own = f"--exclude-per-directory={_IGNORE_FILES[formatter]}"
+        listing = ["git", "ls-files", "-z", "--cached", "--others", "--ignored", own]
+        return {f"{resolve(self._folder)}/{each}" for each in names_from(listing, self._folder, self._home) or []}
 
 
 def _passes_filters(name: str, filters: list[CommandOption]) -> bool:
@@ -282,7 +356,10 @@ _PROGRAMS: dict[str, Callable[[Reach, str, list[str]], Iterator[Touch]]] = {
     **dict.fromkeys(("grep", "egrep", "fgrep", "rgrep", "ag", "ack"), Reach._grep),
     **dict.fromkeys(("rm", "chmod", "chown", "chgrp"), Reach._remove),
     **dict.fromkeys(("rmdir", "mkdir", "tee", "touch", "truncate", "shred", "unlink", "dos2unix"), Reach._rewrite),
-    **dict.fromkeys(("gzip", "gunzip", "bzip2", "xz"), Reach._compress),
+    **dict.fromkeys((*_COMPRESSED, *_DECOMPRESSORS), Reach._compress),
+    **dict.fromkeys(("split", "csplit"), Reach._split),
+    **dict.fromkeys(("zipfile", "tarfile"), Reach._python_archive),
+    "compileall": Reach._compileall,
     **dict.fromkeys(("cp", "mv", "ln", "install", "rsync", "scp"), Reach._copy),
     **dict.fromkeys(("sort", "curl", "wget"), Reach._with_output),
     **dict.fromkeys(("zip", "7z"), Reach._zip),

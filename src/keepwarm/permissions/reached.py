@@ -26,7 +26,7 @@ class ReachedFiles:
         try:
             for touch in touches:
                 if rule := self._rule_against(touch):
-                    self._findings.run_into(rule, would(touch.use, self._paths.show(touch.path)))
+                    self._findings.run_into(rule, self._how(touch))
                     if rule.effect == "deny":
                         break
                 elif touch.printed and (disclosure is None or disclosure.containable):
@@ -45,6 +45,12 @@ class ReachedFiles:
         reason = "it reaches too many files to check"
         self._findings.run_into(strictest(self._paths.restrictions("edit")), reason)
         self._findings.add(Concern(reason, containable=False))
+
+    def _how(self, touch: Touch) -> str:
+        shown = self._paths.show(touch.path)
+        if touch.presumed_of:
+            return f"what {touch.presumed_of} does cannot be checked, and it may reach {shown}"
+        return would(touch.use, shown)
 
     def _rule_against(self, touch: Touch) -> Rule | None:
         if not self._is_restricted[touch.use](touch.path):

@@ -11,12 +11,14 @@ _MOST_MATCHES = 2_000
 _QUOTED = r"""["']([^"']+)["']"""
 _WRITES = re.compile(
     r""",\ *(?:mode=)?["'](?:[wax]b?\+?|rb?\+)["'][,)] | \.open\(["'][wax]
-    | write_(?:text|bytes) | (?:write|append)File | \.to_csv\( | \bprintf?\b[^>]*>\ *"
+    | write_(?:text|bytes) | (?:write|append)File | \.to_csv\( | \bprintf?\b[^>]*>>?\ *"
     | unlink | os\.(?:remove|rename|replace) | shutil\.move | rmtree | (?:rm|rename)Sync""",
     re.VERBOSE,
 )
 # What these are given is a path, even if it is a bare name or does not exist yet.
 _GIVEN_A_PATH = re.compile(rf"\b(?:open|Path|listdir|scandir|walk|copytree|to_csv|\w+FileSync|readdirSync)\({_QUOTED}")
+_PRINTED_TO = re.compile(r'\bprintf?\b[^>]*>>? *\(?"([^"]+)"')  # in awk
+_COMMENT = re.compile(r"^[ \t]*(?:#|//) .*", re.MULTILINE)
 _REMOVES_A_TREE = re.compile(rf"\b(?:rmtree|rmSync)\({_QUOTED}")
 _BUILDS_A_PATH = re.compile(r"""\b(?:Path|path\.join)\(""")
 _KEEPS_A_PATH = re.compile(r"""\s*(?:(?:const|let|var) )?(\w+) *= *(?:[\w.]*Path\()?["']([^"']+)["']\)*\s*""")
@@ -25,11 +27,11 @@ _KEEPS_A_PATH = re.compile(r"""\s*(?:(?:const|let|var) )?(\w+) *= *(?:[\w.]*Path
 def mentioned(text: str, folders: Sequence[str], home: str) -> Iterator[Touch]:
     """A file counts as changed if the statement that names it writes. A folder's bare name is only a word."""
     variables: dict[str, str] = {}
-    for statement in map(_with_paths_joined, re.split(r"[;\n]", text)):
+    for statement in map(_with_paths_joined, re.split(r"[;\n]", _COMMENT.sub("", text))):
         if kept := _KEEPS_A_PATH.fullmatch(statement):
             variables[kept[1]] = kept[2]
         use: Use = "edit" if _WRITES.search(statement) else "read"
-        names = _GIVEN_A_PATH.findall(statement)
+        names = _GIVEN_A_PATH.findall(statement) + _PRINTED_TO.findall(statement)
         if use == "edit":
             used = re.findall(r"(?<!write)(?<!write_text)\((\w+)[,)]|(\w+)\.(?:write_|open|unlink)", statement)
             names += [variables[name] for name in map("".join, used) if name in variables]

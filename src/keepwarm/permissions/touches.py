@@ -22,6 +22,7 @@ class Touch(Struct, frozen=True):
     printed: bool = False  # its text may appear in the command's output
     from_git: bool = False  # git may print it from its history, which the sandbox does not hide
     named: bool = False  # the command spells it out, rather than meeting it on its way
+    presumed_of: str = ""  # a command that is not followed, and so may touch any file within its reach
 
 
 class TooManyFiles(Exception):

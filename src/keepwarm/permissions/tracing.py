@@ -1,12 +1,14 @@
 """Follow a command to every file that it is seen to touch: by name, below a folder, or through another program."""
 
 import os
+import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 
 from keepwarm.permissions import programs, scripts, wrappers
 from keepwarm.permissions.arguments import file_arguments, is_plain, named_paths
-from keepwarm.permissions.git import Git
+from keepwarm.permissions.git import Earlier, Git, shows_only_names
+from keepwarm.permissions.options import CommandOptions
 from keepwarm.permissions.paths import Paths, resolve
 from keepwarm.permissions.reach import Reach
 from keepwarm.permissions.shell import Part
@@ -15,6 +17,7 @@ from keepwarm.permissions.wrappers import ShellText
 from keepwarm.workspace.grants import within
 
 _MOST_WRAPPERS = 10
+_IS_PACKED = re.compile(r"\.(?:patch|diff|mbox|tar|tgz)\b|\*")
 
 
 class Tracer:
@@ -30,7 +33,9 @@ class Tracer:
         self._deep = deep
         self._output_of = output_of
         self._check_line = check_line
-        self._recorded_by_git: list[str] = []
+        self._earlier_git = Earlier()
+        self._packed: list[str] = []  # the files that earlier parts put into a patch or an archive
+        self._redirected_to: set[str] = set()
         self._written: dict[str, str] = {}  # by name, the here-documents that earlier parts save
 
     def touches(self, argv: list[str], part: Part, folders: Sequence[str], depth: int = 0) -> Iterator[Touch]:
@@ -43,7 +48,10 @@ class Tracer:
             argv = [*argv, "-"]
         inner = list(self._inner_commands(argv, part, folders))
         for folder in folders_of(argv, folders):
-            yield from self._reached(argv, part, folder)
+            for touch in self._reached(argv, part, folder):
+                if touch.use == "read" and (touch.from_git or name == "tar"):
+                    self._packed.append(touch.path)
+                yield touch
         for command in inner:
             yield from self.touches(command, part, folders, depth + 1)
         if not self._deep:
@@ -51,6 +59,7 @@ class Tracer:
         if name not in programs.TAKES_TEXT and (name == "find" or not inner):
             yield from self._named(argv, folders_of(argv, folders))
         yield from self._in_script(argv, part, folders)
+        self._redirected_to.update(word.text for word in part.writes)
         for word in part.writes if part.input else ():
             self._written[os.path.normpath(word.text)] = part.input
 
@@ -67,25 +76,42 @@ class Tracer:
             given = wrappers.shell_text(argv)
             self._check_line(given or ShellText(saved or part.input or "\n".join(self._fed_lines(part))))
         elif programs.INTERPRETERS.fullmatch(name):
-            yield from self.mentioned("\n".join([*argv[1:], part.input, saved]), folders)
+            yield from self.mentioned("\n".join([*file_arguments(argv), part.input, saved]), folders)
 
     def _named(self, argv: list[str], folders: Sequence[str]) -> Iterator[Touch]:
-        may_be_pattern = programs.name_of(argv) in programs.TAKES_PATTERNS
+        name = programs.name_of(argv)
+        if name == "git" and shows_only_names(programs.split_git(argv[1:]).command):
+            return
+        may_be_pattern = name in programs.TAKES_PATTERNS
         for argument in file_arguments(argv):
             for path in named_paths(argument, folders, is_plain(argument) and not may_be_pattern):
-                yield from (Touch("read", spelling) for spelling in spellings(path))
+                if not (name in programs.TAKES_FILES and os.path.isdir(path)):
+                    yield from (Touch("read", spelling) for spelling in spellings(path))
 
     def _reached(self, argv: list[str], part: Part, folder: str) -> Iterator[Touch]:
         patch = part.input
+        unpacked: list[str] = []
+        if self._deep and programs.name_of(argv) == "tar":
+            unpacked = self._arriving(argv, part, folder)
         if self._deep and any(each in ("patch", "apply", "am") for each in argv):
             fed = [os.path.join(folder, word.text) for word in part.reads]
             names = patched_names(fed, "\n".join([patch, *self._fed_lines(part)]))
-            patch = "\n".join(f"+++ {name}" for name in names)
+            patch = "\n".join(f"+++ {name}" for name in names or self._arriving(argv, part, folder))
         if programs.name_of(argv) != "git":
-            return Reach(folder, self._paths.home, deep=self._deep, input=patch).of(argv)
+            return Reach(folder, self._paths.home, deep=self._deep, input=patch, members=unpacked).of(argv)
         foreign = in_other_repository(folder, self._paths.root)
-        git = Git(folder, self._paths.home, foreign=foreign, recorded=self._recorded_by_git, input=patch)
+        git = Git(folder, self._paths.home, foreign=foreign, earlier=self._earlier_git, input=patch)
         return git.touches(programs.split_git(argv[1:]).command, deep=self._deep)
+
+    def _arriving(self, argv: list[str], part: Part, folder: str) -> list[str]:
+        """The names in a patch or an archive that only this line makes, as in `git archive HEAD | tar x`."""
+        given = [*CommandOptions(argv[1:]).operands, *(word.text for word in part.reads)]
+        is_saved = any(name in self._redirected_to for name in given)
+        is_absent = any(_IS_PACKED.search(name) and not os.path.exists(os.path.join(folder, name)) for name in given)
+        if not (part.fed_by or is_saved or is_absent):
+            return []
+        start = resolve(folder) + "/"
+        return [path.removeprefix(start) for path in self._packed if path.startswith(start)]
 
     def _fed_lines(self, part: Part) -> list[str]:
         return self._output_of(part.fed_by) if part.fed_by else []
