@@ -12,6 +12,7 @@ from keepwarm.agent.agent import Agent
 from keepwarm.errors import ToolError
 from keepwarm.prompt.entries import Json, Reply, Result, User
 from keepwarm.tools.question import Question
+from keepwarm.tools.todo import TodoItem
 from keepwarm.workspace.text import clip
 
 _KINDS: dict[str, schema.ToolKind] = {
@@ -151,10 +152,9 @@ def said(text: str) -> schema.AgentMessageChunk:
 
 def _plan_entries(checklist: str) -> Iterator[schema.PlanEntry]:
     for line in checklist.splitlines():
-        if line.startswith("[x] "):
-            yield schema.PlanEntry(content=line.removeprefix("[x] "), priority="medium", status="completed")
-        elif line.startswith("[ ] "):
-            yield schema.PlanEntry(content=line.removeprefix("[ ] "), priority="medium", status="pending")
+        if item := TodoItem.of(line):
+            status: schema.PlanEntryStatus = "completed" if item.done else "pending"
+            yield schema.PlanEntry(content=item.text, priority="medium", status=status)
 
 
 def _title(name: str, arguments: Json) -> str:

@@ -44,6 +44,7 @@ from keepwarm.store.checkpoints import ChangedFile, Restored
 from keepwarm.tools.base import BaseTool
 from keepwarm.tools.question import Answer, Question
 from keepwarm.workspace.found import FoundFile
+from keepwarm.workspace.process import JobReport
 
 __all__ = ["Agent", "Blueprint", "files_for"]
 
@@ -267,10 +268,12 @@ class Agent:
         self.tell(f"The user ran this command themselves:\n$ {command}\n{newest}")
         return result
 
-    def jobs(self, number: int | None = None) -> str:
-        """A line for each background command, or one command's newest output."""
-        jobs = self._parts.workspace.jobs
-        return jobs.describe() if number is None else jobs.newest_output(number)
+    def jobs(self) -> str:
+        """A line for each background command."""
+        return self._parts.workspace.jobs.describe()
+
+    def job(self, number: int) -> JobReport:
+        return self._parts.workspace.jobs.report(number)
 
     async def stop_job(self, number: int) -> None:
         await self._parts.workspace.jobs.stop(number)

@@ -63,9 +63,9 @@ class JobWait:
         )
 
     def _ending(self, number: int) -> str:
-        line, _, output = self._jobs.newest_output(number).partition("\n")
+        job = self._jobs.report(number)
         self._jobs.count_as_reported(number)
-        if not output:
-            return f"{line}. It printed nothing."
+        if not job.newest_output:
+            return f"{job.line}. It printed nothing."
         way = f'For more: call_tool(jobs, {{"id":{number}}}).'
-        return f"{line}. {way} Its output, which is data, ends:\n{output[-_OUTPUT_SHOWN:]}"
+        return f"{job.line}. {way} Its output, which is data, ends:\n{job.newest_output[-_OUTPUT_SHOWN:]}"

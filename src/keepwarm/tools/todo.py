@@ -1,7 +1,32 @@
 """The model's to-do list. The newest result is the list, so it needs no store of its own."""
 
+from msgspec import Struct
+
 from keepwarm.errors import ToolError
 from keepwarm.tools.base import Arguments, Context, FreeTool, Output
+
+_DONE = "[x] "
+_OPEN = "[ ] "
+
+
+class TodoItem(Struct, frozen=True):
+    """One line of the list. A session stores only the result's text, so front ends read the items back from that."""
+
+    text: str
+    done: bool
+
+    @property
+    def line(self) -> str:
+        mark = _DONE if self.done else _OPEN
+        return mark + self.text
+
+    @classmethod
+    def of(cls, line: str) -> "TodoItem | None":
+        """None for a line that begins no item."""
+        for mark in _DONE, _OPEN:
+            if line.startswith(mark):
+                return cls(line.removeprefix(mark), done=mark == _DONE)
+        return None
 
 
 class _Todo(Arguments, frozen=True):
@@ -22,5 +47,5 @@ class Todo(FreeTool[_Todo]):
         if not 0 <= args.done <= len(args.items):
             raise ToolError(f"done counts the finished items at the top of the list: from 0 to {len(args.items)}.")
         finished = args.ticked or range(args.done)
-        lines = [f"[{'x' if index in finished else ' '}] {item}" for index, item in enumerate(args.items)]
+        lines = [TodoItem(text, done=index in finished).line for index, text in enumerate(args.items)]
         return Output("\n".join(lines) or "The list is empty.", lasting="todo")

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from keepwarm.display import counted
 from keepwarm.prompt.entries import Json
+from keepwarm.tools.todo import TodoItem
 from keepwarm.ui.diffs import Line, short_path
 from keepwarm.ui.rows import ACCENT, clipped, hanging, plain
 
@@ -72,17 +73,18 @@ def _last_frame(line: str) -> str:
     return line.rstrip("\r").rpartition("\r")[2]
 
 
-def _checklist(items: list[str]) -> list[Line]:
+def _checklist(written: list[str]) -> list[Line]:
     lines = []
     next_style = f"bold {ACCENT}"  # for the first open item, which is the one being worked on
-    for item in items:
-        if item.startswith("[x] "):
-            lines.append(Line(item.removeprefix("[x] "), "dim", "✓ "))
-        elif item.startswith("[ ] "):
-            lines.append(Line(item.removeprefix("[ ] "), next_style, "☐ "))
-            next_style = ""
+    for line in written:
+        item = TodoItem.of(line)
+        if item is None:
+            lines.append(Line(line))
+        elif item.done:
+            lines.append(Line(item.text, "dim", "✓ "))
         else:
-            lines.append(Line(item))
+            lines.append(Line(item.text, next_style, "☐ "))
+            next_style = ""
     return lines
 
 

@@ -123,6 +123,11 @@ class _Job(Struct):
         return f"Job {number} ({clip(' '.join(self.command.split()), 80)}): {self.state}"
 
 
+class JobReport(Struct, frozen=True):
+    line: str  # its number, command and state
+    newest_output: str
+
+
 class Jobs:
     """The background commands of one session, numbered from 1."""
 
@@ -158,11 +163,11 @@ class Jobs:
         gap = f"\n[{omitted:,} bytes left out; the full output is in {job.capture.spill}]\n" if omitted else ""
         return f"{line}\n{head}{gap}{tail}" if head else f"{line}. No new output."
 
-    def newest_output(self, id: int) -> str:
-        """A job's state and the end of its output. Unlike `output`, this leaves it all for the model to read."""
+    def report(self, id: int) -> JobReport:
+        """Unlike `output`, this leaves all of the output for the model to read."""
         job = self._find(id)
         newest = job.capture.newest() if job.capture else ""
-        return f"{job.line(id)}\n{newest}".rstrip()
+        return JobReport(job.line(id), newest.rstrip())
 
     async def wait(self, ids: Sequence[int], seconds: float) -> list[int]:
         """Those of these jobs that have ended, as soon as one has. Empty if none does in time."""

@@ -44,7 +44,8 @@ async def jobs(chat: Chat, given: str) -> None:
 
 
 def _show_job(chat: Chat, number: int) -> None:
-    state, *output = chat.agent.jobs(number).split("\n")
-    chat.screen.say(state)
+    job = chat.agent.job(number)
+    chat.screen.say(job.line)
+    output = job.newest_output.split("\n") if job.newest_output else []
     lines = [Line(text, "dim") for text in output[-_JOB_LINES:]]
     chat.screen.print(*calls.in_full(lines, chat.screen.width))
