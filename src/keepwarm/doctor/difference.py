@@ -10,8 +10,9 @@ from keepwarm.doctor.cache_rules import cache_rules
 from keepwarm.doctor.credentials import masked_text
 from keepwarm.doctor.findings import Miss, MissCause
 from keepwarm.doctor.locate import Location, in_blocks, in_values
-from keepwarm.doctor.prompts import SETTINGS, LoggedPrompt, size
+from keepwarm.doctor.prompts import LoggedPrompt, size
 from keepwarm.wire.blocks import Block
+from keepwarm.wire.fields import KEYED_SETTINGS
 from keepwarm.wire.tokens import estimate
 
 _LEAD = 32  # characters that are shown before a difference
@@ -84,7 +85,7 @@ def _same(old: Block | None, new: Block | None, one_dialect: bool) -> bool:
 
 
 def _settings(old: LoggedPrompt, new: LoggedPrompt, section: str, passed: list[Block]) -> Iterator[Difference]:
-    for path in SETTINGS.get(section, ()):
+    for path in KEYED_SETTINGS.get(section, ()):
         if place := in_values(old.settings[path], new.settings[path], path):
             ahead = size(passed)
             yield Difference("settings", place, "settings", ahead, _kept(old, passed, ahead))

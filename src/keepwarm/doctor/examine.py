@@ -14,13 +14,12 @@ from keepwarm.doctor.findings import Miss, Row
 from keepwarm.doctor.logged import Logged
 from keepwarm.doctor.prompts import LoggedPrompt, size
 from keepwarm.doctor.tool_use import CHARACTERS_A_TOKEN, ToolUse
+from keepwarm.wire.fields import UNKEYED_AT
 
 _SIDE_SOURCES = ("compaction", "keepalive", "aside", "suggestion")
 _ROUNDING = 256  # tokens; no cache that matches exactly reads in larger steps
 _SLIGHT = 16  # tokens; an estimate cannot tell that so few were left out
 _MOST_CHANGES = 8  # that are looked at in one request
-# What is sent, yet left out of the provider's key.
-_UNKEYED = {"openai": ("tool_choice", "parallel_tool_calls")}
 
 
 class Examiner:
@@ -156,7 +155,7 @@ class Examiner:
                 self._harmless.add((model, change.place.path))
 
     def _first_that_counts(self, model: str, changes: list[Difference]) -> Difference | None:
-        unkeyed = _UNKEYED.get(cache_rules(model).provider, ())
+        unkeyed = UNKEYED_AT.get(cache_rules(model).provider, ())
         for change in changes:
             path = change.place.path
             if (model, path) not in self._harmless and not path.startswith(unkeyed):

@@ -9,17 +9,11 @@ from msgspec import Struct
 
 from keepwarm.sequences import common_start
 from keepwarm.wire.blocks import Block, Json, compact, without_markers
+from keepwarm.wire.fields import BLOCK_KEYS
 
 _STEP = re.compile(r"\.?([^.\[]+)|\[(\d+)]")
 _ABSENT: Any = object()
 _SECTIONS = ("tools", "system", "messages")
-# The keys under which the dialects keep each of a block's fields.
-_FIELDS = {
-    "role": ("role",),
-    "call_id": ("call_id", "tool_use_id", "tool_call_id", "id"),
-    "name": ("name",),
-    "signature": ("signature", "encrypted_content", "data"),
-}
 
 
 class Location(Struct, frozen=True):
@@ -74,7 +68,7 @@ def in_blocks(old_body: Json, old: Block | None, new_body: Json, new: Block | No
     if old.text != new.text:
         place = in_values(_value(old_body, old), _value(new_body, new), new.path)
         return place or Location(new.path, old.text, new.text)
-    for field, keys in _FIELDS.items():
+    for field, keys in BLOCK_KEYS.items():
         was = getattr(old, field)
         now = getattr(new, field)
         if was != now:

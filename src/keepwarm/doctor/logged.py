@@ -1,7 +1,5 @@
 """A line of a request log."""
 
-import json
-from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
@@ -15,6 +13,7 @@ from keepwarm.doctor.tariffs import Tariff
 from keepwarm.prompt import cost
 from keepwarm.prompt.usage import Usage
 from keepwarm.wire.blocks import Json, MalformedRequest, dialect_of
+from keepwarm.wire.replies import long_share
 
 _LAST_TIME = 1e11  # seconds; a larger time is in milliseconds
 _HOUR = 3600
@@ -53,7 +52,7 @@ class Logged(Struct, frozen=True, kw_only=True):
             prompt=prompt,
             time=_seconds(record.get("time")),
             usage=read_usage(counts),
-            long=_long_share(counts, asked=(unchanged.lifetime(prompt) or 0) >= _HOUR),
+            long=long_share(counts, asked=(unchanged.lifetime(prompt) or 0) >= _HOUR),
             source=str(record.get("source") or "turn"),
             declared=str(record.get("break") or ""),
             failed=isinstance(status, int) and status >= 300,
@@ -71,23 +70,6 @@ class Logged(Struct, frozen=True, kw_only=True):
             usage = Usage(prompt, read=0, written=miss.tokens if writes else 0, output=0)
         parts = cost.split(price, usage, miss.tokens, self.long)
         return round(parts.again, 9) if parts else None
-
-
-def usage_in(reply: bytes) -> Json | None:
-    """The usage in a reply's body, as the provider sent it. In a stream, later counts replace earlier ones."""
-    if reply.lstrip().startswith(b"{"):
-        events = [reply]
-    else:
-        events = [line[5:] for line in reply.splitlines() if line.startswith(b"data:") and b'"usage"' in line]
-    usage: Json = {}
-    for text in events:
-        with suppress(ValueError, AttributeError, RecursionError):
-            event = json.loads(text)
-            holder = event.get("message") or event.get("response") or event
-            for key, value in (holder.get("usage") or {}).items():
-                if value is not None or key not in usage:
-                    usage[key] = value
-    return usage or None
 
 
 def _is_stored_conversation(line: Json) -> bool:
@@ -108,18 +90,3 @@ def _seconds(time: Any) -> float | None:
     if not isinstance(time, int | float) or not 0 <= time < 1000 * _LAST_TIME:
         return None
     return time / 1000 if time >= _LAST_TIME else time
-
-
-def _long_share(usage: Json, asked: bool) -> float:
-    """The share of a reply's writes that were for the long lifetime."""
-    split = usage.get("cache_creation")
-    if isinstance(split, dict):
-        short = _count(split.get("ephemeral_5m_input_tokens"))
-        long = _count(split.get("ephemeral_1h_input_tokens"))
-        if short + long:
-            return long / (short + long)
-    return 1 if asked else 0
-
-
-def _count(value: Any) -> int:
-    return max(value, 0) if isinstance(value, int) else 0

@@ -7,19 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from keepwarm.wire.blocks import Block, Dialect, Json, blocks, dialect_of, setting
-
-# The settings that some provider makes part of its cache key, by the section from which they reset the cache.
-SETTINGS = {
-    "": (
-        *("reasoning_effort", "reasoning.effort", "reasoning.max_tokens", "output_config.effort"),
-        *("thinking", "enable_thinking", "thinking_budget", "chat_template_kwargs"),
-        *("verbosity", "text.verbosity", "text.format", "response_format", "output_config.format"),
-        *("prompt_cache_key", "user_id", "cache_salt", "service_tier"),
-    ),
-    "system": ("speed",),
-    "messages": ("tool_choice", "parallel_tool_calls"),
-}
-_DEFAULTS = {"tool_choice": ("auto", {"type": "auto"}), "parallel_tool_calls": (True,)}
+from keepwarm.wire.fields import KEYED_SETTINGS, SETTING_DEFAULTS
 
 
 class HeadKey(Struct, frozen=True, gc=False, cache_hash=True):
@@ -45,7 +33,7 @@ class LoggedPrompt:
         self.tools = [block for block in self.blocks if block.section == "tools"]
         self.system = [block for block in self.blocks if block.section == "system"]
         self.talk = [block for block in self.blocks if block.section == "messages"]
-        self.settings = {path: self.setting(path) for paths in SETTINGS.values() for path in paths}
+        self.settings = {path: self.setting(path) for paths in KEYED_SETTINGS.values() for path in paths}
         self.head = HeadKey(self.model, _fingerprint(self.tools), _fingerprint(self.system), hash(repr(self.settings)))
         self.tokens = size(self.blocks)
         self.prefixes = [0]  # prefixes[n] stands for the first n blocks of the talk
@@ -79,7 +67,7 @@ class LoggedPrompt:
         value = setting(self.body, path)
         if isinstance(value, dict):
             value = dict(sorted(value.items()))  # the order of a setting's own keys is not rendered
-        return None if value in _DEFAULTS.get(path, ()) else value
+        return None if value in SETTING_DEFAULTS.get(path, ()) else value
 
     def tokens_to(self, length: int) -> int:
         """Estimated tokens of the head and that many blocks of the talk."""

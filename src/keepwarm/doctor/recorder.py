@@ -12,12 +12,13 @@ from keepwarm.doctor import credentials
 from keepwarm.doctor.diagnosis import Diagnosis, MissGroup
 from keepwarm.doctor.examine import Examiner
 from keepwarm.doctor.files import examine_file
-from keepwarm.doctor.logged import Logged, usage_in
+from keepwarm.doctor.logged import Logged
 from keepwarm.doctor.proxy import PLAIN_BODIES, Passed
 from keepwarm.doctor.summary import of_group
 from keepwarm.errors import ConfigError
 from keepwarm.private import open_for_append
 from keepwarm.wire.blocks import ROUTES, Json, MalformedRequest, compact, dialect_at
+from keepwarm.wire.replies import usage_in
 
 
 class Recorder:

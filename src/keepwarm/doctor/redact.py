@@ -12,16 +12,9 @@ from msgspec.structs import replace
 from keepwarm.doctor.advice.advice import Advice
 from keepwarm.doctor.diagnosis import Diagnosis, LeftOut
 from keepwarm.doctor.findings import Miss, Row
-from keepwarm.doctor.prompts import SETTINGS
 from keepwarm.prompt.history import Cause
 from keepwarm.store.records import Source
-
-# A path is kept as far as the dialects name its keys. Any other key may be the user's own.
-_ENVELOPE = {"model", "instructions", "system", "messages", "content", "output", "summary", "tool_calls", "tools"}
-_ENVELOPE |= {"function", "name", "description", "role", "id", "call_id", "text", "reasoning_content", "signature"}
-_ENVELOPE |= {"input", "input_schema", "parameters", "arguments"}
-_ENVELOPE |= {key for paths in SETTINGS.values() for path in paths for key in path.split(".")}
-_FREE = re.compile(r"(\.input|input_schema|parameters|chat_template_kwargs|format)$")  # all below these is theirs
+from keepwarm.wire.fields import ENVELOPE, FREE_FORM
 
 
 class _Aliases:
@@ -80,8 +73,8 @@ def _redacted_advice(advice: Advice) -> Advice:
 def _without_own_keys(path: str) -> str:
     kept = ""
     for step in re.findall(r"\[\d+]|\.?[^.\[]+|.", path):
-        is_ours = re.fullmatch(r"\[\d+]", step) or step.removeprefix(".") in _ENVELOPE
-        if _FREE.search(kept) or not is_ours:
+        is_ours = re.fullmatch(r"\[\d+]", step) or step.removeprefix(".") in ENVELOPE
+        if FREE_FORM.search(kept) or not is_ours:
             return f"{kept}…"
         kept += step
     return kept

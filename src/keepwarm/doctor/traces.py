@@ -8,8 +8,8 @@ from typing import Any
 from msgspec import Struct
 
 from keepwarm.doctor import credentials
-from keepwarm.doctor.logged import usage_in
 from keepwarm.wire.blocks import Json, compact, dialect_at
+from keepwarm.wire.replies import usage_in
 
 # A line is written when its reply ends, so it is out of order only by the requests that were under way with it.
 _MOST_WAITING = 128
