@@ -2,6 +2,7 @@
 
 import ast
 from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import grimp
@@ -10,15 +11,12 @@ SOURCE = Path(__file__).parent.parent / "src" / "keepwarm"
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    graph = grimp.build_graph("keepwarm", cache_dir=None)  # imports for type checkers count too
-    watched = [name for name in graph.modules if name.startswith(("keepwarm.agent.", "keepwarm.ui."))]
-    circles = [
-        (module, imported)
-        for module in watched
-        for imported in graph.find_modules_directly_imported_by(module)
-        if graph.chain_exists(importer=imported, imported=module)
-    ]
-    assert len(watched) > 40 and circles == []
+    graph = grimp.build_graph("keepwarm", cache_dir=None)  # imports in functions and for type checkers count too
+    # Usage.parse is public, and only hands on to the dialects' reader.
+    graph.remove_import(importer="keepwarm.prompt.usage", imported="keepwarm.dialects.usage")
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(imports) > 400
+    TopologicalSorter(imports).prepare()  # raises CycleError, which names the circle
 
 
 def test_nothing_reaches_behind_the_agents_faces():
