@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 _EXTENSIONS: tuple[Callable[[Config, Settings], Extension], ...] = (
     ArgumentRules,
-    Hooks,
+    Hooks.read,
     Skills,
     CustomCommands,
     Subagents,

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
-from copy import copy
 
 from keepwarm.agent.events import Notice, TurnEnded
 from keepwarm.agent.extension import Compaction, Doubt, Extension, Host, SubagentSetup, ToolCall
@@ -11,7 +10,7 @@ from keepwarm.config.settings import Settings
 from keepwarm.errors import KeepwarmError
 from keepwarm.extensions import hook_input
 from keepwarm.extensions.hook_runner import HookReply, HookRunner
-from keepwarm.extensions.hook_settings import Hook, configured
+from keepwarm.extensions.hook_settings import Configured, Hook, configured
 from keepwarm.extensions.limits import catches
 from keepwarm.prompt.entries import Json, Note
 from keepwarm.tools.base import Output
@@ -29,22 +28,21 @@ class Hooks(Extension):
     _host: Host
     _runner: HookRunner
 
-    def __init__(self, config: Config, settings: Settings) -> None:
-        self._configured = configured(config, settings)
-        self._subagent: SubagentSetup | None = None  # whose session these hooks are in
+    def __init__(self, hooks: Configured, subagent: SubagentSetup | None = None) -> None:
+        self._configured = hooks
+        self._subagent = subagent  # whose session these hooks are in
         self._started = False
         self._opening = ""
         self._stops_blocked = 0
         self._idle: asyncio.TimerHandle | None = None
 
+    @classmethod
+    def read(cls, config: Config, settings: Settings) -> "Hooks":
+        return cls(configured(config, settings))
+
     def for_subagent(self, setup: SubagentSetup) -> Iterable[Extension]:
         """The hooks around tools, and a subagent's own. Their notes go to the subagent."""
-        other = copy(self)
-        other._subagent = setup
-        other._started = False
-        other._opening = ""
-        other._idle = None
-        return [other]
+        return [Hooks(self._configured, setup)]
 
     def files(self) -> Iterable[FoundFile]:
         return self._configured.files
