@@ -15,7 +15,6 @@ from keepwarm.config.load import Config, load
 from keepwarm.display import safe
 from keepwarm.errors import ConfigError, KeepwarmError, nearest
 from keepwarm.extensions.mcp import config, sources
-from keepwarm.extensions.mcp.extension import files
 from keepwarm.private import replace_file
 from keepwarm.prompt.admit import clean
 from keepwarm.prompt.entries import Json
@@ -82,11 +81,10 @@ def run(args: argparse.Namespace) -> int:
         return 0
     if args.action == "list":
         return _list(load(root, os.environ))
-    user, project = files(folders, root)
     if args.action == "add":
         _take_later_options(args)
         args.project = args.project or args.scope == "project"
-    path = project if args.project else user
+    path = config.project_file(root) if args.project else config.user_file(folders)
     document = config.document(path)
     entries = document[config.KEY]
     if args.action == "add":
@@ -170,14 +168,15 @@ def _pairs(given: list[str], between: str, flag: str) -> dict[str, str]:
 
 
 def _list(surroundings: Config) -> int:
-    user, project = files(surroundings.folders, surroundings.root)
+    user = config.user_file(surroundings.folders)
+    project = config.project_file(surroundings.root)
     lines = []
     problems = []
     shown = set()
     for path, scope in (user, "user"), (project, "project" if surroundings.trusted else "project, not trusted"):
-        specs, wrong = config.servers(path)
-        problems += wrong
-        for name, spec in specs.items():
+        found = config.read(path)
+        problems += found.problems
+        for name, spec in found.sound.items():
             about = f"{scope}, disabled" if spec.disabled else scope
             lines.append(f"{name} ({about}): {spec.target}")
             shown.add((name, spec.target))

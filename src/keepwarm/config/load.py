@@ -74,22 +74,9 @@ class Config(Struct, frozen=True):
 
     def settings(self, resumed: Layer | None = None, chosen: Layer | None = None) -> Settings:
         """`resumed` is what a stored session last used; `chosen`, what the user has picked since this run began."""
-        saved = [*self.files, resumed or {}]
-        layers = [*saved, *self.given, chosen or {}]
-        named = [layer["provider"] for layer in layers if layer.get("provider")]
-        provider = named[-1] if named else None
         flat: Layer = {"mode": self.claude.mode} if self.claude.mode else {}
-        meant_for = None
-        for index, layer in enumerate(layers):
-            meant_for = layer.get("provider") or meant_for
-            # A key or an address that was saved for one provider must not be used with another. The environment's
-            # key may follow a flag to another provider, but only at the address given with it.
-            is_earlier_choice = index < len(saved) or bool(chosen)
-            has_vendor_address = "provider" in layer and "base_url" not in layer
-            is_foreign = meant_for not in (None, provider) and (is_earlier_choice or has_vendor_address)
+        for layer in _for_one_provider([*self.files, resumed or {}], self.given, chosen or {}):
             for key, value in layer.items():
-                if is_foreign and key in OF_ONE_PROVIDER:
-                    continue
                 flat[key] = _combined(key, flat[key], value) if key in flat else value
         # The provider runs a web search itself, so no single one can be refused or asked about.
         rules = (*self.claude.rules, *self.outer_rules, *_rules_in(flat))
@@ -193,6 +180,27 @@ def _add_folder(
     if "hooks" in usable:
         own.outer_hooks.append(HookTable(usable["hooks"], path, folder.path, trusted=True, is_claudes=False))
     own.layers.append({key: value for key, value in usable.items() if key not in (*RULE_KEYS, "hooks")})
+
+
+def _for_one_provider(saved: Sequence[Layer], given: Sequence[Layer], chosen: Layer) -> Iterator[Layer]:
+    """The layers, lowest first, less what they hold for another provider than the last one named.
+
+    A key or an address that was saved for one provider must not be used with another. The environment's key may
+    follow a flag to another provider, but only at the address given with it.
+    """
+    every = [*saved, *given, chosen]
+    named = [layer["provider"] for layer in every if layer.get("provider")]
+    provider = named[-1] if named else None
+    meant_for = None
+    for index, layer in enumerate(every):
+        meant_for = layer.get("provider") or meant_for
+        is_for_another = meant_for not in (None, provider)
+        is_earlier_choice = index < len(saved) or bool(chosen)
+        has_vendor_address = "provider" in layer and "base_url" not in layer
+        if is_for_another and (is_earlier_choice or has_vendor_address):
+            yield {key: value for key, value in layer.items() if key not in OF_ONE_PROVIDER}
+        else:
+            yield layer
 
 
 def _rules_in(layer: Layer, base: Path | None = None, source: str = "") -> list[Rule]:

@@ -172,6 +172,7 @@ def _request_headers(raw: Iterable[tuple[bytes, bytes]]) -> httpx2.Headers:
 def _checked(upstream: str) -> httpx2.URL:
     with suppress(httpx2.InvalidURL):
         url = httpx2.URL(upstream)
-        if url.scheme in ("http", "https") and url.host and not (url.userinfo or url.query or url.fragment):
+        has_more = url.userinfo or url.query or url.fragment
+        if url.scheme in ("http", "https") and url.host and not has_more:
             return url
     raise ConfigError("--upstream takes a base URL such as https://api.anthropic.com, with no password and no query.")

@@ -70,12 +70,12 @@ class Session:
             keep=keep,
             output_schema=dict(output_schema) if isinstance(output_schema, Mapping) else output_schema,
         )
-        rungs = ladder.split(",") if isinstance(ladder, str) else ladder and list(ladder)
-        named = {"check.command": check, "ladder": rungs, "budget.session": max_cost}
+        named = {"check.command": check, "ladder": _rungs(ladder), "budget.session": max_cost}
+        given = {key: value for key, value in named.items() if value is not None}
         launch = Launch(
             root=Path(root),
             env=dict(os.environ if env is None else env),
-            flags={**(settings or {}), **{key: value for key, value in named.items() if value is not None}},
+            flags={**(settings or {}), **given},
             options=with_system_prompt(options, prompt),
             resume=resume,
             trust=trust,
@@ -172,6 +172,12 @@ class Session:
             self._listener(event)
         else:
             self._unheard.append(event)
+
+
+def _rungs(ladder: Iterable[str] | None) -> Iterable[str] | None:
+    if isinstance(ladder, str):
+        return ladder.split(",")  # as the flag takes it
+    return list(ladder) if ladder else ladder
 
 
 async def _answer(approve: Approve, question: Question) -> Answer:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
@@ -17,6 +18,14 @@ from keepwarm.ui.rows import one_line
 _MOST_FILES = 50_000
 _MOST_OFFERED = 30
 _FRESH = 5  # seconds for which a listing is used again
+
+
+class _Rank(NamedTuple):
+    """The lowest comes first."""
+
+    begins_otherwise: bool
+    is_scattered: bool
+    length: int
 
 
 class Completions(Completer):
@@ -45,9 +54,13 @@ class Completions(Completer):
             self._listed_at = time.monotonic()
         in_order = re.compile("".join(f"[^{letter}]*{letter}" for letter in map(re.escape, wanted)))
 
-        def rank(path: str) -> tuple[bool, bool, int]:
+        def rank(path: str) -> _Rank:
             name = os.path.basename(path.rstrip("/"))
-            return not name.lower().startswith(wanted), wanted not in path.lower(), len(path)
+            return _Rank(
+                begins_otherwise=not name.lower().startswith(wanted),
+                is_scattered=wanted not in path.lower(),
+                length=len(path),
+            )
 
         candidates = (path for path in self._paths if in_order.match(path.lower()))
         return heapq.nsmallest(_MOST_OFFERED, candidates, key=rank)

@@ -11,6 +11,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct, field
 
+from keepwarm.config.folders import Folders
 from keepwarm.errors import ConfigError, ToolError
 from keepwarm.prompt.admit import clean
 from keepwarm.prompt.entries import Json
@@ -116,19 +117,31 @@ def _is_table_of_servers(table: Json) -> bool:
     return not table or any(isinstance(entry.get("command") or entry.get("url"), str) for entry in entries)
 
 
-def servers(path: Path) -> tuple[dict[str, Spec], list[str]]:
-    """The entries that are sound, and what is wrong with the rest."""
+class ServerFile(Struct, frozen=True):
+    sound: dict[str, Spec]
+    problems: list[str]  # what is wrong with the other entries
+
+
+def read(path: Path) -> ServerFile:
     try:
         entries = document(path)[KEY]
     except (ConfigError, ToolError) as error:
-        return {}, [f"MCP servers were left out. {error}"]
-    specs, problems = {}, []
+        return ServerFile({}, [f"MCP servers were left out. {error}"])
+    found = ServerFile({}, [])
     for name, entry in entries.items():
         try:
-            specs[clean(name)] = Spec.parse(entry)
+            found.sound[clean(name)] = Spec.parse(entry)
         except ConfigError as error:
-            problems.append(f"MCP server {clean(name)} in {path} was left out: {error}.")
-    return specs, problems
+            found.problems.append(f"MCP server {clean(name)} in {path} was left out: {error}.")
+    return found
+
+
+def user_file(folders: Folders) -> Path:
+    return folders.config / "mcp.json"
+
+
+def project_file(root: Path) -> Path:
+    return root / ".mcp.json"
 
 
 def plain(name: str) -> str:

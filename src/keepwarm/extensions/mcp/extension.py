@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from keepwarm.agent.events import Notice
 from keepwarm.agent.extension import Command, Extension, Host, SubagentSetup, ToolCall
 from keepwarm.agent.views import HistoryView
-from keepwarm.config.folders import Folders
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
 from keepwarm.errors import KeepwarmError, ToolError
@@ -24,11 +23,6 @@ if TYPE_CHECKING:
     from keepwarm.extensions.mcp.config import Spec
     from keepwarm.extensions.mcp.server import McpServer
     from keepwarm.extensions.mcp.sources import Servers
-
-
-def files(folders: Folders, root: Path) -> tuple[Path, Path]:
-    """The user's list of servers, and the project's."""
-    return folders.config / "mcp.json", root / ".mcp.json"
 
 
 def _possible_files(config: Config) -> Iterator[Path]:

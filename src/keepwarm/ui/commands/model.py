@@ -79,9 +79,10 @@ def _known_models(agent: Agent) -> list[_Model]:
         ours = built_in().get(provider, {})
         users = own.get(provider, {})
         priced = [name for name, table in ours.get("models", {}).items() if "price" in table]
-        for name in (users.get("model"), *users.get("models", ()), ours.get("model"), *priced):
-            is_pattern = any(sign in (name or "") for sign in "*?[")
-            if name and not is_pattern:
+        names = [users.get("model"), *users.get("models", ()), ours.get("model"), *priced]
+        for name in filter(None, names):
+            is_pattern = any(sign in name for sign in "*?[")
+            if not is_pattern:
                 known.append(_Model(provider, name))
     return list(dict.fromkeys(known))
 
