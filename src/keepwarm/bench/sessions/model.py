@@ -24,7 +24,7 @@ from keepwarm.bench.sessions.shape import (
     Shape,
     file_name,
 )
-from keepwarm.bench.sessions.spelling import Spelling
+from keepwarm.bench.sessions.spelling import CallSpelling
 from keepwarm.bench.workloads import tour
 from keepwarm.bench.workloads.acting import MOST_READS, Actor, ScriptedTurn, in_sight
 from keepwarm.bench.workloads.editing import NEEDED
@@ -51,7 +51,7 @@ class StepPlan(Struct):
 
 
 class RecordedModel:
-    def __init__(self, shape: Shape, root: Path, spelling: Spelling) -> None:
+    def __init__(self, shape: Shape, root: Path, spelling: CallSpelling) -> None:
         self.turns_answered = 0
         self.output_lines = 0  # that commands printed, blank ones aside
         self.output_lines_shown = 0  # of those, in the next request

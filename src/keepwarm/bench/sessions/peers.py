@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from keepwarm.bench.offline import Target
-from keepwarm.bench.sessions.spelling import ClaudeCodeSpelling, PiSpelling, Spelling
+from keepwarm.bench.sessions.spelling import CallSpelling, ClaudeCodeSpelling, PiSpelling
 from keepwarm.errors import ConfigError, KeepwarmError
 
 _TURN_SECONDS = 900
@@ -20,7 +20,7 @@ class Peer(ABC):
     name: ClassVar[str]  # of its program
     package: ClassVar[str]  # on npm
     dialects: ClassVar[tuple[str, ...]]
-    spelling: ClassVar[type[Spelling]]
+    spelling: ClassVar[type[CallSpelling]]
 
     def __init__(self) -> None:
         program = shutil.which(self.name)

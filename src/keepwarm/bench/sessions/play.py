@@ -21,7 +21,7 @@ from keepwarm.bench.script import Exchange, Say
 from keepwarm.bench.sessions.model import RecordedModel
 from keepwarm.bench.sessions.peers import Peer
 from keepwarm.bench.sessions.shape import Shape
-from keepwarm.bench.sessions.spelling import Spelling
+from keepwarm.bench.sessions.spelling import CallSpelling
 from keepwarm.bench.workloads.acting import Actor
 from keepwarm.errors import KeepwarmError
 from keepwarm.prompt import cost
@@ -89,7 +89,7 @@ async def with_keepwarm(shape: Shape, target: Target, assumed: Mapping[str, str]
     with _scratch() as folder:
         root = folder / "project"
         actor = Actor(root)
-        model = RecordedModel(shape, root, Spelling(root))
+        model = RecordedModel(shape, root, CallSpelling(root))
         model.lay_out()
         server = BillingServer(actor, target, assumed)
         config = isolated(root, folder / "home", target.settings | {"context.policy": policy})

@@ -6,7 +6,7 @@ from keepwarm.bench.script import Call
 from keepwarm.wire.blocks import Json, compact
 
 
-class Spelling:
+class CallSpelling:
     """Keepwarm's. Files are named relative to `root`, and a range includes both of its ends."""
 
     def __init__(self, root: Path) -> None:
@@ -26,7 +26,7 @@ class Spelling:
         return _call("shell", {"command": command})
 
 
-class PiSpelling(Spelling):
+class PiSpelling(CallSpelling):
     def read(self, file: str, lines: range | None = None) -> Call:
         return _call("read", {"path": file, **_offset_and_limit(lines)})
 
@@ -37,7 +37,7 @@ class PiSpelling(Spelling):
         return _call("bash", {"command": command})
 
 
-class ClaudeCodeSpelling(Spelling):
+class ClaudeCodeSpelling(CallSpelling):
     def read(self, file: str, lines: range | None = None) -> Call:
         return _call("Read", {"file_path": str(self.root / file), **_offset_and_limit(lines)})
 

@@ -25,7 +25,7 @@ from keepwarm.doctor.transcripts.steps import (
     Count,
     LineTree,
     Position,
-    RecordedStep,
+    TranscriptStep,
     in_order_of_time,
     moment,
 )
@@ -194,8 +194,8 @@ class _SessionReader:
         self._replies: dict[str, Position] = {}  # the position after each
         self._requests: dict[str, str] = {}  # the first that each reply's id answered
         self._latest: dict[str, Position] = {}  # by subagent, for lines that name no parent
-        self._by_subagent: dict[str, list[RecordedStep]] = {}
-        self._by_session: dict[str, list[RecordedStep]] = {}
+        self._by_subagent: dict[str, list[TranscriptStep]] = {}
+        self._by_session: dict[str, list[TranscriptStep]] = {}
         self._calls: dict[str, ToolUse] = {}
         self._repeated: list[_Line] = []  # from `progress` lines
         self._results: list[_SubagentResult] = []
@@ -270,8 +270,8 @@ class _SessionReader:
 
     def _new_step(
         self, line: _Line, message: _Message, counts: _Counts, origin: Position, subagent: str
-    ) -> RecordedStep:
-        step = RecordedStep(
+    ) -> TranscriptStep:
+        step = TranscriptStep(
             key=(_reply_id(line, message), line.request, counts.prompt),
             origin=origin,
             time=moment(line.timestamp),
@@ -355,7 +355,7 @@ class _SessionReader:
         if call.sent:
             self._side_model = call.sent.model
         if call.came and call.came.usage and call.came.usage.prompt:
-            step = RecordedStep(
+            step = TranscriptStep(
                 key=line.uuid,
                 origin=START,
                 time=moment(line.timestamp),

@@ -16,7 +16,7 @@ from msgspec import Raw, Struct
 
 from keepwarm.doctor.tool_use import ToolUse
 from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, Opener, OpenFile
-from keepwarm.doctor.transcripts.steps import START, AgentTranscript, Count, Position, RecordedStep, moment
+from keepwarm.doctor.transcripts.steps import START, AgentTranscript, Count, Position, TranscriptStep, moment
 from keepwarm.doctor.values import batches
 from keepwarm.prompt.usage import Usage
 
@@ -151,7 +151,7 @@ class _RolloutReader:
         self._copied_at = 0.0
         self._counted: set[Hashable] = set()
         self._recorded: Usage | None = None  # of a record whose event has not come yet
-        self._replies: dict[str | None, RecordedStep] = {}  # by the response's id
+        self._replies: dict[str | None, TranscriptStep] = {}  # by the response's id
         self._calls: dict[str | None, ToolUse] = {}
         self._new_calls: list[ToolUse] = []
 
@@ -246,12 +246,12 @@ class _RolloutReader:
         else:
             self._add(line, last, total or last)
 
-    def _add(self, line: _Line, counts: _Counts, name: Hashable) -> RecordedStep | None:
+    def _add(self, line: _Line, counts: _Counts, name: Hashable) -> TranscriptStep | None:
         is_repeat = name in self._counted
         self._counted.add(name)
         if is_repeat or not counts.input_tokens:  # with no input, it is a new estimate of the context
             return None
-        step = RecordedStep(
+        step = TranscriptStep(
             key=(self._id, name),
             origin=self.position,
             time=moment(line.timestamp),

@@ -7,7 +7,7 @@ from keepwarm.doctor.cache_rules import CacheRules
 from keepwarm.doctor.diagnosis import Diagnosis
 from keepwarm.doctor.findings import Miss, Row
 from keepwarm.doctor.tool_use import CHARACTERS_A_TOKEN
-from keepwarm.doctor.transcripts.steps import AgentTranscript, RecordedStep
+from keepwarm.doctor.transcripts.steps import AgentTranscript, TranscriptStep
 
 _LIMITS = (
     "A transcript's counts show how much was paid again, and when; a pause, a change of model and a compaction can be "
@@ -35,17 +35,17 @@ def examine_transcript(transcript: AgentTranscript, diagnosis: Diagnosis, lifeti
 
 class _StepExaminer:
     def __init__(
-        self, transcript: AgentTranscript, own: list[RecordedStep], diagnosis: Diagnosis, lifetime: float | None
+        self, transcript: AgentTranscript, own: list[TranscriptStep], diagnosis: Diagnosis, lifetime: float | None
     ) -> None:
         self._transcript = transcript
         self._diagnosis = diagnosis
         self._lifetime = lifetime
         self._numbers = {step: number for number, step in enumerate(own)}
-        self._used: dict[RecordedStep, float] = {}  # when a later request last read a step's prefix
+        self._used: dict[TranscriptStep, float] = {}  # when a later request last read a step's prefix
         self._head = _head(transcript)
         self._unused_tools = min(_unused_tools(transcript), self._head)
 
-    def examine(self, step: RecordedStep) -> None:
+    def examine(self, step: TranscriptStep) -> None:
         parent = step.origin.after
         idle = None
         if parent:
@@ -55,7 +55,7 @@ class _StepExaminer:
         if step in self._numbers:
             self._diagnosis.add(self._row(step, parent, idle))
 
-    def _idle(self, step: RecordedStep, parent: RecordedStep) -> float | None:
+    def _idle(self, step: TranscriptStep, parent: TranscriptStep) -> float | None:
         if step.time is None or parent.time is None:
             return None
         used = self._used.get(parent, parent.time)
@@ -63,7 +63,7 @@ class _StepExaminer:
             self._used[parent] = max(used, step.time)
         return max(step.time - used, 0)
 
-    def _row(self, step: RecordedStep, parent: RecordedStep | None, idle: float | None) -> Row:
+    def _row(self, step: TranscriptStep, parent: TranscriptStep | None, idle: float | None) -> Row:
         tariff = self._diagnosis.tariff(step.model)
         miss = self._miss(step, parent, idle, tariff.rules) if parent and not step.side else None
         if miss and parent:
@@ -93,7 +93,7 @@ class _StepExaminer:
             row.results = parent.calls
         return row
 
-    def _miss(self, step: RecordedStep, parent: RecordedStep, idle: float | None, rules: CacheRules) -> Miss | None:
+    def _miss(self, step: TranscriptStep, parent: TranscriptStep, idle: float | None, rules: CacheRules) -> Miss | None:
         read = step.usage.read
         owed = min(parent.usage.prompt or 0, step.usage.prompt or 0)
         if read is None or read >= owed:
@@ -113,7 +113,7 @@ class _StepExaminer:
         return Miss(cause="unknown", culprit="unknown", tokens=tokens)
 
 
-def _shrank(step: RecordedStep, parent: RecordedStep) -> bool:
+def _shrank(step: TranscriptStep, parent: TranscriptStep) -> bool:
     """Something that the transcript does not show replaced the context, so what was sent before is not known."""
     return 2 * (step.usage.prompt or 0) < (parent.usage.prompt or 0)
 

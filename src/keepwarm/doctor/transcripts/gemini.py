@@ -19,7 +19,7 @@ from keepwarm.doctor.transcripts.steps import (
     AgentTranscript,
     Count,
     Position,
-    RecordedStep,
+    TranscriptStep,
     in_order_of_time,
     moment,
 )
@@ -98,7 +98,7 @@ class _ChatReader:
         self._source = source
         self._position = START
         self._before: dict[str | None, Position] = {}  # each message
-        self._steps: dict[str | None, RecordedStep] = {}
+        self._steps: dict[str | None, TranscriptStep] = {}
 
     def read(self, file: OpenFile) -> None:
         for line in _LINES.lines(file):
@@ -132,7 +132,7 @@ class _ChatReader:
         usage = Usage(prompt, counts.cached, None, counts.output + (counts.thoughts or 0))
         step = self._steps.get(message.id)
         if step is None:
-            step = RecordedStep(
+            step = TranscriptStep(
                 key=(self.session_id, message.id),
                 origin=origin,
                 time=moment(message.timestamp),

@@ -16,7 +16,7 @@ from msgspec import Raw, Struct, field
 
 from keepwarm.doctor.tool_use import ToolUse
 from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, Opener, OpenFile
-from keepwarm.doctor.transcripts.steps import START, AgentTranscript, Count, Position, RecordedStep, moment
+from keepwarm.doctor.transcripts.steps import START, AgentTranscript, Count, Position, TranscriptStep, moment
 from keepwarm.doctor.values import UnreadableLog
 from keepwarm.prompt.usage import Usage
 
@@ -207,14 +207,14 @@ def _transcript(export: _Export, known: set[Hashable]) -> AgentTranscript:
     return transcript
 
 
-def _steps(message: _Message, source: str) -> list[RecordedStep]:
+def _steps(message: _Message, source: str) -> list[TranscriptStep]:
     info = message.info
     counts = [part.tokens for part in message.parts if part.type == "step-finish" and part.tokens]
     if len(counts) < 2 and info.tokens and info.tokens.usage.prompt:
         counts = [info.tokens]
     is_summary = info.summary is True
     steps = [
-        RecordedStep(
+        TranscriptStep(
             key=(info.id, info.time.created, index),
             origin=START,
             time=moment(info.time.created),

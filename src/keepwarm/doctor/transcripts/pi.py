@@ -12,7 +12,7 @@ from msgspec import UNSET, Raw, Struct, UnsetType, field
 
 from keepwarm.doctor.tool_use import ToolUse
 from keepwarm.doctor.transcripts.lines import NOTHING, LineDecoder, Opener, OpenFile
-from keepwarm.doctor.transcripts.steps import START, AgentTranscript, Count, LineTree, Position, RecordedStep, moment
+from keepwarm.doctor.transcripts.steps import START, AgentTranscript, Count, LineTree, Position, TranscriptStep, moment
 from keepwarm.prompt.usage import Usage
 
 AGENT = "pi"
@@ -129,14 +129,14 @@ class _EntryReader:
                 step.calls.append(call)
         return Position(step)
 
-    def _add(self, line: _Line, counts: _Counts | None, origin: Position, source: str) -> RecordedStep | None:
+    def _add(self, line: _Line, counts: _Counts | None, origin: Position, source: str) -> TranscriptStep | None:
         if counts is None:
             return None
         prompt = counts.input + counts.cache_read + counts.cache_write
         if not prompt:  # the request failed, or was interrupted
             return None
         time = moment(line.timestamp)
-        step = RecordedStep(
+        step = TranscriptStep(
             key=(self._id, line.id, time, prompt),
             origin=origin,
             time=time,

@@ -25,7 +25,7 @@ _LAST_TIME = 1e11  # seconds since 1970, as far as a calendar goes
 class Position(Struct, frozen=True):
     """A point in a conversation, as the next request will find it."""
 
-    after: "RecordedStep | None" = None
+    after: "TranscriptStep | None" = None
     asked: bool = False  # the user has spoken since that step
     compacted: bool = False  # a summary has replaced the context since
     awaited: str = ""  # in place of `after`: the id of an earlier line that has not been read yet
@@ -40,7 +40,7 @@ class Position(Struct, frozen=True):
 START = Position()
 
 
-class RecordedStep(Struct, eq=False, kw_only=True):
+class TranscriptStep(Struct, eq=False, kw_only=True):
     """One request that was answered."""
 
     key: Hashable  # the same in every file that holds a copy of it
@@ -59,7 +59,7 @@ class AgentTranscript(Struct, kw_only=True):
     agent: str
     session: str
     project: str = ""
-    steps: list[RecordedStep] = []
+    steps: list[TranscriptStep] = []
     opening: int | None = 0  # characters that the user wrote before the first step; None if it begins midway
     tools: dict[str, int] = {}  # characters in each tool's definition, where the agent records them
     missing_parents: int = 0
@@ -83,7 +83,7 @@ class LineTree:
         waiting = [step for step in transcript.steps if step.origin.awaited]
         for step in waiting:
             step.origin = self._followed(step.origin, transcript)
-        rooted: set[RecordedStep] = set()
+        rooted: set[TranscriptStep] = set()
         for step in waiting:
             _cut_cycle(step, rooted, transcript)
 
@@ -104,9 +104,9 @@ class LineTree:
         return Position(position.after, asked, compacted)
 
 
-def _cut_cycle(step: RecordedStep, rooted: set[RecordedStep], transcript: AgentTranscript) -> None:
-    path: dict[RecordedStep, None] = {}
-    current: RecordedStep | None = step
+def _cut_cycle(step: TranscriptStep, rooted: set[TranscriptStep], transcript: AgentTranscript) -> None:
+    path: dict[TranscriptStep, None] = {}
+    current: TranscriptStep | None = step
     while current is not None and current not in rooted and current not in path:
         path[current] = None
         current = current.origin.after
@@ -130,7 +130,7 @@ def moment(stamp: object) -> float | None:
     return seconds if 0 <= seconds < _LAST_TIME else None
 
 
-def in_order_of_time(steps: list[RecordedStep]) -> None:
+def in_order_of_time(steps: list[TranscriptStep]) -> None:
     """Merge the steps of several files."""
     if all(step.time is not None for step in steps):
         steps.sort(key=lambda step: step.time or 0)
