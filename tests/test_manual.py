@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from keepwarm.cli import bench, main
+from keepwarm.ui.commands import COMMANDS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -54,6 +55,17 @@ async def test_settings_load(project, config):
 
 def test_the_table_of_settings_is_the_codes():
     subprocess.run([sys.executable, ROOT / "scripts" / "settings-table", "--check"], check=True)
+
+
+def test_the_terminals_page_has_each_command_as_it_is():
+    page = (ROOT / "docs" / "terminal.md").read_text()
+    listed = page.partition("| Command | Does | Cache |")[2]
+    giving_way = re.search(r"yours named (.*?) takes", page, re.DOTALL)[1]
+    for name, command in COMMANDS.items():
+        row = re.search(rf"(?m)(?:^\| |`, )`/{name}\b[^`]*`(\*?)", listed)
+        assert row, f"/{name} has no row"
+        assert bool(row[1]) == command.anytime, f"the star of /{name}"
+        assert (f"`{name}`" in giving_way) == command.gives_way, f"whether /{name} gives way"
 
 
 @each_page
