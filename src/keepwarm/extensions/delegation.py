@@ -122,9 +122,9 @@ def _model_for(role: Role, host: Host) -> str:
         lacking.append(asked)
     if lacking:
         using = model or "the session's model"
-        host.emit(
-            events.Notice(f"{role.name} is meant for {lacking[0]}, which this provider lacks, so it runs on {using}.")
-        )
+        wants = "asks for" if role.model else "is meant for"  # by subagents.model
+        message = f"{role.name} {wants} {lacking[0]}, which this provider lacks, so it runs on {using}."
+        host.emit(events.Notice(message))
     return model
 
 
