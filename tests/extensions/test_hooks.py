@@ -108,6 +108,14 @@ async def test_a_before_tool_hook_can_refuse_a_call(project, server, command):
     assert not written(project)
 
 
+@pytest.mark.parametrize("command", [f"echo Checking; {deciding('deny')}", answering(permissionDecision="deny")])
+async def test_a_refusal_that_is_out_of_its_place_still_holds(project, server, command):
+    hook(project, "PreToolUse", command)
+    server.will(WRITE)
+    await project.agent().turn("Go")
+    assert not written(project)
+
+
 async def test_a_hook_can_neither_approve_nor_change_a_call(project, server):
     specific = {"permissionDecision": "allow", "updatedInput": {"path": "other.txt"}}
     hook(project, "PreToolUse", answering(decision="approve", hookSpecificOutput=specific))
@@ -136,6 +144,7 @@ async def test_a_hook_can_put_an_allowed_call_to_the_user(project, server, answe
         ("./missing.sh", 30, "exit status 127"),
         ("sleep 60", 0.1, "timed out after 0.1 s"),
         ("echo '{\"decision\": '", 30, "cannot be read"),
+        (answering(decision="reject"), 30, "`reject` is not known"),
         ("yes", 30, "more than 8 MB"),
         ("yes >&2", 30, "more than 8 MB"),
     ],

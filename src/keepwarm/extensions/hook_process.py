@@ -16,6 +16,10 @@ _MOST_BYTES = 8 << 20  # on either stream
 _GLANCE = 0.1  # seconds between looks at how much it has written
 
 _PLAIN_OUTPUT_IS_A_NOTE = ("SessionStart", "UserPromptSubmit")
+_BLOCKING = {"block", "deny"}
+_ASKING = {"ask", "defer"}
+_APPROVING = {"allow", "approve"}
+_UNDECIDED = {"", "continue"}
 
 
 class HookResult(Struct, frozen=True):
@@ -46,6 +50,7 @@ class _Specific(Struct, rename="camel"):
 
 class _Answer(Struct, rename="camel"):
     decision: str | None = None
+    permission_decision: str | None = None  # out of its place, but its meaning is plain
     reason: str | None = None
     go_on: bool | None = field(default=True, name="continue")
     stop_reason: str | None = None
@@ -107,25 +112,43 @@ def _result(hook: Hook, status: int | None, output: str, errors: str) -> HookRes
     except (msgspec.MsgspecError, RecursionError) as error:
         if hook.event not in _PLAIN_OUTPUT_IS_A_NOTE:
             return HookResult(failure=f"failed: its answer cannot be read ({error}).")
-    return HookResult(context=_bounded(output) if hook.event in _PLAIN_OUTPUT_IS_A_NOTE else "")
+    plain = HookResult(context=_bounded(output) if hook.event in _PLAIN_OUTPUT_IS_A_NOTE else "")
+    return _closing_objection(output) or plain
+
+
+def _closing_objection(output: str) -> HookResult | None:
+    """A stray line before the answer, as from a shell's profile, must not turn a refusal into consent."""
+    start = output.rfind("\n{")
+    if start < 0:
+        return None
+    try:
+        result = _decided(msgspec.json.decode(output[start:], type=_Answer))
+    except (msgspec.MsgspecError, RecursionError):
+        return None
+    return result if result.block or result.ask or result.halt else None
 
 
 def _decided(answer: _Answer) -> HookResult:
     specific = answer.hook_specific_output or _Specific()
     on_request = specific.decision or _Decision()
-    words = {(word or "").lower() for word in (answer.decision, specific.permission_decision, on_request.behavior)}
+    decisions = (answer.decision, answer.permission_decision, specific.permission_decision, on_request.behavior)
+    words = {(word or "").lower() for word in decisions}
+    unknown = ", ".join(sorted(words - _BLOCKING - _ASKING - _APPROVING - _UNDECIDED))
     reason = _reason(specific.permission_decision_reason or on_request.message or answer.reason)
     halt = reason if on_request.interrupt else ""
     if answer.go_on is False:
         halt = _reason(answer.stop_reason)
     ignored = "Its updatedInput is ignored: a hook cannot change a call." if specific.updated_input else ""
     return HookResult(
-        block=reason if words & {"block", "deny"} else "",
-        ask=reason if "ask" in words else "",
+        failure=f"failed: its decision `{_bounded(unknown, 80)}` is not known. Use allow, ask or deny."
+        if unknown
+        else "",
+        block=reason if words & _BLOCKING else "",
+        ask=reason if words & _ASKING else "",
         halt=halt,
         context=_bounded(specific.additional_context or answer.additional_context or ""),
         message=_bounded(f"{answer.system_message or ''} {ignored}"),
-        approves=bool(words & {"allow", "approve"}),
+        approves=bool(words & _APPROVING),
     )
 
 
