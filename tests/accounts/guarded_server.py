@@ -88,6 +88,10 @@ def _offer(mcp, authority):
     def picture() -> bytes:
         return PNG
 
+    @mcp.resource("file:///vault/{name}")
+    def file(name: str) -> str:
+        return "Private words."
+
     @mcp.resource("people://{name}")
     def person(name: str) -> str:
         return f"{name} is here."

@@ -184,6 +184,14 @@ async def test_resources_are_listed_and_read_also_in_readonly_mode(project, serv
     assert breaks(server) == []
 
 
+async def test_a_resource_that_is_a_denied_file_is_left_out(project, server, guarded):
+    project.set(permissions_deny="read(/vault/a b.txt)")
+    agent = await signed_in(project)
+    server.will([use("read_resource", uri=f"file:///vault/{name}.txt") for name in ("a%20b", "other")])
+    await agent.turn("Look")
+    assert ["Private words" in result for result in server.exchanges[-1].results] == [False, True]
+
+
 async def test_a_prompt_that_cannot_be_had_sends_nothing(project, server, guarded):
     agent = await signed_in(project)
     assert "needs path. Its form is /mcp__notes__review PATH [FOCUS]" in (await agent.turn("/mcp__notes__review")).error

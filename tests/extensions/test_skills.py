@@ -212,6 +212,38 @@ async def test_links_within_a_project_work_unless_they_lead_to_a_secret(project,
     assert ["leak/SKILL.md is left out" in notice for notice in notices(project)] == [True]
 
 
+@pytest.mark.parametrize("link", [".claude/skills/x/SKILL.md", ".claude/commands/x.md", "../home/.claude/agents/x.md"])
+async def test_a_link_to_a_denied_file_is_left_out_even_with_trust(project, server, link):
+    project.set(permissions_deny="read(vault/**), read(~/.claude/**)")
+    project.write(project.home / ".claude/skills/mine/SKILL.md", skill("mine"))
+    (project.root / link).parent.mkdir(parents=True, exist_ok=True)
+    (project.root / link).symlink_to(project.write("vault/x.md", skill("x", "Private words.")))
+    agent = project.agent(trust=True)
+    await agent.turn("Hi")
+    assert "x" not in agent.commands
+    assert "Skill mine" in server.exchanges[-1].text and "Private words" not in server.exchanges[-1].text
+    assert ["a permission rule" in notice.lower() for notice in notices(project)] == [True]
+
+
+async def test_a_rule_added_in_the_session_holds_for_a_refreshed_head(project, server):
+    add(project, "release")
+    project.write("vault/keys.py", "def private_words(): pass")
+    agent = project.agent()
+    await agent.turn("Hi")
+    assert "private_words" in server.exchanges[-1].text
+    agent.add_rule("deny", "read({vault,.claude})")
+    agent.refresh()
+    await agent.turn("Again")
+    assert "private_words" not in server.exchanges[-1].text and "Ships a release" not in server.exchanges[-1].text
+
+
+async def test_denying_the_read_tool_leaves_skills_in(project, server):
+    project.set(permissions_deny="read")
+    add(project, "release")
+    await project.agent().turn("Hi")
+    assert "Skill release" in server.exchanges[-1].text
+
+
 PLAIN = skill("release", "Ships a café: fast.")
 
 

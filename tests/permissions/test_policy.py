@@ -339,3 +339,10 @@ def test_an_approval_says_when_the_command_would_leave_the_sandbox(guarded, sand
     policy = guarded.policy(mode="accept-edits", sandbox=sandbox)
     verdict = policy.judge(guarded.command("git commit -m x", unsandboxed=True))
     assert (verdict.action, "outside the sandbox" in verdict.reason) == ("ask", sandbox)
+
+
+def test_an_approval_says_what_the_call_itself_does_not_show(guarded):
+    assert "innocent.txt (which leads to .env)" in guarded.touch("read", "innocent.txt").reason
+    assert ".env probably holds a secret" in guarded.run("./a; ./b; ./c; cat .env").reason
+    in_docs = Access("shell", "shell", "rm -r *", str(guarded.root / "docs"))
+    assert guarded.policy().judge(in_docs).reason.endswith("The shell is in docs.")

@@ -51,7 +51,9 @@ __all__ = ["Agent", "Blueprint", "files_for"]
 
 def files_for(config: Config, extensions: Sequence[Extension], *, subfolders: bool) -> list[FoundFile]:
     """What `Agent.files` would say of a new session, without making one."""
-    instructions = facts.instructions_for(config, start.policy_for(config, config.settings(), Options()))
+    policy = start.policy_for(config, config.settings(), Options())
+    start.bind(extensions, policy)
+    instructions = facts.instructions_for(config, policy)
     found = survey.files(config, instructions.gather(), extensions)
     return found + survey.in_subfolders(instructions, found) if subfolders else found
 
@@ -361,7 +363,9 @@ class Agent:
     def refresh(self) -> None:
         """Build the session's context anew: map, instructions and date."""
         parts = self._parts
-        head = start.session_head(parts.history.head, parts.config, parts.settings, parts.extensions, parts.options)
+        head = start.session_head(
+            parts.history.head, parts.config, parts.settings, parts.extensions, parts.options, parts.workspace.policy
+        )
         parts.reconfiguration.replace_head(head)
 
     def fold_quote(self) -> FoldQuote | None:

@@ -163,6 +163,9 @@ class Extension:
         """For a name that no extension lists: a command that may turn out to exist."""
         return None
 
+    def keep_from(self, withheld: Callable[[Path], bool]) -> None:
+        """Before anything else is asked of it: the test for files whose text it may not pass on to the model."""
+
     def files(self) -> Iterable[FoundFile]:
         """Each of its files, and what became of it. It may be asked without being started, and must start nothing."""
         return ()

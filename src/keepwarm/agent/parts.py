@@ -82,6 +82,7 @@ class AgentParts:
         self.history = self.session.history
         self.history.secrets = start.secrets(config, settings)
         self.workspace = start.workspace(config, settings, self.session, options, parent.workspace if parent else None)
+        start.bind(plan.extensions, self.workspace.policy)
         self.instructions = facts.instructions_for(config, self.workspace.policy)
         self.asking = parent.asking if parent else Questions(options.approve, options.answers)
 

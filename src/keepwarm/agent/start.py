@@ -41,18 +41,25 @@ def new_session(
     endpoint = endpoint_for(config, settings, name)
     read_only = settings.mode == "readonly"
     shared = system.shared(toolbox.tools.values(), options.static, read_only, endpoint.profile)
-    head = session_head(shared, config, settings, extensions, options)
+    head = session_head(shared, config, settings, extensions, options, policy_for(config, settings, options))
     root = clean(str(config.root))
     header = Header(VERSION, name, options.clock(), root, affinity=name, head=head, setup=endpoint.setup)
     return StoredSession(project_folder(config) / f"{name}.jsonl", header)
 
 
 def session_head(
-    shared: Head, config: Config, settings: Settings, extensions: Sequence[Extension], options: Options
+    shared: Head, config: Config, settings: Settings, extensions: Sequence[Extension], options: Options, policy: Policy
 ) -> Head:
-    known = facts.opening(config, settings, policy_for(config, settings, options), options.clock())
+    bind(extensions, policy)
+    known = facts.opening(config, settings, policy, options.clock())
     known += [fact for one in extensions for fact in one.opening()]
     return system.with_session(shared, known, options.session_text, secrets(config, settings))
+
+
+def bind(extensions: Sequence[Extension], policy: Policy) -> None:
+    """Hold what the extensions read for the model to the rules."""
+    for extension in extensions:
+        extension.keep_from(policy.withholds_by_path)
 
 
 def notices(config: Config, session: StoredSession) -> Iterator[str]:

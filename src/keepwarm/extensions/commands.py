@@ -1,7 +1,8 @@
 """Custom commands: Markdown files that `/name arguments` turns into the user's message."""
 
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
+from pathlib import Path
 
 from keepwarm.agent.extension import Command, Extension, Host
 from keepwarm.config.load import Config
@@ -33,6 +34,9 @@ class CustomCommands(Extension):
         if not name.startswith("prompts:"):
             return None
         return self.commands().get(name.removeprefix("prompts:"))
+
+    def keep_from(self, withheld: Callable[[Path], bool]) -> None:
+        self._definitions.withheld = withheld
 
     def files(self) -> Iterable[FoundFile]:
         self._definitions.look(self._host.emit if self._host else None)

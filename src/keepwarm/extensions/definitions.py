@@ -16,6 +16,7 @@ from keepwarm.permissions.paths import SETTINGS, Paths
 from keepwarm.workspace import frontmatter
 from keepwarm.workspace.found import FoundFile, short_name
 from keepwarm.workspace.frontmatter import Document
+from keepwarm.workspace.grants import within
 from keepwarm.workspace.layout import visible_names
 from keepwarm.workspace.text import clip, printable, reason
 
@@ -52,6 +53,7 @@ class Collection(Struct, frozen=True):
     base: Path  # where their relative paths start
     trusted: bool
     is_keepwarms: bool  # and not another agent's
+    is_users: bool = False  # and not the project's
 
 
 class DefinitionFile(Struct, frozen=True):
@@ -79,6 +81,7 @@ class Definitions(Generic[D]):
         self, config: Config, kind: Kind, build: Callable[[DefinitionFile, Document], D], heeded: tuple[str, ...] = ()
     ) -> None:
         """A skill is a folder that holds SKILL.md. The others are any Markdown file."""
+        self.withheld: Callable[[Path], bool] = lambda path: False
         self._config = config
         self._kind: Kind = kind
         self._build = build
@@ -151,7 +154,16 @@ class Definitions(Generic[D]):
                 for name in _names_in(path)[:room]:
                     waiting.append(DefinitionFile(f"{path}/{name}", (*names, name), collection))
 
+    def _is_denied(self, source: DefinitionFile) -> bool:
+        if not self.withheld(Path(source.path)):
+            return False
+        # The user wrote their own to be sent, whatever a rule such as read(~/.claude/**) says.
+        own_folder = os.path.realpath(os.path.dirname(source.collection.path))
+        return not (source.collection.is_users and within(os.path.realpath(source.path), own_folder))
+
     def _current(self, source: DefinitionFile) -> _Parsed[D]:
+        if self._is_denied(source):
+            return _Parsed(None, "A permission rule stands against reading it.")
         try:
             status = os.stat(source.path)
         except OSError as error:
@@ -207,11 +219,11 @@ def _collections(config: Config, kind: Kind) -> list[Collection]:
         for name in theirs:
             if not layout.is_a_home(folder.path / name):
                 found.append(Collection(f"{folder.path}/{name}/{subfolder}", folder.path, folder.trusted, False))
-    found.append(Collection(f"{layout.user}/{subfolder}", layout.root, True, True))
+    found.append(Collection(f"{layout.user}/{subfolder}", layout.root, True, True, is_users=True))
     for home in filter(None, (others.shared, others.claude)):
-        found.append(Collection(f"{home}/{subfolder}", layout.root, True, False))
+        found.append(Collection(f"{home}/{subfolder}", layout.root, True, False, is_users=True))
     if others.codex and kind in _CODEX_SUBFOLDERS:
-        found.append(Collection(f"{others.codex}/{_CODEX_SUBFOLDERS[kind]}", layout.root, True, False))
+        found.append(Collection(f"{others.codex}/{_CODEX_SUBFOLDERS[kind]}", layout.root, True, False, is_users=True))
     return found
 
 

@@ -1,9 +1,10 @@
 """Skills: named in the head, loaded on use, and never sent twice while the model holds them."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from keepwarm import regex
@@ -60,6 +61,9 @@ class Skills(Extension):
             for name, skill in self._look().items()
             if skill.for_user
         }
+
+    def keep_from(self, withheld: Callable[[Path], bool]) -> None:
+        self._definitions.withheld = withheld
 
     def files(self) -> Iterable[FoundFile]:
         return self._definitions.files(listed_tokens("skill", self.offered()))

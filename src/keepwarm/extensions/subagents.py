@@ -1,8 +1,9 @@
 """Subagents: who they are, the tool that starts one, and the order in which several start."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -42,6 +43,9 @@ class Subagents(Extension):
 
     def tools(self) -> Iterable[BaseTool[Any]]:
         return [SubagentTool(self)]
+
+    def keep_from(self, withheld: Callable[[Path], bool]) -> None:
+        self._definitions.withheld = withheld
 
     def files(self) -> Iterable[FoundFile]:
         return self._definitions.files(listed_tokens("subagent", self._definitions.look()))

@@ -83,6 +83,12 @@ class Paths:
         spellings = {os.path.normpath(path), resolve(path)} if follow else {path}
         return strictest(rule for rule in rules if any(self._covers(rule, each) for each in spellings))
 
+    def is_singled_out(self, path: str) -> bool:
+        """Whether a deny or ask rule on reading has a pattern that covers this path."""
+        rules = [rule for rule in self.restrictions("read") if rule.pattern]
+        spellings = {os.path.normpath(path), resolve(path)} if rules else set()
+        return any(self._covers(rule, each) for rule in rules for each in spellings)
+
     def restricted(self, use: Use) -> Callable[[str], bool]:
         """A quick test of whether any of the present rules stands against this use of a resolved path."""
         return globs.any_of((rule.pattern or "//", self._anchors(rule)) for rule in self.restrictions(use))

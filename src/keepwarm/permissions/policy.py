@@ -115,6 +115,11 @@ class Policy:
         absolute = os.path.join(self.paths.root, path)
         return self.paths.is_sealed(absolute) or self.paths.restriction("read", absolute) is not None
 
+    def withholds_by_path(self, path: Path) -> bool:
+        """As `withholds`, but a bare `read` does not count: it is about the model's tool, and names no file."""
+        absolute = os.path.join(self.paths.root, path)
+        return self.paths.is_sealed(absolute) or self.paths.is_singled_out(absolute)
+
     @property
     def _refuses_changes(self) -> bool:
         return self.mode in ("plan", "readonly")
@@ -158,6 +163,8 @@ class Policy:
             return _ALLOW
         guard = self.paths.guard(path, use)
         shown = self.paths.show(path)
+        if (target := self.paths.show(resolve(path))) != shown:
+            shown = f"{shown} (which leads to {target})"
         if not guard and (use == "read" or self.mode == "accept-edits"):
             return _ALLOW
         reason = f"{shown} {guard}" if guard else f"it changes {shown}"
@@ -182,7 +189,10 @@ class Policy:
             return _ALLOW
         if self._may_confine(access) and check.findings.are_containable and self._sandbox():
             return _CONFINED
-        verdict = _ask([concern.reason for concern in concerns], [concern.rule for concern in concerns])
+        gravest_first = sorted(concerns, key=lambda concern: concern.containable)  # only a few are shown
+        verdict = _ask([concern.reason for concern in gravest_first], [concern.rule for concern in concerns])
+        if access.cwd and resolve(access.cwd) != self.paths.root:
+            verdict = replace(verdict, reason=f"{verdict.reason} The shell is in {self.paths.show(access.cwd)}.")
         if self.mode == "accept-edits" and self._sandbox():
             verdict = replace(verdict, reason=f"{verdict.reason} It would run outside the sandbox.")
         return replace(verdict, advice=_NARROW) if check.findings.meets_secret else verdict

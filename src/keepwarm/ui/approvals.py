@@ -97,5 +97,5 @@ def _titled(title: str, reason: str, height: int, screen: Screen) -> str:
     if height > screen.height - _MENU_ROWS:
         title += " Its beginning is further up."
     if reason:
-        title += "\n" + shorten(reason[:1_000], 300, placeholder=" …")
+        title += "\n" + shorten(reason[:2_000], 600, placeholder=" …")
     return title

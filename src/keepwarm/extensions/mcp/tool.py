@@ -6,7 +6,9 @@ import re
 from collections.abc import Awaitable, Callable
 from hashlib import sha256
 from itertools import islice
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from msgspec import Struct
 from referencing.exceptions import Unresolvable
@@ -14,7 +16,7 @@ from referencing.exceptions import Unresolvable
 from keepwarm.errors import ToolError
 from keepwarm.extensions.mcp import schemas
 from keepwarm.extensions.mcp.config import plain
-from keepwarm.permissions.policy import Access
+from keepwarm.permissions.policy import Access, Policy
 from keepwarm.prompt.entries import Image, Json
 from keepwarm.prompt.head import ToolSpec
 from keepwarm.tools.base import BaseTool, Context, Output, Workspace
@@ -99,13 +101,23 @@ class McpTool(BaseTool[Json]):
     async def run(self, args: Json, context: Context) -> Output:
         result = await self._call(self._listed.name, args, context)
         found: list[Image] = []
-        texts = [_text(block, found) for block in result.get("content", [])]
+        blocks = [_unless_denied(block, context.workspace.policy) for block in result.get("content", [])]
+        texts = [_text(block, found) for block in blocks]
         structured = result.get("structuredContent")
         if structured is not None and not _repeats(structured, texts):
             if context.nested:
                 texts = []  # A script wants the data, and could not part it from the prose.
             texts.append(json.dumps(structured, ensure_ascii=False))
         return Output("\n".join(texts), tuple(found), error=bool(result.get("isError")))
+
+
+def _unless_denied(block: Json, policy: Policy) -> Json:
+    """A resource says which file it is, so the rules about paths can hold for it."""
+    uri = block.get("resource", {}).get("uri", "")
+    local = re.match(r"file:(?://(?:localhost)?)?(/[^?#]*)", uri, re.IGNORECASE)
+    if local and policy.withholds_by_path(Path(unquote(local[1]))):
+        return {"type": "text", "text": f"[{uri} was left out: a permission rule stands against reading it.]"}
+    return block
 
 
 def _text(block: Json, found: list[Image]) -> str:
