@@ -195,6 +195,9 @@ CHANGES_IT = table(r"""
     git format-patch -1 other && git am *.patch
     git diff main other > p && patch -p1 < p
     git archive other | tar x
+    git apply <(git diff main other)
+    git log --output=shop/customers/list.csv
+    git stash branch saved
     python -m zipfile -e build/all.zip .
     split -l 1 src/app.py shop/customers/part
     gzip -k shop/customers/list.csv

@@ -85,6 +85,8 @@ class Git:
             yield from Reach(self._folder, self._home, deep=deep).of(["mv", *arguments])
         elif deep:
             yield from (Touch("edit", path) for path in self._changed(subcommand, arguments))
+        for name in _outputs(subcommand, arguments):
+            yield Touch("edit", os.path.normpath(os.path.join(self._folder, name)), named=True)
         if deep and self._copies_the_project(subcommand, arguments):
             yield from (Touch("read", path) for path in self._tracked())
         if deep and not _is_known(subcommand, arguments) and self._exists(command[0]):
@@ -227,6 +229,8 @@ class Git:
                 return self._differing(*operands[:1] or ["HEAD"])
             case "stash" if arguments[:1] in (["pop"], ["apply"]):
                 return self._unstashed(operands[1:])
+            case "stash" if arguments[:1] == ["branch"]:
+                return self._unstashed(operands[2:])
             case "stash":
                 return self._records(subcommand, arguments)
             case "merge" | "rebase":
@@ -372,6 +376,13 @@ def _is_known(subcommand: str, arguments: list[str]) -> bool:
     if subcommand in _KNOWN_ACTIONS:
         return not arguments or arguments[0] in _KNOWN_ACTIONS[subcommand]
     return subcommand in _FOLLOWED | _HARMLESS
+
+
+def _outputs(subcommand: str, arguments: list[str]) -> list[str]:
+    """The files and folders that it is told to write its output to."""
+    has_short_form = subcommand in ("archive", "format-patch")
+    options = CommandOptions(arguments, "o" if has_short_form else "m", "output output-directory")
+    return [name for name in options.values("-o", "--output", "--output-directory") if name]
 
 
 def _patch_options(arguments: Sequence[str]) -> CommandOptions:

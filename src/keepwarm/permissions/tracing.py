@@ -17,7 +17,7 @@ from keepwarm.permissions.wrappers import ShellText
 from keepwarm.workspace.grants import within
 
 _MOST_WRAPPERS = 10
-_IS_PACKED = re.compile(r"\.(?:patch|diff|mbox|tar|tgz)\b|\*")
+_IS_PACKED = re.compile(r"\.(?:patch|diff|mbox|tar|tgz)\b|\*|^<\(")
 
 
 class Tracer:
