@@ -13,6 +13,7 @@ from keepwarm.bench.server import Call
 from keepwarm.config.folders import project_key
 from keepwarm.prompt.gate import merged
 from keepwarm.store.records import VERSION
+from keepwarm.ui.commands import COMMANDS
 from keepwarm.wire.compare import extends
 from promises.surface import SNAPSHOT, surface
 
@@ -33,6 +34,12 @@ def asks_for_less(promised, present):
     required = set(tool[2].split(", "))
     forms = (re.fullmatch(rf"{tool[1]}\((.*)\)", line) for line in present)
     return any(form and set(re.findall(r"\w+", form[1])) <= required for form in forms)
+
+
+def test_no_new_terminal_command_hides_one_of_the_users_own():
+    released = "btw cache compact context cost diff effort export fold fork help memory mode model new quit refresh"
+    hiding = {name for name, command in COMMANDS.items() if not command.gives_way}
+    assert hiding == {*released.split(), "resume", "rewind"}
 
 
 def test_nothing_is_public_by_accident():

@@ -44,7 +44,7 @@ class SlashCommand(Struct, frozen=True):
     run: Callable[[Chat, str], Awaitable[None]]  # given what follows the name
     takes: str = ""
     anytime: bool = False  # need not wait for a turn to end
-    gives_way: bool = False  # to a command of the user's own with the same name
+    gives_way: bool = False  # to a command of the user's own with the same name, as every new one must
 
 
 async def _help(chat: Chat, _: str) -> None:
@@ -78,7 +78,9 @@ COMMANDS = {
     "permissions": SlashCommand(
         "show and change the rules", permissions.permissions, "[change]", anytime=True, gives_way=True
     ),
-    "check": SlashCommand("a command that must pass whenever the model stops", check.check, "[command | off]"),
+    "check": SlashCommand(
+        "a command that must pass whenever the model stops", check.check, "[command | off]", gives_way=True
+    ),
     "budget": SlashCommand("limit the session's cost", money.budget, "[USD | off]", anytime=True, gives_way=True),
     "compact": SlashCommand("replace the older part by a summary", context.compact, "[focus]"),
     "fold": SlashCommand("put old tool output away, where recall finds it", context.fold),
