@@ -1,10 +1,8 @@
 """MCP servers in a session. Their tools are deferred and their words are notes, so they never touch the head."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Iterable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from keepwarm.agent.events import Notice
@@ -13,7 +11,7 @@ from keepwarm.agent.views import HistoryView
 from keepwarm.config.load import Config
 from keepwarm.config.settings import Settings
 from keepwarm.errors import KeepwarmError, ToolError
-from keepwarm.extensions.mcp import TOPIC
+from keepwarm.extensions.mcp import TOPIC, places
 from keepwarm.prompt.entries import Note
 from keepwarm.tools.outcome import Refusal
 from keepwarm.tools.toolbox import FindTools
@@ -25,19 +23,8 @@ if TYPE_CHECKING:
     from keepwarm.extensions.mcp.sources import Servers
 
 
-def _possible_files(config: Config) -> Iterator[Path]:
-    yield config.folders.config / "mcp.json"
-    if config.others.claude_state:
-        yield config.others.claude_state
-    if config.others.codex:
-        yield config.others.codex / "config.toml"
-    for folder in config.layout.project:
-        yield folder.path / ".mcp.json"
-        yield folder.path / ".codex" / "config.toml"
-
-
 class Mcp(Extension):
-    """With no file of servers, none of the package's other modules is imported."""
+    """With no file of servers, the code that reads and runs them is not imported."""
 
     def __init__(self, config: Config, settings: Settings, given: "dict[str, Spec] | None" = None) -> None:
         """Servers that a front end has `given` win over those in the files."""
@@ -132,7 +119,7 @@ class Mcp(Extension):
         self._closing.append(asyncio.create_task(server.close()))
 
     def _read(self) -> "Servers | None":
-        if self._listed is None and any(map(os.path.isfile, _possible_files(self._config))):
+        if self._listed is None and places.existing(self._config.layout):
             from keepwarm.extensions.mcp import sources
 
             self._listed = sources.read(self._config)

@@ -1,6 +1,5 @@
 """Where MCP servers are listed: our files, Claude Code's and Codex's. Of two with one name, the later wins."""
 
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 from keepwarm.config.layers import toml_in
 from keepwarm.config.load import Config
 from keepwarm.errors import ConfigError, ToolError
+from keepwarm.extensions.mcp import places
 from keepwarm.extensions.mcp.config import KEY, Spec, document, plain
 from keepwarm.prompt.admit import clean
 from keepwarm.prompt.entries import Json
@@ -88,22 +88,15 @@ def read(config: Config) -> Servers:
 
 
 def _lists(config: Config) -> Iterator[ServerList]:
-    layout, others = config.layout, config.others
+    layout = config.layout
     for_this_project: list[ServerList] = []
-    if others.codex and os.path.isfile(others.codex / "config.toml"):
-        yield _codex(ServerList(others.codex / "config.toml"))
-    if others.claude_state and os.path.isfile(others.claude_state):
-        everywhere, *for_this_project = _claude(others.claude_state, [one.path for one in reversed(layout.project)])
-        yield everywhere
-    if os.path.isfile(layout.user / "mcp.json"):
-        yield _usual(ServerList(layout.user / "mcp.json"))
-    for folder in reversed(layout.project):
-        codex = folder.path / ".codex" / "config.toml"
-        usual = folder.path / ".mcp.json"
-        if os.path.isfile(codex) and not layout.is_a_home(codex.parent):
-            yield _codex(ServerList(codex, folder.path, folder.trusted))
-        if os.path.isfile(usual):
-            yield _usual(ServerList(usual, folder.path, folder.trusted))
+    for file in places.existing(layout):
+        if file.form == "claude":
+            everywhere, *for_this_project = _claude(file.path, [one.path for one in reversed(layout.project)])
+            yield everywhere
+        else:
+            fill = _codex if file.form == "codex" else _usual
+            yield fill(ServerList(file.path, file.folder, file.trusted))
     yield from for_this_project
 
 
