@@ -60,6 +60,31 @@ async def test_a_session_that_began_with_the_last_of_the_list_still_has_the_othe
     assert [exchange.body["model"] for exchange in server.exchanges] == ["deepseek-v4-pro", "deepseek-flash"]
 
 
+@pytest.mark.parametrize("failure", [Fail(401, "Wrong key"), Fail(404, "No such model")])
+async def test_a_fallback_that_does_not_work_is_passed_over(project, server, other, failure):
+    project.set(network_retries=0, fallback=["anthropic:claude-sonnet-4-5", "deepseek:flash"])
+    server.will(overloaded(), "Taken over.")
+    other.will(failure)
+    assert (await project.agent().turn("go")).text == "Taken over."
+
+
+@pytest.mark.parametrize("resumes", [False, True])
+async def test_if_no_fallback_answers_the_session_keeps_its_model_reasoning_and_cache(project, server, other, resumes):
+    project.set(network_retries=0, fallback=["anthropic:claude-sonnet-4-5"])
+    server.will(Say(calls=[Call("search", {})], reasoning="Mine alone."), overloaded())
+    other.will(overloaded())
+    agent = project.agent()
+    assert (await agent.turn("go")).status == "failed"
+    assert "stays with deepseek:deepseek-v4-pro" in project.said(Notice)[-1].message
+    assert not agent.cache.cold
+    if resumes:
+        agent = await project.resumed()
+    assert (await agent.turn("again")).status == "done"
+    assert server.exchanges[-1].extends(server.exchanges[-2])
+    assert b"Mine alone." in server.exchanges[-1].raw
+    assert not agent.cache.last.break_cost
+
+
 async def test_a_key_or_a_header_never_follows_to_another_provider(project, server, other):
     project.set(provider=None, headers={"X-Secret": "for deepseek"}, fallback=["anthropic:claude-sonnet-4-5"])
     server.script = lambda exchange: overloaded()

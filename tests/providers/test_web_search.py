@@ -102,6 +102,13 @@ async def test_a_search_left_unfinished_does_not_wedge_the_session(project, serv
     assert breaks(server) == ["retract"]
 
 
+async def test_a_fallback_is_not_asked_to_take_up_another_models_paused_search(project, server, searching):
+    project.set(fallback=["anthropic:claude-opus-5-6"], network_retries=0)
+    server.will(claude(SEARCH, stop="pause_turn"), Fail(529, "Overloaded"), "Fine.")
+    assert (await project.agent().turn("tea?")).text == "Fine."
+    assert server.exchanges[-1].body["messages"][-1]["role"] == "user"
+
+
 async def test_a_fold_leaves_search_results_and_another_model_gets_none(project, server, searching):
     server.will(claude(SEARCH, FOUND, CITED, searches=1))
     agent = project.agent()

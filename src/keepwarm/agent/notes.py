@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from keepwarm.prompt.entries import Note, Result
+from keepwarm.prompt.entries import Note, Reply, Result, Thought
 from keepwarm.prompt.history import History, Rewrite
 
 
@@ -44,3 +44,10 @@ class Notes:
             case [Result(), Note(native=dict())]:
                 # An appended change of effort may wait for new input, which a result is not.
                 self._history.note("Go on.")
+            case [*_, Reply(paused=True) as reply] if not _has_searches(reply):
+                # With no search to take up, a request that ends in a reply is refused, or is answered with nothing.
+                self._history.note("Go on.")
+
+
+def _has_searches(reply: Reply) -> bool:
+    return any(isinstance(part, Thought) and not part.is_reasoning for part in reply.parts)

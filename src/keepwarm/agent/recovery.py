@@ -67,12 +67,19 @@ class Recovery:
     async def request(self, max_output: int | None = None) -> Completion:
         """The next reply, after making any room that is due. Raises KeepwarmError once nothing is left to try."""
         self._fallback.begin_request()
+        try:
+            return await self._from_any_model(max_output)
+        except KeepwarmError:
+            self._fallback.go_back(self._notes)
+            raise
+
+    async def _from_any_model(self, max_output: int | None) -> Completion:
         while True:
             try:
                 await self._tend_window()
                 return await self._from_this_model(max_output)
             except ProviderError as error:
-                if not (error.unavailable and self._fallback.move_on(error)):
+                if not self._fallback.move_on(error):
                     self._doubt_the_name(error)
                     raise
             max_output = None  # it was raised for the model before
