@@ -263,6 +263,18 @@ async def test_a_plan_is_sent_no_renewals(project, server, openai, provider, ren
     assert any(exchange.source == "keepalive" for exchange in server.exchanges) == renews
 
 
+async def test_what_a_fallback_charges_does_not_pass_for_the_plans(project, server, openai):
+    await sign_in(project)
+    project.env["OPENAI_API_KEY"] = "dummy"
+    project.set(fallback=["openai:sol"], providers={"openai": {"base_url": f"{server.url}/v1"}})
+    server.will(Call("search", {}), Fail(429, "No more", "insufficient_quota"))
+    agent = project.agent()
+    ended = await agent.turn("go")
+    on_plan, with_key = agent.session.exchanges
+    assert (ended.charged_usd, ended.cost_usd) == (with_key.cost, on_plan.cost + with_key.cost)
+    assert f"${with_key.cost:.4f} charged, plan ${on_plan.cost:.4f} at API prices" in project.run("sessions").stdout
+
+
 async def test_a_session_moves_to_the_plan_with_its_calls(project, server, openai):
     await sign_in(project)
     project.use("deepseek", "deepseek-v4-pro")

@@ -141,8 +141,10 @@ class Updates:
 
     def _usage(self) -> schema.UsageUpdate:
         bill, context = self._agent.bill, self._agent.context
-        is_charged = bill.cost is not None and not bill.on_plan  # the protocol has no way to label a cost
-        cost = schema.Cost(amount=bill.cost or 0, currency="USD") if is_charged else None
+        cost = None
+        is_all_on_plan = bill.on_plan and not bill.charged  # the protocol has no way to label a cost
+        if bill.charged is not None and not is_all_on_plan:
+            cost = schema.Cost(amount=bill.charged, currency="USD")
         return schema.UsageUpdate(used=context.in_use, size=context.window, cost=cost)
 
 

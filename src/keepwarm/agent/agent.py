@@ -474,6 +474,7 @@ class Agent:
             refused=tuple(turn.refused),
             output=turn.output,
             on_plan=bill.on_plan,
+            charged_usd=bill.charged,
             check=turn.check,
         )
         for extension in parts.extensions:

@@ -17,6 +17,7 @@ class Bill(Struct, frozen=True):
     cost: float | None
     uncached_cost: float | None
     on_plan: bool = False  # a subscription paid for some of it
+    charged: float | None = 0  # the part of the cost that no subscription paid
 
     @classmethod
     def of(cls, exchanges: Iterable[Exchange]) -> "Bill":
@@ -29,6 +30,7 @@ class Bill(Struct, frozen=True):
             cost=_sum([exchange.cost for exchange in done]),
             uncached_cost=_sum([exchange.uncached_cost for exchange in done]),
             on_plan=any(exchange.on_plan for exchange in done),
+            charged=_sum([exchange.cost for exchange in done if not exchange.on_plan]),
         )
 
 
@@ -36,9 +38,12 @@ def _sum(costs: list[float | None]) -> float | None:
     return None if None in costs else sum(cost or 0.0 for cost in costs)
 
 
-def dollars(amount: float | None, on_plan: bool = False) -> str:
+def dollars(amount: float | None, on_plan: bool = False, charged: float | None = 0) -> str:
+    """`charged` is the part of it that was not on the plan. It must not pass for free."""
     if amount is None:
         return "cost unknown"
+    if on_plan and charged:
+        return f"{dollars(charged)} charged, plan {dollars(amount - charged, on_plan=True)}"
     if on_plan:
         return f"{dollars(amount)} at API prices"
     if amount >= 1 or not amount:

@@ -174,6 +174,7 @@ class TurnEnded(_Event, frozen=True, tag="result"):
     output: Any = None  # the answer as a value, if it had a schema to fit
     on_plan: bool = False  # a subscription paid for some of it, and `cost_usd` is what the API would have charged
     check: CheckResult | None = None  # None if none was run
+    charged_usd: float | None = 0  # the part of `cost_usd` that no subscription paid
 
 
 Event = (

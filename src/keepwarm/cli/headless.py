@@ -149,7 +149,7 @@ def _report_end(ended: events.TurnEnded, kept: bool) -> None:
         figures = [
             f"{count(usage.prompt)} tokens in, {count(usage.output)} out",
             f"cache hit rate {percent(usage.hit_rate)}",
-            dollars(ended.cost_usd, ended.on_plan),
+            dollars(ended.cost_usd, ended.on_plan, ended.charged_usd),
             ended.session if kept else "not kept",
         ]
         _say(" · ".join(figures))

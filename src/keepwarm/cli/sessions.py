@@ -31,6 +31,7 @@ class _Summary(Struct, frozen=True, kw_only=True):
     title: str  # its first message
     name: str  # from /rename
     on_plan: bool  # the cost is what the API would have charged
+    charged_usd: float | None  # the part of the cost that no plan paid
 
     @classmethod
     def of(cls, session: StoredSession) -> "_Summary":
@@ -45,12 +46,13 @@ class _Summary(Struct, frozen=True, kw_only=True):
             title=session.title,
             name=session.name,
             on_plan=bill.on_plan,
+            charged_usd=bill.charged,
         )
 
     def line(self, with_project: bool) -> str:
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(self.updated))
         length = "1 turn " if self.turns == 1 else f"{self.turns} turns"
-        columns = [self.id, when, length.rjust(9), dollars(self.cost_usd, self.on_plan).rjust(12)]
+        columns = [self.id, when, length.rjust(9), dollars(self.cost_usd, self.on_plan, self.charged_usd).rjust(12)]
         if with_project:
             columns.append(self.project)
         return "  ".join([*columns, self.name or self.title[:60]])

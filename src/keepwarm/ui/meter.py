@@ -47,7 +47,7 @@ class Meter:
         if bill.on_plan:
             if bill.usage.prompt is not None:
                 parts.append(plain(f"{brief(bill.usage.prompt)} in, {brief(bill.usage.output or 0)} out"))
-            parts.append(plain(dollars(bill.cost, on_plan=True), "dim"))
+            parts.append(plain(dollars(bill.cost, bill.on_plan, bill.charged), "dim"))
         elif bill.requests:
             money = plain(dollars(bill.cost))
             if bill.cost is not None and bill.uncached_cost is not None and bill.uncached_cost > bill.cost:

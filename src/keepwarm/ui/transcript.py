@@ -218,7 +218,7 @@ class Transcript:
             facts.append(counted(ended.requests, "model call"))
             if ended.usage.hit_rate is not None:
                 facts.append(f"{ended.usage.hit_rate:.0%} cached")
-            facts.append(dollars(ended.cost_usd, ended.on_plan))
+            facts.append(dollars(ended.cost_usd, ended.on_plan, ended.charged_usd))
         if facts:
             self._screen.say(" · ".join(facts), "dim")
 

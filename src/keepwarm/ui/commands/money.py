@@ -39,6 +39,8 @@ async def cost(chat: Chat, _: str) -> None:
         screen.say(f"The cache {outcome}: without it, the same tokens would cost {dollars(bill.uncached_cost)}.", "dim")
     if bill.on_plan:
         screen.say("Requests on your plan are not charged. Their dollars are what the API would have cost.", "dim")
+    if bill.on_plan and bill.charged:
+        screen.say(f"The other requests are charged: {dollars(bill.charged)}.", "dim")
     if bill.interrupted:
         screen.say(f"Left out: {counted(bill.interrupted, 'interrupted request')}, with no counts.", "dim")
 

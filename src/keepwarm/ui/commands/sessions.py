@@ -111,7 +111,7 @@ def _item(session: StoredSession, root: Path, room: int) -> MenuItem:
     details = [
         time.strftime("%b %d %H:%M", time.localtime(session.path.stat().st_mtime)),
         counted(len(said), "turn"),
-        dollars(bill.cost, bill.on_plan),
+        dollars(bill.cost, bill.on_plan, bill.charged),
     ]
     if session.header.ancestors:
         details.append("fork")
