@@ -16,7 +16,8 @@ from botocore.credentials import Credentials
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from harness import KEY, breaks, inside
-from keepwarm.bench.server import Call
+from keepwarm.agent import login
+from keepwarm.bench.server import Call, Fail
 from keepwarm.config.load import load
 from keepwarm.errors import ConfigError
 from keepwarm.providers.clouds import base
@@ -232,6 +233,41 @@ async def test_missing_credentials_name_the_clouds_own_command(project, cloud, p
     error = (await project.agent().turn("go")).error
     assert f"no credentials for {provider}: " in error and f"Run `{command}`" in error
     assert cloud.requests == []
+
+
+@pytest.mark.parametrize(
+    ("provider", "source", "remedy"),
+    [
+        ("bedrock", aws_profile, "aws sso login"),
+        ("bedrock", lambda project, _: project.env.update(AWS), "AWS key variables"),
+        ("vertex", google_service_account, "gcloud auth application-default login"),
+        ("foundry", azure_command, "az login"),
+        ("azure", lambda project, _: project.env.update(AZURE_OPENAI_AD_TOKEN=TOKEN), "AZURE_OPENAI_AD_TOKEN"),
+    ],
+)
+async def test_a_refusal_names_what_mends_the_credentials_in_use(
+    project, server, cloud, monkeypatch, provider, source, remedy
+):
+    use(project, cloud, provider, key=None)
+    source(project, monkeypatch)
+    server.script = lambda exchange: Fail(401, "Expired")
+    error = (await project.agent().turn("go")).error
+    assert remedy in error and "API key" not in error
+
+
+async def test_a_missing_deployment_is_explained(project, server, cloud):
+    use(project, cloud, "azure")
+    server.will(Fail(404, body=json.dumps({"error": {"code": "DeploymentNotFound", "message": "Not found"}})))
+    assert "your deployment" in (await project.agent().turn("go")).error
+
+
+@pytest.mark.parametrize("provider", ["azure", "gateway"])
+def test_a_key_is_not_stored_where_it_could_never_be_used(project, provider):
+    project.set(provider=None, model=None, base_url=None, api_key=None)
+    account = login.account_at(provider, load(project.root, project.env).settings(), project.env)
+    with pytest.raises(ConfigError, match="has none yet"):
+        login.store_key(account, KEY)
+    assert account.store.providers() == []
 
 
 @pytest.mark.parametrize(

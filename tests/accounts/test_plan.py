@@ -204,11 +204,12 @@ async def test_an_interrupt_during_a_refresh_does_not_lose_the_new_token(project
     wait_for(lambda: stored(project)["refresh_token"] == "plan-refresh-token-2-x")
 
 
-async def test_an_outage_of_the_sign_in_costs_neither_the_turn_nor_the_tokens(project, openai):
+@pytest.mark.parametrize("status", [503, 403])
+async def test_an_outage_of_the_sign_in_costs_neither_the_turn_nor_the_tokens(project, openai, status):
     openai.expires_in = 200
     await sign_in(project)
     before = stored(project)
-    openai.token_failure = as_json({}, 503)
+    openai.token_failure = as_json({}, status)
     assert (await project.agent().turn("go")).status == "done"
     assert stored(project) == before and len(openai.refreshes) == 1
 
@@ -240,12 +241,13 @@ async def test_an_ended_sign_in_can_be_made_again_within_the_turn(project, serve
     [
         (429, "usage_limit_exceeded", "https://chatgpt.com/settings/usage"),
         (403, "user_not_eligible", "Plus or Pro"),
-        (400, "unsupported_capability", "does not offer this"),
+        (400, "unsupported_capability", "(the field tools). A plan does not offer this"),
     ],
 )
 async def test_a_plans_refusal_is_final_and_says_why(project, server, openai, status, code, told):
     await sign_in(project)
-    server.will(Fail(status, body=json.dumps({"error": {"code": f"subscription_sharing_{code}", "message": "No"}})))
+    error = {"code": f"subscription_sharing_{code}", "message": "No", "param": "tools"}
+    server.will(Fail(status, body=json.dumps({"error": error})))
     assert told in (await project.agent().turn("go")).error
     assert len(server.exchanges) == 1
 

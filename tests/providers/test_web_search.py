@@ -75,8 +75,21 @@ async def test_claudes_blocks_go_back_unchanged_with_sources_shown_and_fees_coun
     assert server.exchanges[0].body["tools"][-1] == {"type": "web_search_20250305", "name": "web_search"}
     assert replies(server.exchanges[1]) == [blocks]
     # The counts of a reply with searches add up several prompts, so no miss or lost message is read into them.
-    assert notices(project) == ["Searched the web.\nSource: On tea (https://docs.invalid/tea)"]
+    assert notices(project) == ["Web search: tea\nSource: On tea (https://docs.invalid/tea)"]
     assert breaks(server) == []
+
+
+async def test_a_search_that_fails_is_not_passed_over_in_silence(project, server, searching):
+    failed = FOUND | {"content": {"type": "web_search_tool_result_error", "error_code": "unavailable"}}
+    server.will(claude(SEARCH, failed, text("From memory: hot.")))
+    await project.agent().turn("tea?")
+    assert notices(project) == ["Web search: tea\nA web search failed: unavailable."]
+
+
+async def test_an_account_without_search_is_told_the_setting_and_no_room_is_made(project, server, searching):
+    server.script = lambda exchange: Fail(400, "Web search is not enabled for this organization")
+    assert "web.search = false" in (await project.agent().turn("tea? " * 4000)).error
+    assert len(server.exchanges) == 1
 
 
 async def test_a_paused_reply_is_sent_back_with_nothing_after_it(project, server, searching):
@@ -145,7 +158,7 @@ async def test_openais_items_go_back_unchanged(project, server):
     await (await project.resumed()).turn("thanks")
     assert server.exchanges[0].body["tools"][-1] == {"type": "web_search"}
     assert server.exchanges[1].body["input"][1:4] == items
-    assert PAGE["url"] in notices(project)[0]
+    assert notices(project)[0] == "Web search: tea\nSource: On tea (https://docs.invalid/tea)"
     assert breaks(server) == []
 
 

@@ -39,6 +39,7 @@ async def log_in(account: Account, ask: Approve) -> str:
     """Get a key or a sign-in from the user, and store it. Gives what to tell them, or nothing if they gave up."""
     if account.profile.route == "chatgpt":
         return await _sign_in(account, ask)
+    account.require_address()
     complaint = ""
     while True:
         answer = await ask(questions.about_key(account.provider, account.profile, account.origin, complaint))
@@ -51,6 +52,7 @@ async def log_in(account: Account, ask: Approve) -> str:
 
 
 def store_key(account: Account, typed: str) -> str:
+    account.require_address()
     key = typed.strip()
     if key.startswith(_CLAUDE_PLAN_TOKENS):
         raise ConfigError(f"That is a Claude plan's token, and was not stored. {NO_CLAUDE_PLAN}")
@@ -140,7 +142,8 @@ class Relogin:
                 if account.store.get(account.provider) != refused or await self._asked(account, error, ask):
                     self._reconnect()
                     return
-        if error.status is not None and refused and (account.profile.on_plan or refused.key == account.key):
+        sent_stored_key = refused and refused.key and refused.key == account.key and not account.given_token
+        if error.status is not None and sent_stored_key:
             raise ProviderError(error.cause, "credentials", remedy=f"Run `keepwarm login {account.provider}`.")
         if error.status is not None and refused and refused.key and (source := _outranking(account, refused.key)):
             remedy = f"The key came from {source}. Mend that, or remove it to use the stored key."
@@ -148,7 +151,8 @@ class Relogin:
         raise error
 
     async def _asked(self, account: Account, error: ProviderError, ask: Approve) -> bool:
-        reason = error.cause
+        has_own_sign_in = account.profile.like and not account.profile.on_plan
+        reason = str(error) if has_own_sign_in else error.cause  # a cloud's remedy is not among the answers
         while True:
             answer = await ask(questions.about_refused_credentials(account.provider, account.profile, reason))
             if not answer.allow:

@@ -138,7 +138,8 @@ def about_trust(wanted: list[str]) -> Question:
 def about_provider(profiles: Mapping[str, Profile]) -> Question:
     """The answer's `choice` is the provider's name."""
     options = []
-    for name, profile in profiles.items():
+    # Hosted ones first, so that a plan shows without scrolling.
+    for name, profile in sorted(profiles.items(), key=lambda item: item[1].self_hosted):
         detail = profile.model
         if profile.self_hosted:
             detail = "a server of your own"

@@ -145,9 +145,13 @@ class Replies:
         turn.continuations += 1
 
     def _show_sources(self, completion: Completion) -> None:
-        lines = ["Searched the web."] if completion.searches else []
+        """Nobody approves a search, so this is where the user learns what went out."""
+        lines = [f"Web search: {query}" for query in completion.queries]
+        if completion.searches and not lines:
+            lines.append("Searched the web.")
+        lines += [f"A web search failed: {error}." for error in completion.search_errors]
         for source in completion.sources:
-            line = f"Source: {source.title} ({source.url})" if source.title else f"Source: {source.url}"
-            lines.append(" ".join(line.split()))
+            lines.append(f"Source: {source.title} ({source.url})" if source.title else f"Source: {source.url}")
         if lines:
-            self._emit(Notice(self._history.clean("\n".join(lines))))
+            told = "\n".join(" ".join(line.split()) for line in lines)
+            self._emit(Notice(self._history.clean(told)))

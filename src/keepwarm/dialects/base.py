@@ -46,6 +46,8 @@ class Completion(Value, frozen=True):
     cost: float | None = None  # dollars, where the provider states them
     tier: str = ""  # the service tier that the provider says it used
     searches: int = 0  # of the web, by the provider
+    queries: tuple[str, ...] = ()  # what it searched for
+    search_errors: tuple[str, ...] = ()  # why searches failed, in the provider's words
     sources: tuple[FoundPage, ...] = ()
     dropped_reasoning: int = 0  # blocks of earlier reasoning that the provider says it kept from the model
 

@@ -14,6 +14,7 @@ class ErrorReport(Struct, frozen=True):
     delay: str = ""  # the wait that it asks for, as in "3s"
     daily: bool = False  # the quota that ran out is a day's
     window: int | None = None
+    field: str = ""  # of the request, which it objects to
 
 
 def read_error(payload: Any) -> ErrorReport:
@@ -46,4 +47,5 @@ def read_error(payload: Any) -> ErrorReport:
         delay=next((str(item["retryDelay"]) for item in listed if "retryDelay" in item), ""),
         daily="PerDay" in message + details_text,
         window=window if isinstance(window, int) and window > 0 else None,
+        field=str(payload.get("param") or ""),
     )

@@ -154,12 +154,15 @@ class MessagesDecoder:
             searches = sum(1 for block in blocks if _pages_found(block))
         cited = base.sources(citation for block in blocks for citation in block.get("citations") or ())
         found = base.sources(page for block in blocks for page in _pages_found(block))
+        parts = tuple(filter(None, map(_part, blocks)))
         return Completion(
-            tuple(filter(None, map(_part, blocks))),
+            parts,
             read_usage(self._usage),
             self._stop,
             cost=read_cost(self._usage),
             searches=searches,
+            queries=tuple(filter(None, map(_query, parts))),
+            search_errors=tuple(filter(None, map(_search_error, blocks))),
             sources=cited or found,
             dropped_reasoning=self._dropped,
         )
@@ -203,6 +206,19 @@ def _part(block: Json) -> Part | None:
         case "web_search_tool_result":
             return Thought("", block, "search")
     return None
+
+
+def _query(part: Part) -> str:
+    if not (isinstance(part, Thought) and part.native["type"] == "server_tool_use"):
+        return ""
+    return str((part.native.get("input") or {}).get("query") or "")
+
+
+def _search_error(block: Json) -> str:
+    failure = block.get("content")
+    if block["type"] != "web_search_tool_result" or not isinstance(failure, dict):
+        return ""
+    return str(failure.get("error_code") or "no reason given")
 
 
 def _pages_found(block: Json) -> list[Json]:

@@ -115,6 +115,8 @@ class ResponsesDecoder:
             cost=read_cost(usage),
             tier=str(self._response.get("service_tier") or ""),
             searches=sum(1 for item in items if _is_billed_search(item)),
+            queries=tuple(query for item in items for query in _queries(item)),
+            search_errors=tuple("no reason given" for item in items if _is_failed_search(item)),
             sources=base.sources(citation for item in items for citation in _annotations(item)),
             dropped_reasoning=sum(1 for change in changes if change.get("type") == "reasoning"),
         )
@@ -151,6 +153,17 @@ def _is_billed_search(item: Json) -> bool:
     """Opening a page that a search found, or looking within it, has no fee."""
     action = item.get("action") or {}
     return bool(item["type"] == "web_search_call" and action.get("type", "search") == "search")
+
+
+def _is_failed_search(item: Json) -> bool:
+    return bool(item["type"] == "web_search_call" and item.get("status") == "failed")
+
+
+def _queries(item: Json) -> list[str]:
+    if not _is_billed_search(item):
+        return []
+    action = item.get("action") or {}
+    return [str(query) for query in action.get("queries") or [action.get("query")] if query]
 
 
 def _part(item: Json) -> Part | None:

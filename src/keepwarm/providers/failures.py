@@ -124,6 +124,8 @@ def from_response(who: str, status: int, headers: Mapping[str, str], body: str) 
 
     answer = "with an error" if status == IN_STREAM else status
     quote = report.message[:_LONGEST_QUOTE].rstrip(". ") or "no reason given"
+    if kind == "final" and report.field not in quote:
+        quote += f" (the field {report.field[:_LONGEST_QUOTE]})"
     message = f"{who} answered {answer}: {quote}."
     window = _window(report)
     return ProviderError(message, kind, status=status, suspect=rule.suspect, wait=wait, window=window, remedy=remedy)

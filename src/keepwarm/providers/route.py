@@ -31,6 +31,7 @@ ROUTES = {
     "foundry": "keepwarm.providers.clouds.azure:foundry",
     "azure": "keepwarm.providers.clouds.azure:openai",
 }
+_WITHOUT_OWN_ADDRESS = ("key", "azure")  # the other routes can make one, from a region or a resource
 
 
 class NoProvider(ConfigError):
@@ -56,6 +57,7 @@ class Route(Protocol):
 
     url: str  # where requests go, unless `prepare` changes it
     headers: dict[str, str]  # those that never change; the user's own are laid over them
+    remedy: str  # what mends a refusal of its credentials, unless they are a plain key
 
     async def prepare(self, request: Outgoing) -> Outgoing:
         """The request to send in place of this one. Raises ProviderError if there are no credentials to be had."""
@@ -102,6 +104,15 @@ class Account(Struct, frozen=True):
         """Where the credentials would go. Empty for a cloud's own address."""
         return origin_of(self.url("")) if self.base_url else ""
 
+    def require_address(self) -> None:
+        """Raises ConfigError for a provider that has no address of its own, and has not been given one."""
+        if self.base_url or self.profile.route not in _WITHOUT_OWN_ADDRESS:
+            return
+        where = f"set base_url under [providers.{self.provider}] in config.toml"
+        if self.profile.url_variable:
+            where = f"export {self.profile.url_variable}, or {where}"
+        raise ConfigError(f"A stored key is tied to an address, and {self.provider} has none yet. First {where}.")
+
     def variable(self, *names: str) -> str:
         return first_set(self.env, *names)
 
@@ -145,6 +156,8 @@ class Account(Struct, frozen=True):
 
 class KeyRoute:
     """A fixed address, and a fixed key in the header where the dialect expects it."""
+
+    remedy = ""
 
     def __init__(self, account: Account) -> None:
         profile = account.profile

@@ -71,6 +71,9 @@ class Http:
             try:
                 return await self._attempt(post)
             except ProviderError as error:
+                is_refusal = error.kind == "credentials" and error.status is not None
+                if is_refusal and post.endpoint.route.remedy:
+                    error.args = (f"{error.cause} {post.endpoint.route.remedy}",)
                 if error.kind not in ("passing", "busy"):
                     raise
                 failures_by_kind[error.kind] += 1

@@ -17,6 +17,7 @@ class PlanRoute:
         self._account = account
         self.url = account.url(DIALECTS["responses"].path)
         self.headers = {"Accept": "text/event-stream"}
+        self.remedy = f"Run `keepwarm login {account.provider}`."
         if refused := variants.refused_by_a_plan(account.settings.body):
             raise ConfigError(f"A ChatGPT plan does not take the body field {refused[0]!r}. Remove it from `body`.")
         if self._stored() is None:

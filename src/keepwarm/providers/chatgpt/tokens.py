@@ -115,6 +115,10 @@ async def _renew(store: CredentialStore, provider: str, stale_token: str) -> Non
         try:
             grant = await request_grant(old, {"grant_type": "refresh_token", "refresh_token": old.refresh_token})
         except GrantRefused as refusal:
+            if not refusal.codes:  # the page of a proxy or a firewall says nothing of the token
+                cause = f"The ChatGPT sign-in could not be renewed ({refusal})."
+                remedy = f"Check any proxy, or run `keepwarm login {provider}`."
+                raise ProviderError(cause, "passing", remedy=remedy) from None
             if refusal.codes & _FINAL_CODES:
                 store.put(provider, replace(stored, sign_in=SignIn(old.issuer, old.client_id)))
             raise ended(provider, str(refusal)) from None

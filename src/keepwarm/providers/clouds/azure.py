@@ -9,6 +9,7 @@ from keepwarm.errors import ConfigError
 from keepwarm.providers.clouds import base
 from keepwarm.providers.route import Account, Outgoing, Route
 
+_SIGN_IN = "az login"
 _RESOURCE_VARIABLE = "ANTHROPIC_FOUNDRY_RESOURCE"
 _TARGET = re.compile(r"/anthropic/v1(/messages)?|/openai/(deployments/.+|(v1/)?responses|v1/chat/completions)")
 
@@ -17,14 +18,17 @@ class _AzureRoute:
     def __init__(self, account: Account, url: str, key_headers: tuple[str, ...], scope: str) -> None:
         self.url = url
         self.headers: dict[str, str] = {}
+        self.remedy = ""
         self._bearer: base.Bearer | None = None
         if account.given_token:
             self.headers = {"Authorization": f"Bearer {account.given_token}"}
+            self.remedy = f"The token came from {account.profile.token_variable}. Export a new one, or unset it."
         elif account.key:
             self.headers = dict.fromkeys(key_headers, account.key)
         else:
             base.require(account, "azure.identity", "azure-identity", "azure")
-            self._bearer = base.Bearer(account, partial(_entra_token, scope), "az login")
+            self._bearer = base.Bearer(account, partial(_entra_token, scope), _SIGN_IN)
+            self.remedy = f"Run `{_SIGN_IN}`."
 
     async def prepare(self, request: Outgoing) -> Outgoing:
         return await self._bearer.sign(request) if self._bearer else request

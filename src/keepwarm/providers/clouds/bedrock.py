@@ -25,6 +25,7 @@ class BedrockRoute:
         address = account.base_url or f"https://{_SERVICE}.{self._region}.api.aws/anthropic"
         self.url = account.url(DIALECTS["messages"].path, address)
         self.headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        self.remedy = "" if self._key else _remedy(account)
 
     async def prepare(self, request: Outgoing) -> Outgoing:
         if self._key:
@@ -58,6 +59,12 @@ class BedrockRoute:
         if self._credentials is None:
             self._credentials = _credentials(self._account)
         return self._credentials.get_frozen_credentials()
+
+
+def _remedy(account: Account) -> str:
+    if account.variable("AWS_ACCESS_KEY_ID"):
+        return "The credentials came from the AWS key variables. Export new ones, or unset them to use a profile."
+    return f"Run `{_SIGN_IN}`, or mend the profile with `aws configure`."
 
 
 def _credentials(account: Account) -> Any:

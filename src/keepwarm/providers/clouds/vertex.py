@@ -34,10 +34,12 @@ class VertexRoute:
         self._bearer: base.Bearer | None = None
         if account.key:
             self.headers["Authorization"] = f"Bearer {account.key}"
+            self.remedy = "The key is an access token, which lasts about an hour. Give a new one."
             self._check_project()
         else:
             base.require(account, "google.auth", "google-auth", "vertex")
             self._bearer = base.Bearer(account, self._token, _SIGN_IN)
+            self.remedy = f"Run `{_SIGN_IN}`."
 
     async def prepare(self, request: Outgoing) -> Outgoing:
         if self._bearer:
