@@ -18,13 +18,14 @@ from keepwarm.proxies import proxy_for
 class Rotating:
     """Has a token that changes when it is refused, and puts the model into the URL."""
 
+    remedy = ""
+
     def __init__(self, account):
         self.url, self.headers, self.serial = account.url("/chat/completions"), {}, 0
 
     async def prepare(self, request):
-        fields = request.fields()
-        request = replace(request, url=f"{self.url}?model={json.loads(bytes(fields['model']))}")
-        request = request.with_fields({"version": "1"} | fields)
+        url = f"{self.url}?model={json.loads(request.body)['model']}"
+        request = replace(request, url=url, body=b'{"version":"1",' + request.body.removeprefix(b"{"))
         return request.with_headers({"Authorization": f"Bearer rotating-token-number-{self.serial}"})
 
     async def renew(self, refused):
