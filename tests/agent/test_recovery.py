@@ -112,11 +112,11 @@ async def test_room_is_given_back_if_words_about_the_length_were_misread(project
     assert server.exchanges[-1].body["max_tokens"] == before.body["max_tokens"]
 
 
-@pytest.mark.parametrize("status", [401, 402])
+@pytest.mark.parametrize("status", [401, 402, 529])
 async def test_a_compaction_that_the_account_cannot_make_prunes_nothing(project, server, status):
     await long_conversation(project.agent())
     server.script = lambda exchange: Fail(status, "No")
-    agent = await project.resumed({"context.window": 12_000})
+    agent = await project.resumed({"context.window": 12_000, "network.retries": 0})
     assert (await agent.turn("more")).status == "failed"
     assert server.exchanges[-1].source == "compaction" and project.said(BreakDeclared) == []
 
