@@ -85,6 +85,20 @@ async def test_if_no_fallback_answers_the_session_keeps_its_model_reasoning_and_
     assert not agent.cache.last.break_cost
 
 
+async def test_news_that_only_a_failed_fallback_was_sent_is_said_again(project, server, other):
+    def meanwhile(exchange):
+        agent._parts.notes.tell("The job has ended.")
+        return overloaded()
+
+    project.set(network_retries=0, fallback=["anthropic:claude-sonnet-4-5"])
+    server.will(meanwhile)
+    other.will(overloaded())
+    agent = project.agent()
+    await agent.turn("go")
+    await agent.turn("again")
+    assert other.exchanges[0].raw.count(b"job has ended") == server.exchanges[-1].raw.count(b"job has ended") == 1
+
+
 async def test_a_key_or_a_header_never_follows_to_another_provider(project, server, other):
     project.set(provider=None, headers={"X-Secret": "for deepseek"}, fallback=["anthropic:claude-sonnet-4-5"])
     server.script = lambda exchange: overloaded()
