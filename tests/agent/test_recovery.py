@@ -66,6 +66,23 @@ async def test_a_guess_that_is_interrupted_is_undone(project, server):
     assert images(server.exchanges[-1]) == 1
 
 
+async def test_a_server_that_keeps_failing_on_an_image_without_saying_so_does_not_end_the_session(project, server):
+    project.use("llamacpp", "any")
+    project.set(network_retries=0)
+    server.script = lambda exchange: Fail(500) if images(exchange) else "Fine."
+    assert (await project.agent().turn("one", [DOT])).text == "Fine."
+
+
+@pytest.mark.parametrize(("words", "status"), [("input (9000 tokens) is too large", "done"), ("Oops", "failed")])
+async def test_a_lasting_500_makes_room_only_if_it_speaks_of_size(project, server, words, status):
+    project.set(network_retries=0)
+    agent = project.agent()
+    await long_conversation(agent)
+    most = len(server.exchanges[-1].raw)
+    server.script = lambda exchange: Fail(500, words) if len(exchange.raw) > most else "Fine."
+    assert (await agent.turn("more")).status == status
+
+
 async def test_a_server_without_vision_does_not_fail_every_later_turn(project, server):
     project.use("llamacpp", "any")
     refusal = Fail(500, "image input is not supported - hint: provide the mmproj")

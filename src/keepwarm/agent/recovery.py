@@ -138,6 +138,8 @@ class Recovery:
                 return await self._shed_bytes(error, attempts)
             case "refused":
                 return await self._guess(error, attempts)
+            case "passing" if error.may_be_the_request:  # its retries are spent
+                return await self._guess(error, attempts)
         return False
 
     async def _make_room(self, error: ProviderError, attempts: _Attempts) -> None:
@@ -176,7 +178,7 @@ class Recovery:
             return self._apply(refusal.untried.pop(0), error, attempts)
 
         # Servers word an overflow in more ways than any list has.
-        unexplained = error.suspect == "unknown" and refusal.tokens >= _LEAST_SUSPECTED
+        unexplained = error.kind == "refused" and error.suspect == "unknown" and refusal.tokens >= _LEAST_SUSPECTED
         if not (error.suspect == "length" or unexplained):
             return False
         if not refusal.shrinks:

@@ -18,6 +18,7 @@ _MOST_EMPTY = 2  # replies in a row that are asked for again
 _LONGEST_QUOTE = 200  # characters
 _CONTINUE = "Your reply was cut off by the output limit. Go on from exactly where it stopped."
 _WAS_EMPTY = "Your reply was empty. Go on with the task or, if it is done, give your answer."
+_LOST_CALL = "The reply announced a tool call, but held none."
 _PARSER_HINT = "Turn on the server's tool call parser for this model, or choose a model that it can parse."
 
 
@@ -51,6 +52,13 @@ class Replies:
 
     async def take(self, completion: Completion, turn: Turn) -> Next:
         self._check(completion, turn)
+        if completion.lost_call and completion.text:
+            if not turn.empty_replies:
+                turn.empty_replies += 1
+                self._emit(Retrying(1, 0, _LOST_CALL))
+                return AskAgain()
+            # Some servers end every reply so. To fail here would make them useless.
+            self._emit(Notice(f"{_LOST_CALL} Its text is taken as the answer, so the work may be unfinished."))
         profile = self._client.endpoint.profile
         parts = retract.signed(completion.parts, profile.foreign_call)
         paused = completion.stop == "paused"

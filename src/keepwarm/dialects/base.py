@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Literal, Protocol
 
+from keepwarm.dialects import tags
 from keepwarm.prompt.entries import Image, Json, Note, Part, Text, Thought, User, Value
 from keepwarm.prompt.gate import Encoder, merged
 from keepwarm.prompt.head import Head, Setup
@@ -50,6 +51,7 @@ class Completion(Value, frozen=True):
     search_errors: tuple[str, ...] = ()  # why searches failed, in the provider's words
     sources: tuple[FoundPage, ...] = ()
     dropped_reasoning: int = 0  # blocks of earlier reasoning that the provider says it kept from the model
+    lost_call: bool = False  # its finish reason announces a call, and it holds none
 
     @property
     def text(self) -> str:
@@ -57,20 +59,26 @@ class Completion(Value, frozen=True):
 
     @property
     def shown(self) -> str:
-        """The text with its spaces. What is said before a search and after it are separate paragraphs."""
+        """The text with its spaces, less any reasoning between tags at its start.
+
+        What is said before a search and after it are separate paragraphs.
+        """
         text = ""
         for part in self.parts:
             if isinstance(part, Text):
                 text += part.text
             elif isinstance(part, Thought) and not part.is_reasoning and text and not text.endswith(PARAGRAPH):
                 text += PARAGRAPH
-        return text
+        return tags.split_reasoning(text, opener_may_lack=False).answer
 
 
 class Decoder(Protocol):
     """Puts one reply together."""
 
     ended: bool  # the terminal event has come
+
+    def done(self) -> None:
+        """The stream says "[DONE]". A gateway may say so whatever became of the reply behind it."""
 
     def event(self, event: Json) -> bool:
         """Take one event of a stream. True if it carried content, rather than just a sign of life."""

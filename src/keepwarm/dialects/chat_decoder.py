@@ -38,7 +38,11 @@ class ChatDecoder:
         self._usage: Json = {}
         self._tier = ""
         self._stop: Stop = "done"
+        self._reason = ""
         self._refused = False
+
+    def done(self) -> None:
+        self.ended = True  # some servers give no finish reason
 
     def event(self, event: Json) -> bool:
         choice = (event.get("choices") or [{}])[0]
@@ -51,6 +55,9 @@ class ChatDecoder:
         had_content = self._delta(choice.get("delta") or choice.get("message") or {})
         if reason := choice.get("finish_reason"):
             self._finish(reason)
+            # A gateway may report "stop" for any reason of its upstream's that it does not know.
+            self._finish(choice.get("native_finish_reason") or reason)
+            self._reason = reason
         return had_content or bool(reason)
 
     def whole(self, body: Json) -> None:
@@ -67,19 +74,17 @@ class ChatDecoder:
         parts.append(Text(split.answer))
         parts += [Call(draft.id, draft.name, draft.arguments, draft.native or None) for draft in self._calls]
 
-        stop = "refusal" if self._refused else self._stop
-        if stop == "done" and not self._calls and tags.holds_a_call(split.answer):
-            stop = "unparsed"
-        return Completion(
+        completion = Completion(
             tuple(parts),
             read_usage(self._usage),
-            stop,
+            "refusal" if self._refused else self._stop,
             reported=self._usage,
             cost=read_cost(self._usage),
             tier=str(self._tier),
             searches=read_searches(self._usage) or 0,
             sources=base.sources(self._citations),
         )
+        return finish.checked(completion, self._reason)
 
     def _thoughts(self) -> list[Part]:
         fields = {field: "".join(fragments) for field, fragments in self._fields.items()}
@@ -91,9 +96,11 @@ class ChatDecoder:
         return thoughts
 
     def _finish(self, reason: str) -> None:
-        self._stop = finish.stop_for(reason)
+        stop = finish.stop_for(reason)
         self.ended = True
-        if self._stop == "refusal":
+        if self._stop == "done":  # a closing chunk may say "stop" after one that said "length"
+            self._stop = stop
+        if stop == "refusal":
             self._refused = True
 
     def _delta(self, delta: Json) -> bool:

@@ -34,7 +34,7 @@ def read_error(payload: Any) -> ErrorReport:
 
     details = payload.get("details")
     listed = [item for item in (details if isinstance(details, list) else [details]) if isinstance(item, dict)]
-    labels = [payload[name] for name in ("code", "type", "status", "status_code") if payload.get(name)]
+    labels = [payload[name] for name in ("code", "type", "status", "status_code", "error_code") if payload.get(name)]
     labels += [item[name] for item in listed for name in ("error_code", "reason") if item.get(name)]
     statuses = [int(label) for label in map(str, labels) if label.isdecimal() and len(label) == 3]
     details_text = json.dumps(details) if details else ""
@@ -44,8 +44,15 @@ def read_error(payload: Any) -> ErrorReport:
         codes=frozenset(str(label).lower() for label in labels),
         status=next((status for status in statuses if 400 <= status < 600), None),
         details=details_text,
-        delay=next((str(item["retryDelay"]) for item in listed if "retryDelay" in item), ""),
+        delay=next((str(item["retryDelay"]) for item in listed if "retryDelay" in item), _retry_after(payload)),
         daily="PerDay" in message + details_text,
         window=window if isinstance(window, int) and window > 0 else None,
         field=str(payload.get("param") or ""),
     )
+
+
+def _retry_after(payload: dict[str, Any]) -> str:
+    metadata = payload.get("metadata")
+    fields = payload | metadata if isinstance(metadata, dict) else payload
+    seconds = fields.get("retry_after") or fields.get("retry_after_seconds")
+    return f"{seconds}s" if isinstance(seconds, int | float) else ""

@@ -7,8 +7,8 @@ from hashlib import sha256
 
 from msgspec import Raw
 
-from keepwarm.dialects import base, finish
-from keepwarm.dialects.base import Completion, OnDelta, Stop, StreamError
+from keepwarm.dialects import base, finish, tags
+from keepwarm.dialects.base import Completion, OnDelta, StreamError
 from keepwarm.dialects.usage import read_cost, read_searches, read_usage
 from keepwarm.prompt.entries import Call, Image, Json, Note, Part, Reply, Result, Text, Thought, User
 from keepwarm.prompt.gate import Marked, Opening
@@ -113,9 +113,13 @@ class MessagesDecoder:
         self._on_delta = on_delta
         self._blocks: dict[int, _BlockDraft] = {}
         self._usage: Json = {}
-        self._stop: Stop = "done"
+        self._shown = tags.TagStream(on_delta)
+        self._reason = ""
         self._dropped = 0
         self._in_paragraph = False
+
+    def done(self) -> None:
+        self.ended |= bool(self._reason)
 
     def event(self, event: Json) -> bool:
         match event.get("type"):
@@ -128,8 +132,7 @@ class MessagesDecoder:
                 self._show(event["delta"])
             case "message_delta":
                 self._count(event)
-                if reason := event["delta"].get("stop_reason"):
-                    self._stop = finish.stop_for(reason)
+                self._reason = event["delta"].get("stop_reason") or self._reason
             case "message_stop":
                 self.ended = True
             case _ if event.get("error"):
@@ -144,10 +147,11 @@ class MessagesDecoder:
         for index, block in enumerate(body["content"]):
             self._open(index, block)
         self._count(body)
-        self._stop = finish.stop_for(body.get("stop_reason") or "")
+        self._reason = body.get("stop_reason") or ""
         self.ended = True
 
     def completion(self) -> Completion:
+        self._shown.flush()
         blocks = [draft.whole() for draft in self._blocks.values()]
         searches = read_searches(self._usage)
         if searches is None:
@@ -155,10 +159,10 @@ class MessagesDecoder:
         cited = base.sources(citation for block in blocks for citation in block.get("citations") or ())
         found = base.sources(page for block in blocks for page in _pages_found(block))
         parts = tuple(filter(None, map(_part, blocks)))
-        return Completion(
+        completion = Completion(
             parts,
             read_usage(self._usage),
-            self._stop,
+            finish.stop_for(self._reason),
             cost=read_cost(self._usage),
             searches=searches,
             queries=tuple(filter(None, map(_query, parts))),
@@ -166,17 +170,18 @@ class MessagesDecoder:
             sources=cited or found,
             dropped_reasoning=self._dropped,
         )
+        return finish.checked(completion, self._reason)
 
     def _open(self, index: int, block: Json) -> None:
         if block["type"] == "server_tool_use" and self._in_paragraph:
-            self._on_delta("text", base.PARAGRAPH)
+            self._shown.feed(base.PARAGRAPH)
             self._in_paragraph = False
         self._blocks[index] = _BlockDraft(block)
         self._show(block)
 
     def _show(self, piece: Json) -> None:
         if piece.get("text"):
-            self._on_delta("text", piece["text"])
+            self._shown.feed(piece["text"])
             self._in_paragraph = True
         if piece.get("thinking"):
             self._on_delta("reasoning", piece["thinking"])

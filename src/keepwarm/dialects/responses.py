@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from keepwarm.dialects import base, finish
+from keepwarm.dialects import base, finish, tags
 from keepwarm.dialects.base import Completion, OnDelta, Stop, StreamError
 from keepwarm.dialects.usage import read_cost, read_usage
 from keepwarm.prompt.entries import Call, Image, Json, Note, Part, Reply, Result, Text, Thought, User
@@ -81,13 +81,17 @@ class ResponsesDecoder:
     def __init__(self, on_delta: OnDelta) -> None:
         self.ended = False
         self._on_delta = on_delta
+        self._shown = tags.TagStream(on_delta)
         self._items: list[Json] = []
         self._response: Json = {}
+
+    def done(self) -> None:
+        """Only the response's own last event says that no item is missing."""
 
     def event(self, event: Json) -> bool:
         kind: str = event.get("type", "")
         if kind in ("response.output_text.delta", "response.refusal.delta"):
-            self._on_delta("text", event["delta"])
+            self._shown.feed(event["delta"])
         elif kind in ("response.reasoning_summary_text.delta", "response.reasoning_text.delta"):
             self._on_delta("reasoning", event["delta"])
         elif kind == "response.output_item.done":
@@ -101,14 +105,17 @@ class ResponsesDecoder:
     def whole(self, body: Json) -> None:
         self._end(body, failed="output" not in body)
         for part in self.completion().parts:
-            if not isinstance(part, Call) and part.text:
-                self._on_delta("text" if isinstance(part, Text) else "reasoning", part.text)
+            if isinstance(part, Text):
+                self._shown.feed(part.text)
+            elif isinstance(part, Thought) and part.text:
+                self._on_delta("reasoning", part.text)
 
     def completion(self) -> Completion:
+        self._shown.flush()
         items = self._items + (self._response.get("output") or [])[len(self._items) :]
         usage = self._response.get("usage") or {}
         changes = self._response.get("input_transformations") or ()
-        return Completion(
+        completion = Completion(
             tuple(filter(None, map(_part, items))),
             read_usage(usage),
             self._stop(items),
@@ -120,6 +127,7 @@ class ResponsesDecoder:
             sources=base.sources(citation for item in items for citation in _annotations(item)),
             dropped_reasoning=sum(1 for change in changes if change.get("type") == "reasoning"),
         )
+        return finish.checked(completion)
 
     def _stop(self, items: list[Json]) -> Stop:
         if any(part.get("type") == "refusal" for item in items for part in _message_parts(item)):

@@ -43,7 +43,7 @@ class Call(Value, frozen=True, tag="call"):
     name: str
     arguments: str  # the model's own JSON text; parsing and writing it again would change its bytes
     native: Json | None = None
-    fault: str = ""  # why it may not run; its arguments are then "{}"
+    fault: str = ""  # why it may not run; arguments that cannot be sent back are then "{}"
 
 
 Part = Text | Thought | Call

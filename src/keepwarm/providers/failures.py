@@ -37,12 +37,16 @@ _LONGEST_READ = 20_000  # characters of it that are searched
 _STATED_WINDOW = regex.lazy(
     r"> ?(\d+) maximum|maximum (?:context|prompt) length is (\d+)|context length \((\d+) tokens"
     r"|with (\d+) maximum context|limit:? (\d+), requested|maximum model length of (\d+)"
-    r"|context limit: \d+ \+ \d+ > (\d+)|maximum number of tokens allowed \((\d+)\)",
+    r"|context limit: \d+ \+ \d+ > (\d+)|maximum number of tokens allowed \((\d+)\)"
+    r"|(?:while limit is|exceeds the limit of|model token limit:|context length of only) (\d+)"
+    r"|`max_new_tokens` must be <= (\d+)"
+    r"|max size: (\d+) tokens|context window limit \((\d+)\)|input length should be \[1, (\d+)\]",
     re.IGNORECASE,
 )
 _SPAN = r"(\d+(?:\.\d+)?) ?(milliseconds?|ms|seconds?|secs?|s|minutes?|mins?|m|hours?|h)(?![a-z])"
 _STATED_WAIT = regex.lazy(
-    rf"(?:(?:try again|retry|resets?)(?: in| after|-after:?)|wait(?: for)?) (?:about |~)?((?:{_SPAN} ?)+)",
+    r"(?:(?:try again|try|resets?|available)(?: in| after|-after:?)|wait(?: for)?) (?:about |~)?"
+    rf"((?:{_SPAN},? ?(?:and )?)+)",
     re.IGNORECASE,
 )
 _REMEDIES = {
@@ -76,6 +80,11 @@ class ProviderError(KeepwarmError):
     def unavailable(self) -> bool:
         """Whether the model is overloaded or at its limit, so that another might take the same conversation."""
         return self.kind in ("busy", "spent") or self.status == 503
+
+    @property
+    def may_be_the_request(self) -> bool:
+        """Whether a server that keeps failing so may be tripping over something in the conversation."""
+        return self.kind == "passing" and (self.status == 500 or self.suspect != "unknown")
 
 
 class _FailureRule(Struct, frozen=True, forbid_unknown_fields=True):

@@ -142,7 +142,7 @@ class Http:
                     if not response.headers.get("content-type"):  # as a ChatGPT plan's streams have been seen to come
                         response.headers["content-type"] = request.headers.get("accept", "")
                     if response.status_code == 200 and "event-stream" in response.headers.get("content-type", ""):
-                        await _read_stream(response, decoder, deadline, patience)
+                        await _read_stream(who, response, decoder, deadline, patience)
                     else:
                         await _read_whole(who, response, decoder)
             except (TimeoutError, httpx2.ReadTimeout) as error:
@@ -170,13 +170,17 @@ def _as_told(wait: float, failed: int, retries: int) -> float:
     return max(wait, min(doubled, _LONGEST_BACKOFF))
 
 
-async def _read_stream(response: httpx2.Response, decoder: Decoder, deadline: asyncio.Timeout, patience: float) -> None:
+async def _read_stream(
+    who: str, response: httpx2.Response, decoder: Decoder, deadline: asyncio.Timeout, patience: float
+) -> None:
     clock = asyncio.get_running_loop().time
     events: Any = aiter(httpx2.EventSource(response, max_event_size=_LARGEST))
     async with aclosing(events):
         async for event in events:
             if response.num_bytes_downloaded > _LONGEST_STREAM:
                 raise ProviderError(f"The reply went on past {_LONGEST_STREAM >> 20} MB. Lower max_output.", "final")
+            if event.event == "error" and not decoder.ended:  # its data may have any shape, or be plain text
+                raise failures.from_response(who, IN_STREAM, {}, event.data)
             if _take(decoder, event.data.strip()):
                 allowed = min(patience, _LINGER) if decoder.ended else patience
                 deadline.reschedule(clock() + allowed)
@@ -187,7 +191,7 @@ def _take(decoder: Decoder, data: str) -> bool:
     if not data:
         return False
     if data == "[DONE]":
-        decoder.ended = True
+        decoder.done()
         return True
     with _well_formed():
         return decoder.event(json.loads(data))
