@@ -66,6 +66,14 @@ def test_bound_reasoning_puts_a_fold_off_until_the_next_turn_or_200_000_tokens()
     assert why(story, cold=True, bound=True) == "cold"
 
 
+def test_a_window_too_small_for_the_spared_steps_is_folded_with_fewer_of_them():
+    story = Story()
+    for _ in range(5):
+        newest = story.command(340)
+    assert 4_000 < newest.tokens < 5_500
+    assert why(story, window=30_000, limit=21_000) == "window"
+
+
 def test_a_full_window_is_folded_if_that_is_enough_and_otherwise_compacted():
     story = long_story(THOUGHT)
     assert why(story, limit=40_000, thrifty=False, bound=True) == "window"

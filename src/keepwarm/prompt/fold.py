@@ -2,7 +2,7 @@
 
 This module works out what a fold would be. `policy` decides whether to make it. The rails:
 1. The user's words, the model's prose, notes and lasting results (a plan, a skill, a found tool) are never touched.
-2. The newest 16,000 tokens and the newest 10 steps are spared.
+2. The newest 16,000 tokens and the newest 10 steps are spared, or less where the window is too small for them.
 3. A call and its result are left alone where stubs would save under 300 tokens.
 4. No pointer loses its text. A stub keeps the lines that a spared read points at, and an old pointer folds with them.
 5. What lies before the anchor was settled by an earlier fold, and stays as it is, so that it stays cached.
@@ -93,6 +93,12 @@ def plan(history: History, rails: Rails, scale: float = 1, *, bound: bool = Fals
         rewritten=round(scale * _tokens(after[surviving:])),
         rent=round(scale * rent),
     )
+
+
+def spared_tokens(history: History, rails: Rails) -> int:
+    """The estimated size of the newest part, which no fold within these rails makes smaller."""
+    entries = history.entries
+    return _tokens(entries[_spared_from(entries, rails) :])
 
 
 def without_reasoning(entries: Iterable[Entry]) -> dict[int, Entry]:

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from keepwarm.prompt import cost, fold
 from keepwarm.prompt.cost import Price
@@ -24,6 +25,7 @@ ROOM_WON = 0.9  # a forced fold that leaves the context fuller than this share o
 _PATIENCE_BETWEEN_TURNS = 2  # times the price of a fold
 _PATIENCE_WITHIN_A_TURN = 4
 _LONGEST_BOUND_CONTEXT = 200_000  # tokens; by here other agents would have summarised, and lost the reasoning too
+_SPARED_SHARE = 0.5  # of the room, once fewer steps are spared; more would force a fold at every step
 _USABLE = 0.95  # of the window, as our count of tokens is an estimate
 
 Why = Literal["window", "cold", "rent", "asked"]
@@ -88,10 +90,21 @@ def _make_room(history: History, now: Conditions) -> Decision:
     target = now.limit * ROOM_WON
     if history.head.tokens > target:
         return NoRoom()
-    plan = foldable(history, now)
+    plan = fold.plan(history, _rails_that_fit(history, now, target), now.scale, bound=now.bound)
     if plan and now.in_use - plan.saved < target:
         return FoldNow(plan, "window")
     return CompactNow()
+
+
+def _rails_that_fit(history: History, now: Conditions, target: float) -> fold.Rails:
+    """Where the spared steps alone would overfill the window, fewer are spared: a compaction would keep fewer still."""
+    rails = fold.Rails.within(now.window)
+    room = target / now.scale - history.head.tokens
+    if fold.spared_tokens(history, rails) <= room:
+        return rails
+    while rails.spared_steps > 1 and fold.spared_tokens(history, rails) > room * _SPARED_SHARE:
+        rails = replace(rails, spared_steps=rails.spared_steps - 1)
+    return rails
 
 
 def _pays(plan: fold.Fold, now: Conditions, within_turn: bool) -> bool:
