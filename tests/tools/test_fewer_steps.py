@@ -1,5 +1,7 @@
 """What saves the model a step: context in a search, waiting for a job, reads through the shell, and asking."""
 
+import re
+
 import pytest
 
 from harness import added, breaks, numbered
@@ -164,6 +166,35 @@ async def test_files_that_one_command_prints_have_been_read_and_are_not_pointed_
     assert breaks(server) == []
 
 
+NUMBERED = "nl -ba a | sed -n 10,35p"
+ADDS_LINES = {"path": "a", "old": "line 1:", "new": "\n\n\nline 1:"}
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [Call("edit", ADDS_LINES), shell(NUMBERED)],
+        [Call("edit", ADDS_LINES | {"then": NUMBERED})],
+        [shell("{ echo; cat a; } > b; mv b a"), shell(NUMBERED)],
+    ],
+)
+async def test_no_pointer_uses_a_number_that_a_command_has_given_to_another_line(project, server, steps):
+    project.write("a", numbered(60))
+    server.will(Call("read", {"path": "a"}), *steps, Call("read", {"path": "a", "start": 20, "end": 60}))
+    await project.agent().turn("go")
+    result = server.exchanges[-1].results[-1]
+    assert "line 20:" in result and "you have them above as lines 36-" in result
+
+
+@pytest.mark.parametrize("command", ["cat a", "cat -n a"])
+async def test_a_file_that_was_printed_and_cut_is_marked_when_it_is_recalled_outdated(project, server, command):
+    project.write("a", numbered(4_000))
+    server.will(shell(command), shell("echo more >> a"))
+    server.will(lambda exchange: Call("recall", {"ref": re.search(r"recall\((.*?)\)", exchange.results[0])[1]}))
+    await project.agent().turn("go")
+    assert server.exchanges[-1].results[-1].startswith("[Outdated: a has changed since.]")
+
+
 async def test_a_numbered_part_of_a_changed_file_does_not_hide_the_change(project, server):
     project.write("a", numbered(40))
     server.will(shell("cat a"), shell("echo more >> a"), shell("cat -n a | head -3"))
@@ -188,7 +219,7 @@ async def test_files_in_a_result_that_did_not_fit_the_window_have_not_been_read(
     agent = project.agent({"context.window": 30_000})
     await agent.turn("go")
     last = results_in(agent)[-1]
-    assert last.text.startswith("[Not shown") and not last.seen and not last.also_seen
+    assert last.text.startswith("[Not shown") and not any(seen.is_read for seen in last.files)
 
 
 async def test_a_read_of_the_wrong_path_says_what_is_there(project, call):

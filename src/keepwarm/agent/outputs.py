@@ -73,8 +73,9 @@ def as_result(workspace: Workspace, call_id: str, output: Output, room: float, q
     if result.tokens <= max(room, _ALWAYS_SHOWN) or quotes_user or images:
         return result
     stub = f"[Not shown, as this reply's other results fill the window: recall({history.next_id})]"
-    if output.shows_a_file:
-        result = replace(result, seen=None, also_seen=())
+    if output.shows_a_file:  # recall still has to know which state its text is of
+        first, *others = (seen.as_glimpse() for seen in result.files)
+        result = replace(result, seen=first, also_seen=tuple(others))
     spill = parts.spill or session.spill(text)
     return replace(result, text=stub, spill=spill, lasting="", needs=(), for_user=shown)
 
@@ -94,7 +95,7 @@ def followed_by(change: Output, command: str, ran: Output) -> Output:
         text=heading + (ran.text or "(no output)"),
         error=False,
         seen=change.seen,
-        also_seen=change.also_seen,
+        also_seen=change.also_seen + ran.also_seen,
         changes=change.changes,
         gist=ran.gist or "then failed",
         for_user=f"{change.text}\n$ {command}\n{shown}" if command else f"{change.text}\n{shown}",

@@ -106,10 +106,15 @@ class Seen(Value, frozen=True):
     cited: tuple[Citation, ...] = ()  # where the lines in `pointed` are; sessions of the first release lack it
     displaced: tuple[str, ...] = ()  # the lines that an edit replaced, if it has no splices to say where they were
     carried: bool = False  # the entry is a stub, and shows these lines only because pointers need them
+    printed: tuple[Span, ...] = ()  # by a command, among numbers or other text, so that they cannot be pointed at
+    glimpsed: bool = False  # the entry has text of this state, but too little of it to count as a read
 
     @property
     def is_read(self) -> bool:
-        return not (self.edited or self.wrote)
+        return not (self.edited or self.wrote or self.glimpsed)
+
+    def as_glimpse(self) -> "Seen":
+        return Seen(self.path, self.digest, self.total, printed=self.printed, glimpsed=True)
 
 
 class Node(Value, frozen=True, kw_only=True, dict=True):

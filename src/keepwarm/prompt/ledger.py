@@ -8,7 +8,7 @@ The rules:
 3. A held line keeps the number under which the model saw it, however the file has moved since. A pointer gives that
    number, so it never asks the model for arithmetic.
 4. A number means the newest text that was shown under it. A line whose number has since been used for other text
-   cannot be pointed at.
+   cannot be pointed at. A command such as `nl` uses numbers too.
 
 An example. Entry 3 reads a file of three lines, and entry 5 is an edit that turns "a" into two lines:
 
@@ -77,6 +77,8 @@ class Memory(Struct):
         return self.own_digest not in ("", digest) and digest in self.earlier
 
     def take(self, seen: Seen) -> None:
+        if seen.glimpsed:
+            return
         if not seen.is_read:
             self.earlier.update(filter(None, (self.digest, seen.edited)))
             self.own_digest = seen.digest
@@ -185,6 +187,10 @@ def take(view: View, entry: Source, seen: Seen, history: History) -> None:
     if seen.edited:
         _take_edit(view, entry, seen)
         return
+    if not (isinstance(entry, Result) and entry.folded):
+        _take_printed(view, seen)
+    if seen.glimpsed:
+        return
     if seen.digest != view.digest or seen.wrote:
         _take_new_state(view, seen)
     for number, text in displayed(entry, seen, history).items():
@@ -206,6 +212,15 @@ def displayed(entry: Source, seen: Seen, history: History) -> dict[int, str]:
     for run in seen.shown:
         lines.update(enumerate(rows[run.row : run.row + run.count], run.line))
     return lines
+
+
+def _take_printed(view: View, seen: Seen) -> None:
+    """These numbers now mean the lines as the command printed them."""
+    for span in seen.printed:
+        for number in range(span.line, span.line + span.count):
+            held = view.lines[number - 1] if seen.digest == view.digest else None
+            if held is None or held.text != view.shown_under.get(number):
+                view.shown_under.pop(number, None)
 
 
 def _take_new_state(view: View, seen: Seen) -> None:

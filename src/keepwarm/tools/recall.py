@@ -123,7 +123,7 @@ def _opened(session: StoredSession, entry: User | Result) -> BinaryIO:
 
 def _changed_since(entry: User | Result, workspace: Workspace) -> list[str]:
     """The files whose text the entry has, and that are no longer as it has them."""
-    paths = [seen.path for seen in entry.files if not seen.edited and _has_changed(seen)]
+    paths = dict.fromkeys(seen.path for seen in entry.files if not seen.edited and _has_changed(seen))
     return [path.removeprefix(f"{workspace.root}/") for path in paths]
 
 

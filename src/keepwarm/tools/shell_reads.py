@@ -35,7 +35,7 @@ async def as_read(command: str, cwd: Path, output: Output, context: Context) -> 
         return output
     if context.nested:
         workspace.seen_by_scripts.update({reading.path: reading.file.digest for reading in readings})
-        return output
+        return replace(output, also_seen=tuple(_printed([reading]).as_glimpse() for reading in readings))
     await context.earlier()
     match parts:
         case [Printed(numbered=False)]:
@@ -51,7 +51,7 @@ def _as_plain_read(reading: Reading, output: Output, workspace: Workspace) -> Ou
         if lacking.needs or holds_an_older_state:
             return replace(lacking, advice=output.advice, for_user=output.text)
     if _will_be_cut(output, workspace):
-        return replace(output, gist=reading.gist)  # the model will not hold these lines
+        return replace(output, seen=_printed([reading]).as_glimpse(), gist=reading.gist)
     file, lines = reading.file, reading.lines
     is_stale = workspace.ledger.memory(reading.path).is_stale(file.digest)
     seen = Seen(
@@ -67,19 +67,25 @@ def _as_plain_read(reading: Reading, output: Output, workspace: Workspace) -> Ou
 
 def _as_mixed_read(readings: list[Reading], output: Output, workspace: Workspace) -> Output:
     """The model has read these files. But their lines stand among numbers or other text, so none is pointed at."""
-    if _will_be_cut(output, workspace):
-        return output
-    seen = {}
+    by_path: dict[str, list[Reading]] = {}
     for reading in readings:
-        file = reading.file
-        is_partial = len(reading.lines) < len(file.lines)
-        if is_partial and workspace.ledger.memory(reading.path).is_stale(file.digest):
-            continue  # the change may be in the other lines, and the next read has to tell of it
-        seen[reading.path] = Seen(reading.path, file.digest, len(file.lines))
-    if not seen:
-        return output
-    first, *others = seen.values()
+        by_path.setdefault(reading.path, []).append(reading)
+    is_cut = _will_be_cut(output, workspace)
+    seen = []
+    for path, of_file in by_path.items():
+        printed = _printed(of_file)
+        is_partial = all(span.count < printed.total for span in printed.printed)
+        # The change may be in the other lines, and the next read has to tell of it.
+        may_hide_a_change = is_partial and workspace.ledger.memory(path).is_stale(printed.digest)
+        seen.append(printed.as_glimpse() if is_cut or may_hide_a_change else printed)
+    first, *others = seen
     return replace(output, seen=first, also_seen=tuple(others))
+
+
+def _printed(of_one_file: list[Reading]) -> Seen:
+    first = of_one_file[0]
+    spans = tuple(Span(reading.lines.start, len(reading.lines)) for reading in of_one_file)
+    return Seen(first.path, first.file.digest, len(first.file.lines), printed=spans)
 
 
 def _will_be_cut(output: Output, workspace: Workspace) -> bool:
