@@ -211,7 +211,8 @@ def test_in_the_terminal_a_401_asks_for_the_key_and_the_turn_goes_on(project, se
     terminal.type("/login\r")
     terminal.pick("Which provider?", "deepseek")
     terminal.pick("Your deepseek API key", f"{STORED}-new")
-    terminal.sees("is stored in")
+    terminal.until(lambda: terminal.words.count("is stored in") == 2, "the second key to be stored")
+    terminal.idle()
     terminal.do("again")
     assert server.exchanges[-1].headers["authorization"] == f"Bearer {STORED}-new"
     assert json.loads((project.data / "credentials" / "deepseek.json").read_text())["key"] == f"{STORED}-new"
