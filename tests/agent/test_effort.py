@@ -37,6 +37,14 @@ def test_a_check_that_never_passes_fails_the_run_which_can_be_resumed(project, s
     assert breaks(server) == []
 
 
+@pytest.mark.parametrize(("tries", "max_steps"), [(1, None), (3, 1)])
+async def test_the_failure_that_ended_a_turn_is_known_in_the_next(project, server, dialect, tries, max_steps):
+    server.will("All tests pass.")
+    await project.agent({"check.command": "expr 40 + 2; false", "check.tries": tries}, max_steps=max_steps).turn("go")
+    await (await project.resumed()).turn("Go on.")
+    assert "the turn ended there. Its output:\n42\n[exit 1]" in added(server, 1) and breaks(server) == []
+
+
 async def test_a_check_that_hangs_fails_and_its_output_is_bounded(project, server):
     flags = {"check.command": "seq 200000; sleep 600", "check.timeout": 2, "check.tries": 2}
     server.will("Done.", lambda sent: Call("recall", {"ref": "3", "find": "123456"}))

@@ -96,4 +96,4 @@ async def test_the_latest_session_is_the_default_and_a_failed_check_is_not_the_u
 
     assert page.count("## You") == 1 and "## Sent automatically\n\n````text\nThe check" in page
     steps = exported(project, ended.session)["steps"]
-    assert [step["source"] for step in steps] == ["system", "user", "agent", "system", "agent"]
+    assert [step["source"] for step in steps] == ["system", "user", "agent", "system", "agent", "system"]

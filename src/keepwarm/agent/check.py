@@ -41,19 +41,25 @@ class Check:
         if turn.check.passed:
             return None
         if attempt >= tries:
+            self.report_last(output)
             raise TurnFailed(
                 "check", f"The check still fails, at try {attempt} of {tries}. Continue the session to go on."
             )
         return output
 
     def report(self, failure: Output) -> None:
-        """Append the failure as a message, bounded like any command's output."""
-        history = self._workspace.session.history
-        heading = (
-            f"The check `{self.command}` failed. Find the cause and mend it; do not weaken the check. Its output:\n"
-        )
+        """Ask the model to mend it."""
+        self._append(f"The check `{self.command}` failed. Find the cause and mend it; do not weaken the check.", failure)
+
+    def report_last(self, failure: Output) -> None:
+        """The turn ends here. Without this, the next would begin from the model's own word that the work is done."""
+        self._append(f"The check `{self.command}` failed after your last answer, and the turn ended there.", failure)
+
+    def _append(self, heading: str, failure: Output) -> None:
+        """As a message, bounded like any command's output."""
         bounded = outputs.bounded(self._workspace, failure)
-        history.user(heading + bounded.text, spill=bounded.spill, automatic=True)
+        text = f"{heading} Its output:\n{bounded.text}"
+        self._workspace.session.history.user(text, spill=bounded.spill, automatic=True)
 
     async def _output(self) -> Output:
         workspace = self._workspace

@@ -60,6 +60,8 @@ class Loop(Struct, frozen=True, kw_only=True):
             if turn.stop.is_set():
                 return
             if step == self.max_steps:
+                if failure:
+                    self.check.report_last(failure)
                 raise TurnFailed("max_steps", f"Stopped at the limit of {step} steps. Continue the session to go on.")
             if isinstance(outcome, Paused):
                 continue
