@@ -31,6 +31,7 @@ async def test_they_reuse_the_prefix_stop_at_their_cap_and_are_in_the_bill(proje
     await until_the_renewals_end(agent)
     assert (agent.renewals.done, agent.renewals.most, len(pings(server)), agent.bill.requests) == (3, 3, 3, 4)
     assert all(ping.usage.read >= server.exchanges[0].usage.prompt for ping in pings(server))
+    assert agent.bill.uncached_cost == agent.session.exchanges[0].uncached_cost  # a renewal is no saving
     await agent.turn("back")
     assert "keeps the cache warm" not in agent.history.turns[-1].text and breaks(server) == []
 
@@ -46,6 +47,19 @@ async def test_none_is_sent(project, server, clock, why):
         agent.choose({"model": "claude-opus-5-5"})
     await until_the_renewals_end(agent)
     assert pings(server) == []
+
+
+@pytest.mark.parametrize(
+    ("model", "check", "sent"),
+    [("claude-sonnet-5-6", "false", 0), ("claude-sonnet-5-6", "true", 3), ("claude-sonnet-5-5", "false", 3)],
+)
+async def test_a_cache_that_the_ladder_will_give_up_is_not_renewed(project, server, clock, model, check, sent):
+    project.use("anthropic", model)
+    agent = project.agent({"check.command": check, "ladder": ["low", "high"]}, front_end="terminal", clock=clock)
+    await agent.turn(numbered(50))
+    during_the_turn = len(pings(server))
+    await until_the_renewals_end(agent)
+    assert len(pings(server)) - during_the_turn == sent
 
 
 @pytest.mark.parametrize(("pause", "most"), [(30, None), (700, 2), (20_000, None)])

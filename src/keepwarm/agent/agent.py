@@ -479,6 +479,7 @@ class Agent:
         )
         for extension in parts.extensions:
             extension.end_turn(ended)
-        parts.lifetime.begin_pause()
+        if not parts.ladder.next_turn_starts_cold():
+            parts.lifetime.begin_pause()
         parts.emit(ended)
         return ended

@@ -15,7 +15,7 @@ class Bill(Struct, frozen=True):
     interrupted: int
     usage: Usage
     cost: float | None
-    uncached_cost: float | None
+    uncached_cost: float | None  # with no cache, and so with no renewals of it
     on_plan: bool = False  # a subscription paid for some of it
     charged: float | None = 0  # the part of the cost that no subscription paid
 
@@ -28,7 +28,7 @@ class Bill(Struct, frozen=True):
             interrupted=len(own) - len(done),
             usage=Usage.total(exchange.usage for exchange in done),
             cost=_sum([exchange.cost for exchange in done]),
-            uncached_cost=_sum([exchange.uncached_cost for exchange in done]),
+            uncached_cost=_sum([exchange.uncached_cost for exchange in done if exchange.source != "keepalive"]),
             on_plan=any(exchange.on_plan for exchange in done),
             charged=_sum([exchange.cost for exchange in done if not exchange.on_plan]),
         )

@@ -104,6 +104,13 @@ class Ladder:
         """No request follows then, so a change of rung would give up the cache for nothing."""
         return self._budget.left == 0
 
+    def next_turn_starts_cold(self) -> bool:
+        """Whether going back to the first rung will give up the cache that this turn has left."""
+        try:
+            return bool(self._rungs) and not self._reconfiguration.keeps_cache_under(self._settings_on(0))
+        except ConfigError:  # the rung cannot be used now, so nothing will change
+            return False
+
     def start(self) -> None:
         """Each turn begins on the first rung."""
         if not self._rungs or self._is_spent:
@@ -126,15 +133,20 @@ class Ladder:
             self._session.record(replace(choice, model=self._own_model))
 
     def _stand_on(self, index: int) -> None:
-        if self._in_use() != self._set:  # the user or a fallback has chosen another model since
-            self._own_model = self._reconfiguration.settings.model
+        self._own_model = self._chosen_model()
         self._index = index
-        rung = self._usable(index)
         try:
-            self._reconfiguration.adopt(rung.applied(replace(self._reconfiguration.settings, model=self._own_model)))
+            self._reconfiguration.adopt(self._settings_on(index))
         except ConfigError as error:
-            self._emit(Notice(f"The rung {rung.text} cannot be used now, so nothing changes. {error}"))
+            self._emit(Notice(f"The rung {self._usable(index).text} cannot be used now, so nothing changes. {error}"))
         self._set = self._in_use()
+
+    def _settings_on(self, index: int) -> Settings:
+        return self._usable(index).applied(replace(self._reconfiguration.settings, model=self._chosen_model()))
+
+    def _chosen_model(self) -> str:
+        """The user or a fallback may have chosen another since the last change of rung."""
+        return self._own_model if self._in_use() == self._set else self._reconfiguration.settings.model
 
     def _usable(self, index: int) -> Rung:
         """At another provider, only a rung's effort is left of it."""

@@ -113,6 +113,10 @@ class Reconfiguration:
             tokens, cost.cold_start(price, tokens, client.long), head, cost.cold_start(price, head, client.long)
         )
 
+    def keeps_cache_under(self, settings: Settings) -> bool:
+        """Whether `adopt` could take these without a break."""
+        return self._keeps_cache(self._endpoint(settings))
+
     def choose(self, chosen: Layer) -> None:
         """Change `provider`, `model` or `effort`, between steps."""
         self.adopt(self._settings_with(chosen))

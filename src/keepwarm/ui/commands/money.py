@@ -36,7 +36,7 @@ async def cost(chat: Chat, _: str) -> None:
     else:
         saved = bill.uncached_cost - bill.cost
         outcome = f"saved {dollars(saved)}" if saved >= 0 else f"has so far cost {dollars(-saved)} more to fill"
-        screen.say(f"The cache {outcome}: without it, the same tokens would cost {dollars(bill.uncached_cost)}.", "dim")
+        screen.say(f"The cache {outcome}: without it, the same work would cost {dollars(bill.uncached_cost)}.", "dim")
     if bill.on_plan:
         screen.say("Requests on your plan are not charged. Their dollars are what the API would have cost.", "dim")
     if bill.on_plan and bill.charged:
