@@ -116,6 +116,8 @@ async def test_elsewhere_going_up_folds_for_free(project, server):
         ({"budget.session": 1, "ladder": ["low", "unheard-of@"], "check.command": "true"}, "needs a price"),
         ({"budget.session": 1, "fallback": ["ollama:free"]}, "needs a price"),
         ({"ladder": ["low", "deepseek-flahs@high"], "check.command": "true"}, "Did you mean 'deepseek-flash'"),
+        ({"budget.session": 1, "subagents.model": "unheard-of"}, "subagents.model .* needs a price"),
+        ({"subagents.model": "deepseek-flahs"}, "Did you mean 'deepseek-flash'"),
         ({"budget.session": "nan"}, "budget.session"),
     ],
 )
@@ -191,6 +193,27 @@ async def test_in_the_library(project, server):
     async with Session(project.root, env=project.env, **given) as session:
         assert (await session.send("go")).check.passed
     assert rungs(server) == [("deepseek-v4-pro", "low")]
+    async with Session(project.root, env=project.env, resume=True, max_cost=1e-6) as session:
+        with pytest.raises(KeepwarmError, match="resume the session with a higher max_cost"):
+            await session.send("more")
+    with pytest.raises(ConfigError, match="nothing would be checked"):
+        Session(project.root, env=project.env, check="")
+
+
+async def test_a_subagent_that_names_the_sessions_own_model_keeps_its_effort_and_reads_its_head(project, server):
+    project.use("anthropic", "claude-sonnet-5-6")
+    project.write(".claude/agents/scout.md", "---\ndescription: Looks.\nmodel: sonnet\n---\nLook.")
+    server.will(Call("call_tool", {"name": "subagent", "arguments": {"task": "Look.", "agent": "scout"}}))
+    await project.agent({"effort": "low"}).turn("go")
+    theirs = server.exchanges[1]
+    assert theirs.body.get("output_config") == {"effort": "low"} and theirs.usage.read > 0
+
+
+async def test_leaving_the_flex_tier_is_named_as_the_cause_of_the_break(project, server):
+    project.use("openai", "gpt-6.2-sol")
+    await project.agent({"service_tier": "flex"}).turn("go")
+    await (await project.resumed()).turn("again")
+    assert project.said(BreakDeclared)[0].message.startswith("The service tier changed to the default")
 
 
 @pytest.mark.parametrize(

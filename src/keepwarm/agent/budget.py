@@ -1,20 +1,43 @@
 """The session's limit on cost. It is checked before each request, so the last one may go past it."""
 
+from msgspec import Struct
+
 from keepwarm.agent.bill import dollars
 from keepwarm.agent.turn import TurnFailed
 from keepwarm.errors import ConfigError
 from keepwarm.providers import prices
 from keepwarm.providers.profile import Profile
+from keepwarm.store.records import FrontEnd
 from keepwarm.store.session import StoredSession
+
+
+class _Remedy(Struct, frozen=True):
+    """How the user goes on."""
+
+    with_more: str
+    without_limit: str
+
+
+_REMEDIES: dict[FrontEnd, _Remedy] = {
+    "terminal": _Remedy("raise the limit with /budget USD, and send a message", "/budget off lifts it."),
+    "headless": _Remedy(
+        "start it again with --continue and a higher --max-cost", "Continue the session without --max-cost."
+    ),
+    "library": _Remedy("resume the session with a higher max_cost", "Resume the session without max_cost."),
+    "editor": _Remedy(
+        "raise the setting budget.session, and open the session again",
+        "Remove the setting budget.session, and open the session again.",
+    ),
+}
 
 
 class Budget:
     """A subagent shares its parent's, as its requests are in the parent's session."""
 
-    def __init__(self, limit: float | None, session: StoredSession, *, in_terminal: bool) -> None:
+    def __init__(self, limit: float | None, session: StoredSession, front_end: FrontEnd) -> None:
         self.limit = limit
         self._session = session
-        self._in_terminal = in_terminal
+        self._remedy = _REMEDIES[front_end]
 
     @property
     def left(self) -> float | None:
@@ -38,15 +61,11 @@ class Budget:
             return
         spent = self._spent()
         if spent is None:
-            remedy = "/budget off lifts it." if self._in_terminal else "Continue the session without --max-cost."
             cause = "the cost of an earlier request is unknown, so the limit on cost cannot be kept"
-            raise TurnFailed("budget", f"Stopped: {cause}. {remedy}")
+            raise TurnFailed("budget", f"Stopped: {cause}. {self._remedy.without_limit}")
         if spent >= self.limit:
-            remedy = "start it again with --continue and a higher --max-cost"
-            if self._in_terminal:
-                remedy = "raise the limit with /budget USD, and send a message"
             cause = f"the session has cost {dollars(spent)}, and its limit is {dollars(self.limit)}"
-            raise TurnFailed("budget", f"Stopped: {cause}. Nothing is lost: {remedy}.")
+            raise TurnFailed("budget", f"Stopped: {cause}. Nothing is lost: {self._remedy.with_more}.")
 
     def _spent(self) -> float | None:
         """A request whose cache reads were not reported counts as if it had none. Gemini leaves a 0 out."""

@@ -49,7 +49,9 @@ class Check:
 
     def report(self, failure: Output) -> None:
         """Ask the model to mend it."""
-        self._append(f"The check `{self.command}` failed. Find the cause and mend it; do not weaken the check.", failure)
+        self._append(
+            f"The check `{self.command}` failed. Find the cause and mend it; do not weaken the check.", failure
+        )
 
     def report_last(self, failure: Output) -> None:
         """The turn ends here. Without this, the next would begin from the model's own word that the work is done."""

@@ -115,7 +115,9 @@ class AgentHost:
         parts = self._parts
         cache = replace(parts.settings.cache, ttl="1h" if setup.long else "5m")
         settings = replace(parts.settings, cache=cache, ladder=[], check=CheckSettings())
-        if setup.model != parts.settings.model:  # which may not have the parent's level of effort
+        endpoint = parts.client.endpoint
+        is_parents = endpoint.setup.model == endpoint.profile.full_name(setup.model)
+        if setup.model != parts.settings.model and not is_parents:  # which may not have the parent's level of effort
             settings = replace(settings, model=setup.model, effort="")
         inherited = [theirs for extension in parts.extensions for theirs in extension.for_subagent(setup)]
         extensions = [*setup.extensions, *inherited]

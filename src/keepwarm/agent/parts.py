@@ -26,7 +26,7 @@ from keepwarm.agent.questions import Questions
 from keepwarm.agent.reconfigure import Reconfiguration
 from keepwarm.agent.recovery import Recovery
 from keepwarm.agent.replies import Replies
-from keepwarm.agent.subagent import Parent
+from keepwarm.agent.subagent import Parent, require_usable_model
 from keepwarm.agent.turn import Turn
 from keepwarm.agent.waiting import JobWait
 from keepwarm.agent.window import ContextWindow
@@ -87,16 +87,15 @@ class AgentParts:
         self.asking = parent.asking if parent else Questions(options.approve, options.answers)
 
         endpoint = start.endpoint_for(config, settings, self.session.header.affinity)
-        in_terminal = options.front_end == "terminal"
-        self.budget = (
-            parent.budget if parent else Budget(settings.budget.session, self.session, in_terminal=in_terminal)
-        )
+        self.budget = parent.budget if parent else Budget(settings.budget.session, self.session, options.front_end)
         self.client = ModelClient(self.session, endpoint, settings.network, self.budget, options, self.emit)
         for rung in rungs:
             on_rung = start.endpoint_for(config, rung.applied(own_settings), self.session.header.affinity)
             self.client.require_price(on_rung)
             rung.require_known(on_rung, settings)
         self.client.require_price(endpoint)
+        if parent is None:
+            require_usable_model(settings, endpoint, self.budget)
         self.window = ContextWindow(self.client, settings.context, self.emit, plan.extensions)
         self.notes = Notes(self.history, self._facts, self._news)
         self.messages = Messages(self.client, self.window, self.emit)

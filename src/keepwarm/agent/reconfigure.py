@@ -243,4 +243,6 @@ def _difference(old: Setup, new: Setup) -> str:
         return f"The model changed from {old.provider}/{old.model} to {new.provider}/{new.model}"
     if old.effort != new.effort:
         return f"The effort changed to {new.effort or 'the default'}"
+    if old.fields.get("service_tier") != new.fields.get("service_tier"):
+        return f"The service tier changed to {new.fields.get('service_tier', 'the default')}"
     return "The request's settings changed"

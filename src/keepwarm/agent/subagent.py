@@ -9,8 +9,13 @@ from keepwarm.agent.budget import Budget
 from keepwarm.agent.extension import Extension
 from keepwarm.agent.questions import Questions
 from keepwarm.agent.turn import Turn
+from keepwarm.config.settings import Settings
+from keepwarm.errors import ConfigError
 from keepwarm.prompt.entries import Result
 from keepwarm.prompt.head import Setup
+from keepwarm.providers.endpoint import Endpoint
+from keepwarm.providers.names import check_spelling, is_anothers
+from keepwarm.providers.profile import profile
 from keepwarm.store.session import StoredSession, new_id
 from keepwarm.tools.base import Workspace
 from keepwarm.tools.toolbox import Toolbox
@@ -26,6 +31,19 @@ class Parent(Struct, frozen=True):
     asking: Questions
     budget: Budget
     turn: Turn  # a stop of either ends both
+
+
+def require_usable_model(settings: Settings, endpoint: Endpoint, budget: Budget) -> None:
+    """A mistake in `subagents.model` would otherwise show only as a failed call, in the middle of the work."""
+    provider, name = endpoint.setup.provider, settings.subagents.model
+    if name.lower() in ("", "inherit") or is_anothers(provider, name, endpoint.url, settings.providers):
+        return  # subagents then get the session's model
+    try:
+        check_spelling(provider, name, settings.providers)
+        name = endpoint.profile.full_name(name)
+        budget.require_price(provider, name, profile(provider, name, settings.providers))
+    except ConfigError as error:
+        raise ConfigError(f"The setting subagents.model cannot be used. {error}") from None
 
 
 def fresh_session(parent: StoredSession, setup: Setup, now: float) -> StoredSession:

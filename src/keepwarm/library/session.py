@@ -57,6 +57,8 @@ class Session:
             raise ConfigError(f"{os.fspath(root)} is not a folder. Give the project's root.")
         if max_steps is not None and max_steps < 1:
             raise ConfigError("max_steps is a whole number from 1, or None for no limit.")
+        if isinstance(check, str) and not check.strip():
+            raise ConfigError("check is empty, so nothing would be checked. Give a command, or None for no check.")
         if isinstance(add_dirs, str | os.PathLike):
             raise ConfigError("add_dirs takes a list of folders. Put this one in a list.")
         prompt = SystemPrompt(system, "") if isinstance(system, str) else system or SystemPrompt()
