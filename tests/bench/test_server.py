@@ -1,6 +1,7 @@
 """The scripted server, and `bench serve` around it, over real connections."""
 
 import argparse
+import gzip
 import json
 import socket
 import subprocess
@@ -12,7 +13,7 @@ import httpx2
 import pytest
 
 from keepwarm.bench import serve
-from keepwarm.bench.endpoint import read_script
+from keepwarm.bench.endpoint import PrintingServer, read_script
 from keepwarm.bench.server import Call, Fail, Say, Server
 from keepwarm.errors import ConfigError
 
@@ -145,6 +146,25 @@ def test_a_script_reads_alike_however_it_was_saved(tmp_path, encoding):
     path = tmp_path / "script.json"
     path.write_text('["Voilà.",\r\n{"calls": [{"name": "read", "arguments": {}}]}]', encoding=encoding)
     assert read_script(path) == [Say("Voilà."), Say(calls=[Call("read", {})])]
+
+
+def test_a_scripts_call_keeps_its_namespace_and_may_have_no_unknown_field(tmp_path, server, client):
+    path = tmp_path / "script.json"
+    path.write_text('[{"calls": [{"namespace": "agents", "name": "spawn", "arguments": {}}]}]')
+    server.will(*read_script(path))
+    (call,) = client.post("/v1/responses", json={"model": "m", "input": "go"}).json()["output"]
+    assert (call["namespace"], call["name"]) == ("agents", "spawn")
+    path.write_text(path.read_text().replace("namespace", "space"))
+    with pytest.raises(ConfigError, match="unknown field `space`"):
+        read_script(path)
+
+
+@pytest.mark.parametrize(("encoding", "status"), [("gzip", 200), ("zstd", 415), ("unheard-of", 415)])
+def test_a_compressed_body_is_unpacked_or_refused_for_that_reason(encoding, status):
+    packed = gzip.compress(json.dumps(BODY).encode())
+    with PrintingServer() as server, httpx2.Client(base_url=server.url, trust_env=False) as client:
+        answer = client.post(CHAT, content=packed, headers={"content-encoding": encoding})
+    assert answer.status_code == status and (status == 200 or f"unpacked from {encoding}" in answer.text)
 
 
 @pytest.mark.parametrize(

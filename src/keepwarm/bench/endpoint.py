@@ -11,8 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+import httpx2
 from msgspec import Struct, ValidationError, convert
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from keepwarm.bench.caches import SIMULATORS, assumptions, simulator
 from keepwarm.bench.caches.base import TokenCounts, size
@@ -31,6 +32,7 @@ class LongRunningServer(Server):
 
     def respond(self, request: Incoming) -> Response:
         """Agents also list models, count tokens and check that the host is up."""
+        request = _unpacked(request)
         route = request.path.partition("?")[0].rstrip("/")
         if route.endswith("/models"):
             return Response(200, JSON, compact({"object": "list", "data": [_MODEL], "has_more": False}))
@@ -151,6 +153,20 @@ def _open_log(path: Path) -> BinaryIO:
         return open(path, "ab", opener=partial(os.open, mode=0o600))
     except OSError as error:
         raise ConfigError(f"Cannot write the log {path}: {error.strerror}. Choose another with --log.") from None
+
+
+def _unpacked(request: Incoming) -> Incoming:
+    """The encoding's header stays only on a body that could not be unpacked."""
+    headers = dict(request.headers)
+    encoding = headers.pop("content-encoding", None)
+    if encoding is None:
+        return request
+    try:
+        body = httpx2.Response(200, headers={"content-encoding": encoding}, content=request.body).content
+    except httpx2.DecodingError:
+        return request
+    is_unknown = body == request.body and encoding != "identity"  # httpx2 passes such a body on as it is
+    return request if is_unknown else replace(request, headers=headers, body=body)
 
 
 def _count_tokens(request: Incoming) -> Response:

@@ -12,13 +12,14 @@ from keepwarm.wire.blocks import Block, Dialect, Json
 from keepwarm.wire.compare import extends
 
 
-class Call(Struct, frozen=True):
+class Call(Struct, frozen=True, forbid_unknown_fields=True):
     """A tool call. String arguments are sent as they are, even malformed; the server numbers an empty id."""
 
     name: str
     arguments: Json | str
     id: str = ""
     extra: Json = {}  # merged into the Chat Completions call
+    namespace: str = ""  # the group that the tool is declared in, which only Responses has
 
 
 class Say(Struct, frozen=True):

@@ -104,6 +104,9 @@ class Server:
 
     def _examine(self, exchange: Exchange) -> Fail | None:
         """Fill in the body and blocks, and find what a provider would refuse."""
+        if encoding := exchange.headers.get("content-encoding"):
+            remedy = " Install httpx2[zstd] beside Keepwarm, or turn compression off." if encoding == "zstd" else ""
+            return Fail(415, f"The request body cannot be unpacked from {encoding}.{remedy}")
         try:
             body = json.loads(exchange.raw)
             if not isinstance(body, dict):

@@ -33,6 +33,8 @@ class ResponsesRendering(Rendering):
             items.append({"type": "message", **message, "status": "completed"})
         for index, call in enumerate(say.calls):
             fields = {"id": f"fc_{self.number}_{index}", "call_id": call.id, "name": call.name}
+            if call.namespace:
+                fields["namespace"] = call.namespace
             items.append({"type": "function_call", **fields, "arguments": arguments(call), "status": "completed"})
         if say.stop and items:
             items[-1]["status"] = "incomplete"
