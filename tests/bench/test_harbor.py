@@ -62,18 +62,17 @@ def validate(path):
 
 def test_harbor_runs_a_task_gets_the_bill_and_accepts_the_trajectory(harbor, server):
     missing = Call("read", {"path": "missing.txt"})
-    server.will(
-        Say("I will write it.", [missing, WRITE], reasoning="Easy."), Call("shell", {"command": "env"}), "Done."
-    )
+    server.will(Say("No rate limit here.", [missing, WRITE], reasoning="Easy."), Call("shell", {"command": "env"}))
 
-    result, folder = harbor("--ak", "skip_install=true", "--ak", "reasoning_effort=low")
+    result, folder = harbor("--ak", "skip_install=true", "--ak", "reasoning_effort=low", "--ak", "max_steps=2")
 
-    assert result["exception_info"] is None
+    assert result["exception_info"] is None  # although it ended at its limit
     assert result["verifier_result"]["rewards"] == {"reward": 1}
     assert result["agent_info"]["version"] == __version__
     first = server.exchanges[0]
     assert '- Write "it\'s $HOME" into' in first.text and first.headers["x-api-key"] == KEY
     assert first.body["output_config"] == {"effort": "low"} and breaks(server) == []
+    assert "setsid" in first.text
     billed = result["agent_result"]
     assert billed["n_input_tokens"] == sum(exchange.usage.prompt for exchange in server.exchanges)
     assert billed["n_cache_tokens"] == sum(exchange.usage.read for exchange in server.exchanges) > 0

@@ -31,6 +31,13 @@ from keepwarm.store.session import StoredSession
 _INSTALLED = "/installed-agent/keepwarm"
 _PROGRAM = f'PATH="{_INSTALLED}/bin:$PATH" keepwarm'  # with skip_install, the one that the image has
 _HOME = "keepwarm"  # among the agent's logs
+# A limit that the experimenter set is an outcome. As an error, Harbor could retry the trial and forget its cost.
+_ENDED_AT_A_LIMIT = '"stop_reason":"(budget|check|max_steps)"'
+# Some tasks are judged by a server that is still up, and Keepwarm ends what its commands have left running.
+_OUTLIVING = (
+    "Jobs, and whatever your commands leave running, are stopped when you answer. "
+    "Start anything that must go on running after that with: setsid -f COMMAND </dev/null >LOG 2>&1"
+)
 
 
 class KeepwarmOptions(InstalledAgentOptions):
@@ -73,9 +80,12 @@ class Keepwarm(BaseInstalledAgent):
         # As a file, since an instruction may be longer than an argument can be, or look like a flag.
         prompt = f"{logs}/instruction.txt"
         await self._upload_config_text(environment, content=instruction, remote_path=prompt, filename="instruction.txt")
-        events = f"{logs}/events.jsonl"
-        command = f"{_PROGRAM} -p --yes --json {self.build_cli_flags()} < {shlex.quote(prompt)}"
-        await self.exec_as_agent(environment, f"{command} | tee {shlex.quote(events)}", env=self._settings())
+        # Not to stdout: Harbor names a failure by words there, such as "rate limit", which any task may hold.
+        events = shlex.quote(f"{logs}/events.jsonl")
+        flags = f"--append-system-prompt {shlex.quote(_OUTLIVING)} {self.build_cli_flags()}"
+        work = f"{_PROGRAM} -p --yes --json {flags} < {shlex.quote(prompt)} > {events}"
+        at_a_limit = f"tail -n 1 {events} | grep -qE {shlex.quote(_ENDED_AT_A_LIMIT)}"
+        await self.exec_as_agent(environment, f"{work} || {at_a_limit}", env=self._settings())
 
     def populate_context_post_run(self, context: AgentContext) -> None:
         logs = catalogue.newest_first(self.logs_dir / _HOME / "sessions", "*/*.jsonl")
