@@ -71,6 +71,18 @@ async def test_what_left_the_context_is_still_exported(project, server):
     assert trajectory["final_metrics"]["extra"]["requests"] == len(server.exchanges)
 
 
+@pytest.mark.parametrize("model", ["claude-sonnet-5-5", "claude-sonnet-5-6"])  # by an appended item, and by a break
+async def test_each_reply_has_the_effort_of_its_rung(project, server, model):
+    project.use("anthropic", model)
+    agent = project.agent({"check.command": "false", "check.tries": 2, "ladder": ["low", "high"]})
+    await agent.turn("go")
+    ended = await agent.turn("again")
+
+    steps = exported(project, ended.session)["steps"]
+
+    assert [step.get("reasoning_effort") for step in steps if step["source"] == "agent"] == ["low", "high"] * 2
+
+
 async def test_a_count_that_the_provider_did_not_give_is_left_out(project, server):
     server.will(Say("Hello.", usage={}))
     ended = await project.agent().turn("Hi")

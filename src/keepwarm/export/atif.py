@@ -53,15 +53,23 @@ def _steps(session: StoredSession) -> list[Json]:
     results = {change.call: change for change in branch if isinstance(change, Result)}
     requests = _request_of_each_reply(session.exchanges)
     steps = [{"source": "system", "message": _system_text(session.header.head)}]
+    setup = session.header.setup
+    effort = setup.effort
     for change in branch:
         match change:
             case User(automatic=False):
                 steps.append({"source": "user", "message": _with_images(change.text, change.images)})
+            case Note(topic="effort"):
+                effort = change.value or setup.effort
+                steps.append({"source": "system", "message": change.text})
             case Note() | User():
                 steps.append({"source": "system", "message": change.text})
             case Reply():
-                steps.append(_reply(change, results) | _request(requests.get(change.id)))
+                steps.append(_reply(change, results, effort) | _request(requests.get(change.id)))
             case Rewrite():
+                if change.setup:
+                    setup = change.setup
+                    effort = setup.effort
                 steps.append(_rewrite(change))
     return steps
 
@@ -72,7 +80,7 @@ def _request_of_each_reply(exchanges: Sequence[Exchange]) -> dict[int, Exchange]
     return {exchange.known + 1: exchange for exchange in answered}
 
 
-def _reply(reply: Reply, results: dict[str, Result]) -> Json:
+def _reply(reply: Reply, results: dict[str, Result], effort: str) -> Json:
     calls = [
         {"tool_call_id": call.id, "function_name": call.name, "arguments": json.loads(call.arguments)}
         for call in reply.calls
@@ -82,6 +90,7 @@ def _reply(reply: Reply, results: dict[str, Result]) -> Json:
     return _known(
         source="agent",
         message=reply.text,
+        reasoning_effort=effort or None,
         reasoning_content=reasoning or None,
         tool_calls=calls or None,
         observation={"results": observed} if observed else None,
