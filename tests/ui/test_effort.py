@@ -4,7 +4,7 @@ from keepwarm.bench.server import Call
 
 
 def test_the_meter_shows_the_rung_the_budget_and_the_renewals(project, server, start):
-    project.speak("messages")
+    project.use("anthropic", "claude-opus-5-5")  # going back down keeps its cache, so renewing it is of use
     project.set(cache_idle_renewals=2)
     server.will("Done, I think.", Call("shell", {"command": "touch fixed"}), "Fixed.")
     terminal = start("--yes", "--check", "true", "--ladder", "low,high", "--max-cost", "5", columns=160)
@@ -25,6 +25,14 @@ def test_the_meter_shows_the_rung_the_budget_and_the_renewals(project, server, s
     terminal.sees("You may mean /model openai gpt-6.2-sol")
     terminal.do("/check off")
     terminal.sees("There is no check.")
+    terminal.quit()
+
+
+def test_a_command_of_the_users_named_check_is_still_theirs(project, server, start):
+    project.write(".claude/commands/check.md", "Proofread the notes.")
+    terminal = start()
+    terminal.do("/check")
+    assert "Proofread the notes." in server.exchanges[0].text
     terminal.quit()
 
 
