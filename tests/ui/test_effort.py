@@ -28,6 +28,14 @@ def test_the_meter_shows_the_rung_the_budget_and_the_renewals(project, server, s
     terminal.quit()
 
 
+def test_a_resumed_session_shows_that_its_check_failed(project, server, start):
+    server.will("Done.", "Done now.", "All tests pass.")
+    project.run("--check", "false", "-p", "mend it")
+    terminal = start("--continue")
+    terminal.sees("All tests pass.", "✗ The check failed.")
+    terminal.quit()
+
+
 def test_a_command_of_the_users_named_check_is_still_theirs(project, server, start):
     project.write(".claude/commands/check.md", "Proofread the notes.")
     terminal = start()

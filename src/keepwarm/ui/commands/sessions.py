@@ -16,7 +16,7 @@ from keepwarm.config.project import is_subfolder, sessions_of
 from keepwarm.display import counted
 from keepwarm.errors import ConfigError, KeepwarmError
 from keepwarm.launch import Launch
-from keepwarm.prompt.entries import Reply, Result
+from keepwarm.prompt.entries import Reply, Result, User
 from keepwarm.store import catalogue
 from keepwarm.store.session import StoredSession
 from keepwarm.ui.chat import Chat
@@ -169,7 +169,7 @@ def _recap(chat: Chat) -> None:
     chat.screen.say(f"Resumed {agent.session.id}: {counted(len(turns), 'turn')}.{earlier}", "dim")
     shown = turns[-_TURNS_SHOWN:]
     ends = [turn.id for turn in shown[1:]] + [agent.history.next_id]
-    every_step = [change for change in agent.history.branch if isinstance(change, Reply | Result)]
+    every_step = [change for change in agent.history.branch if isinstance(change, Reply | Result | User)]
     for turn, end in zip(shown, ends, strict=True):
         transcript.user(as_typed(turn))
         steps = [step for step in every_step if turn.id < step.id < end]
@@ -178,6 +178,9 @@ def _recap(chat: Chat) -> None:
         for step in steps[-_STEPS_SHOWN:]:
             if isinstance(step, Reply):
                 transcript.markdown(step.text)
+                continue
+            if isinstance(step, User):  # any message but a failed check begins a turn
+                chat.screen.complain("The check failed.")
                 continue
             call = agent.shown(agent.history.call_of(step))
             transcript.start_call(step.call, call.name, call.arguments)
