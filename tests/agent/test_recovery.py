@@ -129,11 +129,11 @@ async def test_room_is_given_back_if_words_about_the_length_were_misread(project
     assert server.exchanges[-1].body["max_tokens"] == before.body["max_tokens"]
 
 
-@pytest.mark.parametrize("status", [401, 402, 529])
+@pytest.mark.parametrize("status", [401, 402])
 async def test_a_compaction_that_the_account_cannot_make_prunes_nothing(project, server, status):
     await long_conversation(project.agent())
     server.script = lambda exchange: Fail(status, "No")
-    agent = await project.resumed({"context.window": 12_000, "network.retries": 0})
+    agent = await project.resumed({"context.window": 12_000})
     assert (await agent.turn("more")).status == "failed"
     assert server.exchanges[-1].source == "compaction" and project.said(BreakDeclared) == []
 
@@ -363,3 +363,11 @@ async def test_other_calls_left_in_the_text_are_no_answer_either(project, server
     project.use("ollama", "any")
     server.will(text)
     assert (await project.agent().turn("go")).status == status
+
+
+async def test_a_turn_does_not_fail_because_its_summary_met_an_overload(project, server):
+    await long_conversation(project.agent())
+    server.script = lambda exchange: Fail(529, "Overloaded") if exchange.source == "compaction" else "Done."
+    agent = await project.resumed({"context.window": 12_000, "network.retries": 0})
+    assert (await agent.turn("more")).status == "done"
+    assert [event.cause for event in project.said(BreakDeclared)] == ["compact"]

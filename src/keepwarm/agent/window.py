@@ -221,7 +221,7 @@ class ContextWindow:
         try:
             completion = await self._client.fork("compaction", request)
         except ProviderError as error:
-            if error.kind == "credentials" or error.unavailable:
+            if error.kind in ("credentials", "spent"):
                 raise  # The next request would fail in the same way, so pruning would lose the turns for nothing.
             raise _NoSummary(self._history.clean(str(error)).rstrip(".")) from None
         summary = self._history.clean(completion.text)
