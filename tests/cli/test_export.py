@@ -83,6 +83,17 @@ async def test_each_reply_has_the_effort_of_its_rung(project, server, model):
     assert [step.get("reasoning_effort") for step in steps if step["source"] == "agent"] == ["low", "high"] * 2
 
 
+async def test_dollars_on_a_plan_are_labelled(project, server):
+    project.set(providers={"deepseek": {"on_plan": True}})
+    ended = await project.agent().turn("Hi")
+
+    trajectory = exported(project, ended.session)
+
+    totals = trajectory["final_metrics"]["extra"]
+    assert (totals["on_plan"], totals["charged_usd"]) == (True, 0)
+    assert trajectory["steps"][-1]["metrics"]["extra"]["on_plan"]
+
+
 async def test_a_count_that_the_provider_did_not_give_is_left_out(project, server):
     server.will(Say("Hello.", usage={}))
     ended = await project.agent().turn("Hi")

@@ -43,7 +43,12 @@ def trajectory(session: StoredSession) -> Json:
             total_cached_tokens=bill.usage.read,
             total_cost_usd=bill.cost,
             total_steps=len(steps),
-            extra=_known(requests=bill.requests, cache_write_tokens=bill.usage.written),
+            extra=_known(
+                requests=bill.requests,
+                cache_write_tokens=bill.usage.written,
+                on_plan=bill.on_plan or None,
+                charged_usd=bill.charged if bill.on_plan else None,
+            ),
         ),
     }
 
@@ -109,6 +114,9 @@ def _request(exchange: Exchange | None) -> Json:
     if exchange is None:
         return {}
     usage = exchange.usage
+    extra = _known(
+        cache_write_tokens=usage.written, web_searches=exchange.searches or None, on_plan=exchange.on_plan or None
+    )
     return {
         "timestamp": datetime.fromtimestamp(exchange.time, UTC).isoformat(),
         "model_name": exchange.model,
@@ -117,7 +125,7 @@ def _request(exchange: Exchange | None) -> Json:
             completion_tokens=usage.output,
             cached_tokens=usage.read,
             cost_usd=exchange.cost,
-            extra=_known(cache_write_tokens=usage.written) or None,
+            extra=extra or None,
         ),
     }
 
