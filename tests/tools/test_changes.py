@@ -71,6 +71,8 @@ async def test_text_that_leaves_code_out_is_held_back_until_it_is_confirmed(proj
         "*(rest of the document unchanged)*",
         "...existing code...",
         "pass  # ... rest of the file ...",
+        "pass  # other functions stay as they are",
+        "# etc.",
         "function f() { /* ... unchanged ... */ }",
     ],
 )

@@ -23,7 +23,8 @@ _CODE = (
 )
 _REST = r"(?:rest|remainder|remaining|existing|others?|everything (?:else|below|above))"
 _SAME = (
-    r"(?:unchanged|unmodified|untouched|the same|same as \w+|as before|as is|as (?:it was|they were)|no changes?"
+    r"(?:unchanged|unmodified|untouched|the same|same as \w+|as before|as is|as (?:it is|it was|they are|they were)"
+    r"|no changes?"
     r"|omitted|elided|not shown|truncated|snip(?:ped)?)"
 )
 _HINT = rf"\b(?:{_REST}|{_SAME}|previous|original|more|etc|and so on)\b|省略|其余|不变|保持"
@@ -39,6 +40,7 @@ _SURE = (
 )
 _LIKELY = (
     r"… .*",
+    r"etc|and so (?:on|forth)",
     rf"(?:\S+ ){{0,5}}{_SAME}(?: (?:{_CODE}|below|above|here))*",
     r"(?:the )?(?:rest|remainder) of(?: \w+){1,3}",
     rf"(?:keep )?(?:all )?(?:the |your )?(?:existing|remaining) {_CODE}",
