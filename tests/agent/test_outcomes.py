@@ -79,7 +79,10 @@ async def test_nothing_meant_for_a_failed_turn_reaches_the_next(project, server)
     assert "cut off" not in server.exchanges[-1].text and "typed meanwhile" not in server.exchanges[-1].text
 
 
-async def test_the_log_is_on_the_disk_before_a_file_changes_and_when_a_turn_ends(project, server, monkeypatch):
+@pytest.mark.parametrize(
+    "change", [Call("write", {"path": "new.txt", "content": "x"}), Call("shell", {"command": "touch new.txt"})]
+)
+async def test_the_log_is_on_the_disk_before_a_file_changes_and_when_a_turn_ends(project, server, monkeypatch, change):
     synced, real = [], os.fsync
 
     def fsync(descriptor):
@@ -88,7 +91,7 @@ async def test_the_log_is_on_the_disk_before_a_file_changes_and_when_a_turn_ends
             synced.append((project.logs[0].read_text(), (project.root / "new.txt").exists()))
 
     monkeypatch.setattr(os, "fsync", fsync)
-    server.will(Call("write", {"path": "new.txt", "content": "x"}), "Done.", Fail(401, "No"))
+    server.will(change, "Done.", Fail(401, "No"))
     agent = project.agent()
     await agent.turn("go")
     (before, existed), (after, _) = synced

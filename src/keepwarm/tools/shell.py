@@ -68,6 +68,7 @@ class ShellTool(BaseTool[_ShellArguments]):
 
     async def run(self, args: _ShellArguments, context: Context) -> Output | str:
         workspace = context.workspace
+        workspace.session.sync()  # any command may change a file
         start = _start_job if args.background else _run
         if not context.sandboxed:
             return await start(args, context, None)
