@@ -1,10 +1,11 @@
 """What the dialects have in common."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Literal, Protocol
 
 from keepwarm.dialects import tags
+from keepwarm.dialects.deltas import OnDelta
 from keepwarm.prompt.entries import Image, Json, Note, Part, Text, Thought, User, Value
 from keepwarm.prompt.gate import Encoder, merged
 from keepwarm.prompt.head import Head, Setup
@@ -19,7 +20,6 @@ Stop = Literal[
     "paused",  # in the middle of the provider's own tools; it goes on when the reply is sent back
     "unparsed",  # after a call that the server left in the text
 ]
-OnDelta = Callable[[Literal["text", "reasoning"], str], None]
 
 PARAGRAPH = "\n\n"
 OWN_FIELDS = ("model", "messages", "input", "system", "instructions", "tools", "stream")  # no setting may write these

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from keepwarm.dialects import base
-from keepwarm.dialects.base import OnDelta
 from keepwarm.dialects.chat_decoder import ChatDecoder as ChatDecoder
+from keepwarm.dialects.deltas import OnDelta
 from keepwarm.prompt.entries import Call, Image, Json, Note, Reply, Result, User
 from keepwarm.prompt.gate import FILLER, Marked, Opening
 from keepwarm.prompt.head import Head, Setup, ToolSpec

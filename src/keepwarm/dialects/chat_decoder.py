@@ -3,7 +3,8 @@
 from typing import Any
 
 from keepwarm.dialects import base, finish, tags
-from keepwarm.dialects.base import Completion, OnDelta, Stop, StreamError
+from keepwarm.dialects.base import Completion, Stop, StreamError
+from keepwarm.dialects.deltas import OnDelta
 from keepwarm.dialects.usage import read_cost, read_searches, read_usage
 from keepwarm.prompt.entries import Call, Json, Part, Text, Thought
 

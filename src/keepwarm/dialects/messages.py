@@ -8,7 +8,8 @@ from hashlib import sha256
 from msgspec import Raw
 
 from keepwarm.dialects import base, finish, tags
-from keepwarm.dialects.base import Completion, OnDelta, StreamError
+from keepwarm.dialects.base import Completion, StreamError
+from keepwarm.dialects.deltas import OnDelta
 from keepwarm.dialects.usage import read_cost, read_searches, read_usage
 from keepwarm.prompt.entries import Call, Image, Json, Note, Part, Reply, Result, Text, Thought, User
 from keepwarm.prompt.gate import Marked, Opening

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from keepwarm.dialects import base, finish, tags
-from keepwarm.dialects.base import Completion, OnDelta, Stop, StreamError
+from keepwarm.dialects.base import Completion, Stop, StreamError
+from keepwarm.dialects.deltas import OnDelta
 from keepwarm.dialects.usage import read_cost, read_usage
 from keepwarm.prompt.entries import Call, Image, Json, Note, Part, Reply, Result, Text, Thought, User
 from keepwarm.prompt.gate import Marked, Opening

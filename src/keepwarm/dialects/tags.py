@@ -2,14 +2,11 @@
 
 import json
 import re
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from keepwarm import regex
-
-if TYPE_CHECKING:
-    from keepwarm.dialects.base import OnDelta
+from keepwarm.dialects.deltas import OnDelta
 
 _CLOSERS = {"<think>": "</think>", "<thought>": "</thought>", "[THINK]": "[/THINK]"}
 # Many chat templates write the opener themselves, so that only the closer is in the reply.
@@ -85,7 +82,7 @@ def _is_quoted(text: str, position: int) -> bool:
 class TagStream:
     """Passes on a reply's text as it arrives, as reasoning while it is between opening tags."""
 
-    def __init__(self, on_delta: "OnDelta") -> None:
+    def __init__(self, on_delta: OnDelta) -> None:
         self._on_delta = on_delta
         self._held = ""  # might be the start of a tag
         self._begun = False

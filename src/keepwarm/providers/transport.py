@@ -12,7 +12,8 @@ import httpx2
 from msgspec import Struct, convert, to_builtins
 
 from keepwarm.dialects import DIALECTS
-from keepwarm.dialects.base import Completion, Decoder, OnDelta, StreamError
+from keepwarm.dialects.base import Completion, Decoder, StreamError
+from keepwarm.dialects.deltas import OnDelta
 from keepwarm.prompt.admit import WITHHELD
 from keepwarm.prompt.entries import Part
 from keepwarm.providers import failures
