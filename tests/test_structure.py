@@ -27,3 +27,13 @@ def test_nothing_reaches_behind_the_agents_faces():
             if isinstance(node, ast.Attribute) and node.attr == "_parts" and ast.unparse(node.value) != "self":
                 reaching[path.name].append(node.lineno)
     assert len(outside) > 100 and reaching == {}
+
+
+def test_the_scripts_import_only_what_is_there():
+    scripts = [path.read_text() for path in (SOURCE.parents[1] / "scripts").iterdir() if path.is_file()]
+    trees = [ast.parse(text) for text in scripts if "python" in text.partition("\n")[0] and text.startswith("#!")]
+    imports = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    ours = [node for node in imports if node.module.startswith("keepwarm")]
+    assert ours
+    for node in ours:
+        exec(ast.unparse(node), {})
