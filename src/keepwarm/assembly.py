@@ -1,6 +1,7 @@
 """The one place where an agent is put together. Every front end starts here."""
 
 from collections.abc import Callable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -123,7 +124,7 @@ def blueprint(
         *options.extensions,
     ]
     added = [tool for extension in extensions for tool in extension.tools()]
-    toolbox = Toolbox([*built_in(), *added, *options.tools])
+    toolbox = Toolbox(chain(built_in(), added, options.tools))
     return Blueprint(config, settings, toolbox, extensions, options, session)
 
 

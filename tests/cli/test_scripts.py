@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -387,3 +388,12 @@ def test_a_prompt_after_a_rule_is_a_prompt(prompt):
 def test_a_dash_stands_for_the_piped_text(project, server):
     assert project.run("-p", "-", stdin="Explain it.").returncode == 0
     assert server.exchanges[0].blocks[-1].text == "Explain it."
+
+
+def test_a_resumed_turn_without_a_call_loads_no_tool(project):
+    project.run("-p", "Hi")
+    code = "import sys; from keepwarm.cli.main import main; main(['-cp', 'Hi']); print(*sys.modules)"
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, cwd=project.root, env=project.env, input="", capture_output=True, text=True)
+    answer, *loaded = done.stdout.split()
+    assert answer == "Done." and "keepwarm.tools.shell" not in loaded

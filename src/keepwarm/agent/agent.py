@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from keepwarm.agent import asides, attachments, facts, rules, start, survey, undo, user_shell
+from keepwarm.agent import asides, attachments, facts, rules, start, survey, undo
 from keepwarm.agent.bill import Bill
 from keepwarm.agent.events import BreakDeclared, Emit, Notice, Status, StopReason, TurnEnded, TurnStarted
 from keepwarm.agent.extension import Command, Extension
@@ -265,6 +265,8 @@ class Agent:
 
     async def run_command(self, command: str, on_output: Callable[[str], None], columns: int = 80) -> CommandResult:
         """Run a command of the user's own. The model reads about it with the next message."""
+        from keepwarm.agent import user_shell
+
         result = await user_shell.run(self._parts.workspace, command, on_output, columns)
         newest = result.output[-self._parts.window.result_limit :]
         self.tell(f"The user ran this command themselves:\n$ {command}\n{newest}")

@@ -17,7 +17,7 @@ from keepwarm.prompt.admit import disarm
 from keepwarm.prompt.entries import Seen, Shown
 from keepwarm.tools.base import Workspace
 from keepwarm.tools.outcome import cause_of
-from keepwarm.workspace import documents, images, text, tree
+from keepwarm.workspace import images, text
 
 _LONGEST = 16_000  # bytes; the user's words are never folded, so a larger file is better read in parts
 _FIRST_ROW = ATTACHMENT.count("\n") + 1  # of a file's lines, which follow its opening tag
@@ -91,6 +91,8 @@ def _marked(name: str, workspace: Workspace) -> _Mention | None:
 
 
 def _attach(mention: _Mention, workspace: Workspace) -> Attached:
+    from keepwarm.workspace import documents
+
     if _is_withheld(mention.path, workspace.policy):
         raise ToolError(f"{mention.name} is a likely secret, or denied by a rule.")
     if not os.path.exists(mention.path):
@@ -110,6 +112,8 @@ def _is_withheld(path: Path, policy: Policy) -> bool:
 
 
 def _file(mention: _Mention) -> Attached:
+    from keepwarm.workspace import documents
+
     name = mention.name
     too_long = _left_out(f"{name} is long, so the model will read what it needs")
     try:
@@ -139,6 +143,8 @@ def _file(mention: _Mention) -> Attached:
 
 def _folder(mention: _Mention, workspace: Workspace) -> Attached:
     """The names of what it holds, less what git ignores or a rule withholds."""
+    from keepwarm.workspace import tree
+
     rules = tree.inherited_rules(workspace.root, mention.path)
     listing = tree.scan(os.path.join(mention.path, ""), rules)
     names = [f"{name}/" for name in listing.folders] + list(listing.files)

@@ -12,7 +12,6 @@ from keepwarm.config.load import Config
 from keepwarm.workspace.found import FoundFile, one_for_each_path, short_name
 from keepwarm.workspace.grants import AGENT_FOLDERS
 from keepwarm.workspace.instructions import Gathered, Instructions
-from keepwarm.workspace.tree import walk
 
 _MOST_NAMED = 3  # files in a start's line, and causes for each
 _LONGEST_NAMED = 60  # characters, of each thing that waits for trust
@@ -32,6 +31,8 @@ def files(config: Config, instructions: Gathered, extensions: Iterable[Extension
 
 def in_subfolders(instructions: Instructions, known: Sequence[FoundFile]) -> list[FoundFile]:
     """Those below where the user started, which take a walk through the project to find."""
+    from keepwarm.workspace.tree import walk
+
     root = instructions.layout.root
     if instructions.layout.home.resolve().is_relative_to(root):
         return []  # that would be a walk through every project

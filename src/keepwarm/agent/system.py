@@ -9,7 +9,6 @@ from keepwarm.prompt.entries import Json, Note
 from keepwarm.prompt.head import Head
 from keepwarm.providers.profile import Profile
 from keepwarm.tools.base import BaseTool
-from keepwarm.tools.patch import ApplyPatch
 
 STATIC = f"""You are Keepwarm, a coding agent working in the user's project on {sys.platform}.
 
@@ -34,7 +33,7 @@ READ_ONLY_TOOLS = "read-only tools"  # a topic of the head: present if the tools
 def shared(tools: Iterable[BaseTool[Any]], static: str | None, read_only: bool, profile: Profile) -> Head:
     """The part that is the same for every user and project of a model."""
     usable = [tool for tool in tools if not (read_only and tool.writes)]
-    declared = [tool for tool in usable if tool.declared or (tool.name == ApplyPatch.name and profile.apply_patch)]
+    declared = [tool for tool in usable if tool.declared or (tool.name == "apply_patch" and profile.apply_patch)]
     guidance = "\n".join(dict.fromkeys(tool.guidance for tool in declared if tool.guidance))
     further = "\n".join(
         f"{tool.name}{_type(tool.spec.parameters)} {tool.description}" for tool in usable if tool.listed

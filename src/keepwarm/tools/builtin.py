@@ -1,12 +1,15 @@
 """The tools that every session has, in the order that the head declares them."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from keepwarm.tools import ask, edit, fetch, jobs, patch, plan, ports, read, recall, search, shell, todo, write
 from keepwarm.tools.base import BaseTool
 
 
-def built_in() -> list[BaseTool[Any]]:
+def built_in() -> Iterator[BaseTool[Any]]:
+    """They are imported only when the first is taken, since that would be a noticeable part of start-up."""
+    from keepwarm.tools import ask, edit, fetch, jobs, patch, plan, ports, read, recall, search, shell, todo, write
+
     declared: list[BaseTool[Any]] = [
         read.Read(),
         edit.Edit(),
@@ -24,4 +27,4 @@ def built_in() -> list[BaseTool[Any]]:
         plan.ProposePlan(),
         ports.OpenPort(),
     ]
-    return declared + further
+    yield from declared + further

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -10,9 +11,6 @@ import msgspec
 from keepwarm.errors import ToolError, nearest
 from keepwarm.prompt.entries import Call, Json
 from keepwarm.tools.base import Arguments, BaseTool, Context, FreeTool, Output
-from keepwarm.tools.spelling import conversions, table
-from keepwarm.tools.spelling.shell_patch import as_patch
-from keepwarm.tools.spelling.values import mended
 from keepwarm.tools.spelling.wrapping import CALL_TOOL, Invocation, unwrapped
 
 _MOST_FOUND = 5
@@ -22,37 +20,20 @@ class Toolbox:
     """Tools may come and go at any time: only the declared ones are in the head, and those are fixed."""
 
     def __init__(self, tools: Iterable[BaseTool[Any]]) -> None:
-        self.tools = {tool.name: tool for tool in (*tools, FindTools(self), CallTool())}
+        self._given = tools
         # Each is awaited with a missing tool's name, or "" before a search, so that a source still starting can finish.
         self.sources: list[Callable[[str], Awaitable[None]]] = []
 
+    @cached_property
+    def tools(self) -> dict[str, BaseTool[Any]]:
+        """Taken at first use. A resumed session has its head, and needs no tool before the model calls one."""
+        return {tool.name: tool for tool in (*self._given, FindTools(self), CallTool())}
+
     def as_meant(self, call: Invocation) -> Invocation:
         """A call by the name and arguments that it runs under. Raises ToolError if it could mean two things."""
-        call = unwrapped(self._without_namespace(call))
-        tool, arguments = self.tools.get(call.name), call.arguments
-        if tool is None:
-            alias = table.alias(call.name)
-            tool = self.tools.get(alias.tool) if alias else None
-            if not (alias and tool and tool.respelled):
-                return call
-            arguments = alias.spelling.applied(arguments)
-        if tool.respelled and tool.name in table.ARGUMENTS:
-            arguments = table.ARGUMENTS[tool.name].applied(arguments)
-        arguments = mended(arguments, tool.accepted)
-        patch = as_patch(arguments) if tool.name == "shell" and tool.respelled else None
-        if patch and self.tools["apply_patch"].respelled:
-            return Invocation("apply_patch", patch)
-        if tool.name == "edit" and tool.respelled and "write" in self.tools and self.tools["write"].respelled:
-            creation = conversions.edit_as_creation(arguments)
-            if creation:
-                return Invocation("write", creation)
-        return Invocation(tool.name, arguments)
+        from keepwarm.tools.spelling.meaning import as_meant
 
-    def _without_namespace(self, call: Invocation) -> Invocation:
-        """GPT models know their tools as `functions.read`. The history has made the dot an underscore."""
-        name = call.name.removeprefix("functions_")
-        is_known = name in self.tools or table.alias(name) is not None
-        return Invocation(name, call.arguments) if is_known and call.name not in self.tools else call
+        return as_meant(call, self.tools)
 
     async def resolve(self, call: Invocation) -> Invocation:
         """As `as_meant`, once a source that is still starting has brought the tool."""
@@ -76,6 +57,8 @@ class Toolbox:
 
     def get(self, name: str) -> BaseTool[Any]:
         if name not in self.tools:
+            from keepwarm.tools.spelling import table
+
             declared = ", ".join(tool.name for tool in self.tools.values() if tool.declared)
             instead = table.substitute(name)
             if instead is None:

@@ -4,7 +4,8 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from keepwarm.workspace.secrets import DEPENDENCY_FOLDERS
 
@@ -13,8 +14,7 @@ NOT_ENTERED = frozenset({".git", "__pycache__", *DEPENDENCY_FOLDERS})
 _COARSEST_CLOCK_NS = 2_000_000_000
 
 
-@dataclass(frozen=True)
-class FolderContents:
+class FolderContents(Struct, frozen=True):
     path: str
     files: frozenset[str] = frozenset()  # links too
     folders: frozenset[str] = frozenset()
