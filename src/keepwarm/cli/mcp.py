@@ -14,7 +14,7 @@ from keepwarm.config.folders import Folders
 from keepwarm.config.load import Config, load
 from keepwarm.display import safe
 from keepwarm.errors import ConfigError, KeepwarmError, nearest
-from keepwarm.extensions.mcp import config, sources
+from keepwarm.extensions.mcp import config, places, sources
 from keepwarm.private import replace_file
 from keepwarm.prompt.admit import clean
 from keepwarm.prompt.entries import Json
@@ -84,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
     if args.action == "add":
         _take_later_options(args)
         args.project = args.project or args.scope == "project"
-    path = config.project_file(root) if args.project else config.user_file(folders)
+    path = places.project_file(root) if args.project else places.user_file(folders.config)
     document = config.document(path)
     entries = document[config.KEY]
     if args.action == "add":
@@ -168,8 +168,8 @@ def _pairs(given: list[str], between: str, flag: str) -> dict[str, str]:
 
 
 def _list(surroundings: Config) -> int:
-    user = config.user_file(surroundings.folders)
-    project = config.project_file(surroundings.root)
+    user = places.user_file(surroundings.folders.config)
+    project = places.project_file(surroundings.root)
     lines = []
     problems = []
     shown = set()

@@ -11,7 +11,6 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct, field
 
-from keepwarm.config.folders import Folders
 from keepwarm.errors import ConfigError, ToolError
 from keepwarm.prompt.admit import clean
 from keepwarm.prompt.entries import Json
@@ -134,14 +133,6 @@ def read(path: Path) -> ServerFile:
         except ConfigError as error:
             found.problems.append(f"MCP server {clean(name)} in {path} was left out: {error}.")
     return found
-
-
-def user_file(folders: Folders) -> Path:
-    return folders.config / "mcp.json"
-
-
-def project_file(root: Path) -> Path:
-    return root / ".mcp.json"
 
 
 def plain(name: str) -> str:
