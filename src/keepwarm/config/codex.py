@@ -4,12 +4,14 @@ Those that allow are left out, as in Codex they also lift the sandbox. The files
 run: only plain calls are understood. Where anything else may forbid a command, the start stops.
 """
 
+import ast
 import re
+import warnings
 from collections.abc import Iterator
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -22,9 +24,6 @@ from keepwarm.permissions.patterns import Effect, Rule, parse_rule
 from keepwarm.workspace import encoding, text
 from keepwarm.workspace.found import FoundFile, short_name
 from keepwarm.workspace.layout import Layout, visible_names
-
-if TYPE_CHECKING:
-    import ast
 
 _EFFECTS: dict[str, Effect] = {"forbidden": "deny", "prompt": "ask"}
 _MAY_FORBID = regex.lazy(r"^[^#\n]*forbid", re.IGNORECASE | re.MULTILINE)
@@ -72,10 +71,8 @@ def _files(layout: Layout) -> Iterator[Path]:
         yield from (folder / "rules" / name for name in visible_names(folder / "rules") if name.endswith(".rules"))
 
 
-def _justification(node: "ast.expr | None") -> str:
+def _justification(node: ast.expr | None) -> str:
     """As one line. It decides nothing, so one that is computed is passed over."""
-    import ast
-
     if not (isinstance(node, ast.Constant) and isinstance(node.value, str)):
         return ""
     return " ".join(node.value.split())[:_LONGEST_JUSTIFICATION]
@@ -98,10 +95,7 @@ class _FileReader:
         remark = f"It gives {given}." if given else "It forbids nothing."
         return FoundFile(self._path, "settings", bool(given), remark, left_out=tuple(self._left_out))
 
-    def _statements(self) -> "list[ast.stmt]":
-        import ast
-        import warnings
-
+    def _statements(self) -> list[ast.stmt]:
         try:
             with text.opened(self._path, "it") as file:
                 written = encoding.decode(file.read(text.MAX_BYTES))
@@ -115,9 +109,7 @@ class _FileReader:
             self._leave_out("all of it", f"it is not valid Starlark: {error}", written.replace("\0", ""))
             return []
 
-    def _take(self, statement: "ast.stmt") -> None:
-        import ast
-
+    def _take(self, statement: ast.stmt) -> None:
         match statement:
             case ast.Expr(ast.Constant() | ast.Call(ast.Name("host_executable"))):
                 return  # a comment, or where a program may be found
@@ -129,10 +121,8 @@ class _FileReader:
             values = [str(node.value) for node in ast.walk(statement) if isinstance(node, ast.Constant)]
             self._leave_out(f"line {statement.lineno}", cause, "\n".join(values))
 
-    def _take_call(self, call: "ast.Call") -> str:
+    def _take_call(self, call: ast.Call) -> str:
         """Gives the cause if it cannot be understood."""
-        import ast
-
         arguments = dict(zip(_PrefixRule.__struct_fields__, call.args, strict=False))
         arguments |= {keyword.arg or "pattern": keyword.value for keyword in call.keywords}
         try:

@@ -134,15 +134,16 @@ def _decided(answer: _Answer) -> HookResult:
     decisions = (answer.decision, answer.permission_decision, specific.permission_decision, on_request.behavior)
     words = {(word or "").lower() for word in decisions}
     unknown = ", ".join(sorted(words - _BLOCKING - _ASKING - _APPROVING - _UNDECIDED))
+    failure = ""
+    if unknown:
+        failure = f"failed: its decision `{_bounded(unknown, 80)}` is not known. Use allow, ask or deny."
     reason = _reason(specific.permission_decision_reason or on_request.message or answer.reason)
     halt = reason if on_request.interrupt else ""
     if answer.go_on is False:
         halt = _reason(answer.stop_reason)
     ignored = "Its updatedInput is ignored: a hook cannot change a call." if specific.updated_input else ""
     return HookResult(
-        failure=f"failed: its decision `{_bounded(unknown, 80)}` is not known. Use allow, ask or deny."
-        if unknown
-        else "",
+        failure=failure,
         block=reason if words & _BLOCKING else "",
         ask=reason if words & _ASKING else "",
         halt=halt,

@@ -7,15 +7,16 @@ Some remarks can only be such a mark. Others might be ordinary comments, and cou
 import re
 from collections import Counter
 
+from keepwarm import regex
+
 _LEAST_LOST = 3  # lines
 _LONGEST_LINE = 200
 
-# The patterns are compiled at their first use, as that would be a noticeable part of start-up.
-_COMMENT = r"""(?:[{<]*[#%]|//|\{*/\*|<!--|\{\{!|\{-|--|;|\(?\*|::|\.\. |"{3}|'{3}|['"!] |(?i:rem) )"""
-_TRAILING_COMMENT = r"(?P<code>.*?)\s(?:#|//|/\*|<!--|--)\s(?P<remark>.*)"
-_BRACKETED = r"[\[(<_][^\[\]()<>]* [^\[\]()<>]*[\])>_]"
-_SPREAD = r"[\[({,]\s*\.{3}[\w$]+\s*[,.\])}]|\.{3}[\w$.]+,?$"  # JavaScript's [...rest]
-_PROSE = r"""[\w\s.…,:'"()-]*"""
+_COMMENT = regex.lazy(r"""(?:[{<]*[#%]|//|\{*/\*|<!--|\{\{!|\{-|--|;|\(?\*|::|\.\. |"{3}|'{3}|['"!] |(?i:rem) )""")
+_TRAILING_COMMENT = regex.lazy(r"(?P<code>.*?)\s(?:#|//|/\*|<!--|--)\s(?P<remark>.*)")
+_BRACKETED = regex.lazy(r"[\[(<_][^\[\]()<>]* [^\[\]()<>]*[\])>_]")
+_SPREAD = regex.lazy(r"[\[({,]\s*\.{3}[\w$]+\s*[,.\])}]|\.{3}[\w$.]+,?$")  # JavaScript's [...rest]
+_PROSE = regex.lazy(r"""[\w\s.…,:'"()-]*""")
 
 _CODE = (
     r"(?:file|code|class(?:e)?|function|module|method|implementation|content|import|test|style|logic|body|config"
@@ -28,7 +29,7 @@ _SAME = (
     r"|omitted|elided|not shown|truncated|snip(?:ped)?)"
 )
 _HINT = rf"\b(?:{_REST}|{_SAME}|previous|original|more|etc|and so on)\b|省略|其余|不变|保持"
-_CONDITION = r"\b(?:if|when|unless|whether|that|which|must|should)\b"
+_CONDITION = regex.lazy(r"\b(?:if|when|unless|whether|that|which|must|should)\b")
 _SURE = (
     r"…",
     rf"… .*(?:{_HINT}).*",
@@ -67,23 +68,23 @@ def _lines(text: str) -> Counter[str]:
 
 def _is_mark(line: str, may_be_likely: bool) -> bool:
     any_form = _SURE + _LIKELY if may_be_likely else _SURE
-    if re.match(_COMMENT, line):
+    if _COMMENT.match(line):
         return _reads_as(re.sub(r"(?i)^rem ", "", line), any_form)
-    if trailing := re.fullmatch(_TRAILING_COMMENT, line):
+    if trailing := _TRAILING_COMMENT.fullmatch(line):
         has_no_body = trailing["code"].rstrip().endswith(("...", "pass", "{"))
         return _reads_as(trailing["remark"], any_form if has_no_body else _SURE)
-    if re.search(_SPREAD, line):
+    if _SPREAD.search(line):
         return False
-    if re.fullmatch(_BRACKETED, line):
+    if _BRACKETED.fullmatch(line):
         return _reads_as(line, any_form)
     # With no sign of a comment, only a line that begins as a mark does is taken for one.
     begins_as_mark = re.match(r'(?i)"?(?:\.{3}.*\w|…)|(?:the )?rest of', line)
-    return bool(begins_as_mark and re.fullmatch(_PROSE, line)) and _reads_as(line, _SURE)
+    return bool(begins_as_mark and _PROSE.fullmatch(line)) and _reads_as(line, _SURE)
 
 
 def _reads_as(remark: str, forms: tuple[str, ...]) -> bool:
     dotted = re.sub(r"\.{3,}|\. \. \.|…+", " … ", remark.lower())
     words = " ".join(re.findall(r"…|[^\W_]+(?:_[^\W_]+)*", dotted))
-    if "…" not in words and re.search(_CONDITION, words):
+    if "…" not in words and _CONDITION.search(words):
         return False  # as in "return early if the file is unchanged"
     return re.fullmatch("|".join(forms), words) is not None
